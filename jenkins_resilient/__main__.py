@@ -1,0 +1,3 @@
+from jenkins_resilient.cli import main
+
+main()

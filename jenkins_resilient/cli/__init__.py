@@ -1,0 +1,69 @@
+"""The `jr` command: wiring and error display only."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from jenkins_resilient import __version__
+from jenkins_resilient.errors import Aborted, ExitStatus, JrError
+
+# Each is a module with a `command`, imported only when used: `jr estimate` must not wait for scipy or lxml.
+_COMMANDS = ("run", "estimate", "plan", "merge", "history", "quarantine", "jenkins")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="jr %(version)s")
+def jr() -> None:
+    """Run each test as an independent, retried job, and know the suite's chance of going green."""
+
+
+def _complain(error: JrError) -> int:
+    from jenkins_resilient.masking import Masker
+
+    text = f"jr: error: {error.message}" + (f"\n  hint: {error.remedy}" if error.remedy else "")
+    click.echo(Masker(os.environ).text(text), err=True)
+    return error.status
+
+
+def _status() -> int:
+    try:
+        return int(jr.main(prog_name="jr", standalone_mode=False) or ExitStatus.GREEN)
+    except click.ClickException as error:
+        error.show()
+        return ExitStatus.USAGE
+    except JrError as error:
+        return _complain(error)
+    except click.Abort:
+        return 128 + signal.SIGINT
+    except Aborted as abort:
+        return 128 + abort.signal
+    except OSError as error:
+        return _complain(JrError(str(error), "check the disk, the permissions and the limit on open files"))
+    except Exception:
+        import traceback
+
+        return _complain(
+            JrError(f"internal error\n{traceback.format_exc()}", "this is a fault in jr; please report it")
+        )
+
+
+def main() -> None:
+    """A command returns its exit status, or None for 0."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    sys.exit(_status())

@@ -1,0 +1,68 @@
+"""The options that `run`, `plan` and `jenkins run` share. Each is named as in jr.toml, and defaults to it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from jenkins_resilient.model import Isolation, Tier
+from jenkins_resilient.settings import FRAMEWORKS, Settings, load_settings
+
+Callback = TypeVar("Callback", bound=Callable[..., Any])
+_FRAMEWORK_ARGS = "jr.args"
+
+
+class SuiteCommand(click.Command):
+    """Keeps what follows `--` apart from the paths, for the framework."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta[_FRAMEWORK_ARGS] = tuple(args[split + 1 :])
+        try:
+            return super().parse_args(ctx, args[:split])
+        except click.NoSuchOption as error:
+            error.message += " Options for the framework go after '--', as in: jr run tests -- -k login."
+            raise
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- FRAMEWORK ARGS]"]
+
+
+def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
+    def decorate(callback: Callback) -> Callback:
+        for decorator in reversed(decorators):
+            callback = decorator(callback)
+        return callback
+
+    return decorate
+
+
+def _choice(values: Any) -> click.Choice[str]:
+    return click.Choice([str(value) for value in values], case_sensitive=False)
+
+
+history_option = click.option("--history", metavar="FILE", help="The history file.  [default: .jr/history.db]")
+jobs_option = click.option("-j", "--jobs", type=int, metavar="N", help="Slots.  [default: the available CPUs]")
+output_options = _all_of(
+    click.option("--out", metavar="DIR", help="The folder for reports and logs.  [default: jr-results]"),
+    click.option("--junit", metavar="FILE", help="Also write the JUnit XML here."),
+)
+selection_options = _all_of(
+    click.argument("paths", nargs=-1, metavar="[PATH]..."),
+    click.option("--attempts", type=int, metavar="K", help="Attempts for each test.  [default: max(2, ceil(ln n))]"),
+    click.option("--target", metavar="P", help="Give known-flaky tests the attempts that this chance of green needs."),
+    click.option("--timeout", type=float, metavar="S", help="The full limit for one attempt.  [default: 1800]"),
+    click.option("--isolation", type=_choice(Isolation), help="Which tests share a process.  [default: auto]"),
+    click.option("--fail-on-flaky/--no-fail-on-flaky", default=None, help="A flaky test makes the run red."),
+    history_option,
+    click.option("--tier", type=_choice(Tier), help="daily leaves out long-stable tests.  [default: nightly, all]"),
+    click.option("--python", metavar="EXE", help="The interpreter that has the tests' pytest."),
+    click.option("--framework", type=_choice(FRAMEWORKS), help="[default: recognised from the project's files]"),
+    click.option("--command", metavar="TEMPLATE", help="For the command framework: {} stands for each job."),
+    click.option("--list-command", metavar="COMMAND", help="For the command framework: prints one job a line."),
+)
+
+
+def settings_from(options: dict[str, Any]) -> Settings:
+    """The settings for the current command, from jr.toml and the options above."""
+    return load_settings(**options, args=click.get_current_context().meta.get(_FRAMEWORK_ARGS))

@@ -1,0 +1,118 @@
+"""Jobs, which the scheduler hands out, and events, in which executors say what came of them."""
+
+from typing import Protocol
+
+from jenkins_resilient.model import Attempt, Case, Plan, TestResult, Value
+
+
+class Assignment(Value, frozen=True):
+    """One attempt to make."""
+
+    case: Case
+    number: int
+    """From 1; the test sees it as JR_ATTEMPT."""
+    timeout: float
+    """The full limit in seconds."""
+    learned: float | None = None
+    """A shorter, learned limit, grace period included."""
+    waits: dict[str, float] = {}  # noqa: RUF012
+    """Learned `wait_until` deadlines by name."""
+    no_retry_output: tuple[str, ...] = ()
+    """Regular expressions; a failure whose output matches one is final."""
+
+
+class Job(Value, frozen=True):
+    """What one process or one Jenkins build runs."""
+
+    id: int
+    slot: int
+    """From 1."""
+    assignments: tuple[Assignment, ...]
+    fresh: bool = False
+    """Start a new interpreter, where a warm one would otherwise be forked."""
+    extensible: bool = False
+    """The job may ask for further tests."""
+
+
+class Holding(Value, frozen=True):
+    """What a running process can offer: it suits the tests in `file` (or any) that need all of `needs`."""
+
+    needs: frozenset[str] = frozenset()
+    file: str = ""
+    prefix: str = ""
+    """Narrows it to the ids that start so."""
+
+
+class AttemptFinished(Value, frozen=True):
+    job: int
+    id: str
+    attempt: Attempt
+    parts: tuple[tuple[Case, Attempt], ...] = ()
+    """For a container, the tests found in it. Its own attempt then says only whether it ran to its end."""
+
+
+class MoreWanted(Value, frozen=True):
+    """An extensible job waits for `Executor.extend`. The best holding comes first."""
+
+    job: int
+    holdings: tuple[Holding, ...]
+
+
+class JobEnded(Value, frozen=True):
+    """The job's processes are gone. `reason` says why an assignment has no attempt, if one has none."""
+
+    job: int
+    reason: str = ""
+
+
+class JobLost(Value, frozen=True):
+    """The job vanished for a reason that says nothing about the test, so it is no attempt."""
+
+    job: int
+    reason: str
+
+
+Event = AttemptFinished | MoreWanted | JobEnded | JobLost
+
+
+class Executor(Protocol):
+    """Runs jobs and enforces their limits. Each job's last event is `JobEnded` or `JobLost`.
+
+    The attempts that it reports are masked, and their logs are in the output folder.
+    """
+
+    def start(self, job: Job) -> None: ...
+
+    def extend(self, job: int, assignment: Assignment | None) -> None:
+        """Answer `MoreWanted`."""
+
+    def wait(self, seconds: float) -> list[Event]:
+        """Return what has happened, waiting at most about this long for the first of it."""
+
+    def stop(self) -> None:
+        """End every job that is still under way. Called once, however the run ends."""
+
+
+class Progress:
+    """Hears of a run as it goes. This base class ignores everything."""
+
+    def noticed(self, text: str) -> None:
+        """A line for the user, to be shown once."""
+
+    def planned(self, plan: Plan, slots: int) -> None:
+        """The first job is about to start."""
+
+    def started(self, job: Job) -> None:
+        pass
+
+    def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
+        pass
+
+    def settled(self, result: TestResult) -> None:
+        """A test has its verdict. The tests found in a container settle in its place."""
+
+    def ticked(self) -> None:
+        """Time has passed; called at least once a second while jobs run."""
+
+    def finished(self) -> None:
+        """The last job has ended, or the run was cut short."""

@@ -1,0 +1,88 @@
+"""Reading and replacing files, with errors that a user can act on."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from jenkins_resilient.errors import InfrastructureError, UsageError
+
+MEGABYTE = 1 << 20
+
+
+def read_bytes(path: Path, most_megabytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            data = b"" if size > most_megabytes * MEGABYTE else file.read(most_megabytes * MEGABYTE + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "check the path and its permissions") from error
+    if max(size, len(data)) > most_megabytes * MEGABYTE:
+        raise UsageError(f"{path} is larger than the limit of {most_megabytes} MB", "check that it is the right file")
+    return data
+
+
+def read_text(path: Path, most_megabytes: int) -> str:
+    try:
+        return read_bytes(path, most_megabytes).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text (byte {error.start})", "save it as UTF-8") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write under `path` into an error that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InfrastructureError(
+            f"cannot write {path}: {error.strerror or error}", "free some space, or choose a place that is writable"
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file so that readers see the old one or the new one, never a part."""
+    with writing(path):
+        target = path.resolve()
+        if target.exists() and not target.is_file():
+            # Renaming over a device or a pipe would destroy it.
+            with path.open("wb") as file:
+                yield file
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+        try:
+            with draft.open("wb") as file:
+                yield file
+            with suppress(FileNotFoundError):
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def make_ignored_folder(folder: Path) -> None:
+    """Create a folder that git ignores. One that exists already may be the user's, and is left as it is."""
+    with writing(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir()
+            (folder / ".gitignore").write_text("*\n")
+
+
+def excerpt(path: Path, most_bytes: int) -> str:
+    """The start and the end of a file of any size, as text. A missing file is empty."""
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size <= most_bytes:
+                data = file.read(most_bytes)
+            else:
+                head = file.read(most_bytes // 4)
+                file.seek(size - most_bytes + len(head))
+                data = b"%b\n[... %d bytes left out ...]\n%b" % (head, size - most_bytes, file.read(most_bytes))
+    except OSError:
+        return ""
+    return data.decode(errors="replace")

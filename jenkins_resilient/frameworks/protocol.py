@@ -1,0 +1,92 @@
+"""What a framework must say: what to run and what came of it, never where or how often."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from jenkins_resilient.model import Attempt, Case, Discovery, Value
+from jenkins_resilient.settings import Settings
+
+
+class Command(Value, frozen=True):
+    """A program and its arguments. No shell reads them."""
+
+    argv: tuple[str, ...]
+    cwd: Path
+    env: dict[str, str] = {}  # noqa: RUF012
+    """Added to the run's environment."""
+
+
+class Ended(Value, frozen=True):
+    """A command that has ended, along with all that it started."""
+
+    status: int
+    """Negative if a signal ended it."""
+    output: Path
+    """Its standard output and error, of any size."""
+    seconds: float
+    timed_out: bool = False
+
+
+class Reading(Value, frozen=True):
+    """What a job showed about one case. The executor adds the slot and the log, and masks it."""
+
+    case: Case
+    attempt: Attempt
+    output: str | None = None
+    """The case's own output, if the framework can tell it apart. None stands for all of the job's."""
+    parts: tuple["Reading", ...] = ()
+    """The tests found in a container, whose own attempt passes if it ran to its end, whatever its tests did."""
+
+
+class Tools(Protocol):
+    """What a framework may use to find and build its tests."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """What the tests will see, with the variables that the setup command handed over."""
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder that is removed after the run."""
+
+    @property
+    def slots(self) -> int: ...
+
+    def run(self, command: Command, stdout: Path | None = None) -> Ended:
+        """Run a command to its end. Standard output goes to `stdout` if that is given.
+
+        A program that cannot be started raises `UsageError`.
+        """
+
+    def notice(self, text: str) -> None: ...
+
+
+class Framework(Protocol):
+    """Built from `Tools`, once for each run."""
+
+    stack_signal: str
+    """The name of the signal that makes its processes print their stacks, sent before a hang is ended; or ""."""
+
+    def discover(self) -> Discovery:
+        """Build once and list the cases. A missing toolchain raises `UsageError`."""
+
+    def command(self, cases: Sequence[Case], folder: Path) -> Command:
+        """The command for one job. `folder` is new and empty, for its reports.
+
+        There are several cases only for a batch or under `--isolation file`. A case found in a container may come
+        from another machine, so its selector must hold all that is needed.
+        """
+
+    def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
+        """What the job proved. Leave out a case that did not run: it is never a pass.
+
+        Where a job crashed or timed out, give the case in hand a `CRASHED` attempt if it is known; the executor turns
+        that into `TIMED_OUT` where it applies. The executor itself charges a job that had one case.
+        """
+
+    def reproduce(self, case: Case) -> Sequence[str]:
+        """The native command that runs this case alone, from the settings' `cwd`."""

@@ -1,0 +1,302 @@
+"""Plain values: what is planned, and what came of it."""
+
+from collections import Counter
+from datetime import date
+from enum import StrEnum
+
+from msgspec import Struct
+
+from jenkins_resilient.errors import ExitStatus
+
+DEFAULT_TIMEOUT = 1800.0
+MOST_ATTEMPTS = 100
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed_out"
+    SKIPPED = "skipped"
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FLAKY = "flaky"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    NOT_RUN = "not_run"
+
+
+class Phase(StrEnum):
+    """In the order in which an attempt goes through them."""
+
+    COLLECT = "collect"
+    SETUP = "setup"
+    CALL = "call"
+    TEARDOWN = "teardown"
+
+
+class Isolation(StrEnum):
+    AUTO = "auto"
+    TEST = "test"
+    FILE = "file"
+    WORKER = "worker"
+
+
+class Tier(StrEnum):
+    DAILY = "daily"
+    NIGHTLY = "nightly"
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """An immutable value. In JSON, a field that has its default is left out."""
+
+
+class Case(Value, frozen=True):
+    """A test, or a container: a file or class whose tests become known only by running it."""
+
+    id: str
+    file: str = ""
+    """What `--isolation file` keeps in one process."""
+    classname: str = ""
+    name: str = ""
+    suite: str = ""
+    """With `classname` and `name`: what the framework's own JUnit XML calls this test."""
+    selector: str = ""
+    """What the framework needs to run it. Nothing else reads this."""
+    source: str = ""
+    """A fingerprint of the test's source; empty if unknown."""
+    markers: frozenset[str] = frozenset()
+    needs: frozenset[str] = frozenset()
+    """The shared fixtures that it asks for."""
+    address: str = ""
+    """Finds a parameter of a test again in a process where it has another id."""
+    batch: str = ""
+    """Under `auto` and `worker`, first attempts with the same non-empty batch may share a job."""
+    container: bool = False
+    parent: str = ""
+    """The id of the container in which it was found."""
+
+
+class Attempt(Value, frozen=True):
+    outcome: Outcome
+    seconds: float
+    started: float = 0.0
+    """Seconds since the epoch."""
+    slot: int = 0
+    shard: int = 0
+    phase: Phase = Phase.CALL
+    position: int = 0
+    """The line of the test's body at which it failed; 0 if unknown."""
+    message: str = ""
+    detail: str = ""
+    """The stack, cut to a bounded size. The log has all of it."""
+    log: str = ""
+    """Relative to the output folder; empty if the attempt wrote nothing."""
+    url: str = ""
+    """The Jenkins build that ran it."""
+    learned: bool = False
+    """It was ended by a learned limit, short of the full one."""
+    final: bool = False
+    """This failure, a data race say, must never be retried into a pass."""
+    expected: bool = False
+    """A skip that stands for an expected failure (xfail)."""
+    shared_seconds: float = 0.0
+    """The part of `seconds` spent on fixtures that serve other tests too."""
+    waits: tuple[tuple[str, float], ...] = ()
+    """The name and duration of each `wait_until` that succeeded."""
+    properties: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome is not Outcome.PASSED and self.outcome is not Outcome.SKIPPED
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How far it got: the phase, then the position in the test's body."""
+        return list(Phase).index(self.phase), self.position
+
+
+class TestResult(Value, frozen=True):
+    __test__ = False
+
+    id: str
+    verdict: Verdict
+    attempts: tuple[Attempt, ...]
+    case: Case
+    quarantined: bool = False
+    note: str = ""
+    """Why it did not run, or why its retries stopped early."""
+    reproduce: str = ""
+    """A shell command; given for failed and flaky tests."""
+
+    @property
+    def failures(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.failed]
+
+    @property
+    def furthest(self) -> Attempt | None:
+        """The failure to report. A learned limit says least about the test, so any other failure comes first."""
+        return max(self.failures, key=lambda attempt: (not attempt.learned, attempt.reach), default=None)
+
+    @property
+    def varied(self) -> bool:
+        """Whether it failed at different points."""
+        return len({attempt.reach for attempt in self.failures if not attempt.learned}) > 1
+
+    @property
+    def flaked(self) -> bool:
+        """Whether it is flaky by its own doing, and not just because a learned limit ended it."""
+        return self.verdict is Verdict.FLAKY and not all(attempt.learned for attempt in self.failures)
+
+
+class Problem(Value, frozen=True):
+    """A reason, other than a test's verdict, why a run is not green."""
+
+    message: str
+    remedy: str = ""
+    status: ExitStatus = ExitStatus.RED
+
+
+class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, rename="kebab"):
+    """Terms for the tests that match `tests` (a pattern with * and ?) and `marker`; for all, if neither is given."""
+
+    tests: str | None = None
+    marker: str | None = None
+    attempts: int | None = None
+    timeout: float | None = None
+    retry: bool | None = None
+    no_retry_output: str | None = None
+    lock: str | tuple[str, ...] = ()
+
+
+class QuarantineEntry(Value, frozen=True):
+    id: str
+    reason: str
+    added: date
+    days_left: int
+    """0 or less once it has expired."""
+
+
+class Discovery(Value, frozen=True):
+    """What a framework found."""
+
+    cases: tuple[Case, ...]
+    settled: tuple[TestResult, ...] = ()
+    """Files or packages that failed to load or were skipped whole. They are reported, but there is nothing to run."""
+
+
+class Plan(Value, frozen=True):
+    """Everything that the scheduler needs, so that a shard needs neither history nor the quarantine file."""
+
+    run_id: str
+    framework: str
+    cases: tuple[Case, ...]
+    max_attempts: int
+    attempts_fixed: bool = False
+    """The user chose `max_attempts`; otherwise it grows when containers turn out to hold more tests."""
+    settled: tuple[TestResult, ...] = ()
+    isolation: Isolation = Isolation.AUTO
+    timeout: float = DEFAULT_TIMEOUT
+    fail_on_flaky: bool = False
+    rules: tuple[Rule, ...] = ()
+    raised: dict[str, int] = {}  # noqa: RUF012 - msgspec copies empty defaults
+    """Attempts for the tests that `--target` gives more than `max_attempts`."""
+    learned: dict[str, float] = {}  # noqa: RUF012
+    """Learned limits in seconds, without the grace period."""
+    estimates: dict[str, float] = {}  # noqa: RUF012
+    """Expected seconds, for the tests that have been timed."""
+    waits: dict[str, dict[str, float]] = {}  # noqa: RUF012
+    """Learned `wait_until` deadlines in seconds, by test and name."""
+    quarantine: tuple[QuarantineEntry, ...] = ()
+    tier: Tier = Tier.NIGHTLY
+    left_out: int = 0
+    """Tests that the daily tier leaves to the nightly run."""
+    problems: tuple[Problem, ...] = ()
+    notices: tuple[str, ...] = ()
+
+
+class Outlook(Value, frozen=True):
+    """The flake rate seen in one run and the suite's chance of green at that rate, with 95% intervals."""
+
+    pf: float
+    pf_low: float
+    pf_high: float
+    success_probability: float
+    low: float
+    high: float
+
+
+class FindingKind(StrEnum):
+    NEWLY_FLAKY = "newly_flaky"
+    DRIFTING = "drifting"
+    QUARANTINE_CANDIDATE = "quarantine_candidate"
+    RELEASE_CANDIDATE = "release_candidate"
+
+
+class Finding(Value, frozen=True):
+    """Something that history shows about a test."""
+
+    kind: FindingKind
+    id: str
+    text: str
+
+
+class Insights(Value, frozen=True):
+    """What history, this run included, adds to the record."""
+
+    findings: tuple[Finding, ...] = ()
+    recent: dict[str, str] = {}  # noqa: RUF012
+    """For failed, flaky and quarantined tests, a letter a run, oldest first: P passed, K flaky, F failed, S skipped."""
+    daily: int = 0
+    nightly: int = 0
+    """How many of the suite's tests are now in each tier."""
+
+
+class RunRecord(Value, frozen=True):
+    """The one record from which the exit status and every report are drawn."""
+
+    run_id: str
+    framework: str
+    started: float
+    seconds: float
+    max_attempts: int
+    tests: tuple[TestResult, ...]
+    containers: tuple[TestResult, ...] = ()
+    """Containers that ran to their end, so that their tests speak for them. Only history and merging read these."""
+    slots: int = 1
+    fail_on_flaky: bool = False
+    tier: Tier = Tier.NIGHTLY
+    left_out: int = 0
+    shard: int = 0
+    """From 1, in the record of one shard."""
+    aborted: int = 0
+    """The signal that ended the run early."""
+    problems: tuple[Problem, ...] = ()
+    notices: tuple[str, ...] = ()
+    quarantine: tuple[QuarantineEntry, ...] = ()
+    outlook: Outlook | None = None
+    insights: Insights = Insights()
+
+    def gates(self, test: TestResult) -> bool:
+        """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""
+        if test.verdict is Verdict.NOT_RUN:
+            return True
+        return not test.quarantined and (test.verdict is Verdict.FAILED or (self.fail_on_flaky and test.flaked))
+
+    @property
+    def counts(self) -> Counter[Verdict]:
+        return Counter(test.verdict for test in self.tests)
+
+    @property
+    def exit_status(self) -> int:
+        if self.aborted:
+            return 128 + self.aborted
+        if self.problems:
+            return int(max(problem.status for problem in self.problems))
+        return int(ExitStatus.RED if any(map(self.gates, self.tests)) else ExitStatus.GREEN)
+
+    @property
+    def green(self) -> bool:
+        return self.exit_status == ExitStatus.GREEN

@@ -1,0 +1,170 @@
+"""The output folder: one run's lock on it, the attempts' logs, and results.json."""
+
+import hashlib
+import itertools
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.events import Assignment
+from jenkins_resilient.files import MEGABYTE, make_ignored_folder, read_bytes, replacing, writing
+from jenkins_resilient.masking import Masker
+from jenkins_resilient.model import Attempt, Case, RunRecord
+
+RESULTS_VERSION = 1
+RESULTS = "results.json"
+JUNIT = "junit.xml"
+HTML = "report.html"
+STYLESHEET = "report.css"
+_LOGS = "logs"
+_OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
+_MOST_RESULTS_MEGABYTES = 512
+_MOST_MESSAGE = 1000
+_MOST_DETAIL = 6000
+
+
+def file_chunks(path: Path, start: int = 0, end: int = sys.maxsize) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        file.seek(start)
+        while chunk := file.read(max(0, min(MEGABYTE, end - file.tell()))):
+            yield chunk
+
+
+def _shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 3]}\n[...]\n{text[-2 * most // 3 :]}"
+
+
+def _lock(file: BinaryIO) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+class OutputFolder:
+    """Entering it takes the lock and removes an earlier run's files, so that a stale green is never published."""
+
+    def __init__(self, path: Path, masker: Masker) -> None:
+        self.path = path
+        self.masker = masker
+
+    def __enter__(self) -> Self:
+        make_ignored_folder(self.path)
+        with writing(self.path):
+            self._held = (self.path / ".jr-lock").open("ab")
+            try:
+                _lock(self._held)
+            except (BlockingIOError, PermissionError):
+                self._held.close()
+                raise UsageError(f"another run is writing to {self.path}", "give each run its own --out") from None
+            logs = (log for log in (self.path / _LOGS).glob("*.log") if _OUR_LOG.fullmatch(log.name))
+            for stale in [*(self.path / name for name in (RESULTS, JUNIT, HTML)), *logs]:
+                stale.unlink(missing_ok=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def save_log(
+        self, name: str, number: int, chunks: Iterable[bytes], patterns: Iterable[str] = ()
+    ) -> tuple[str, bool]:
+        """Write a masked log. Return its relative path ("" if it is empty), and whether a pattern matched in it."""
+        pieces = filter(None, self.masker.stream(chunks))
+        first = next(pieces, None)
+        if first is None:
+            return "", False
+        slug = re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-")
+        relative = f"{_LOGS}/{slug}.{hashlib.sha256(name.encode()).hexdigest()[:12]}.{number}.log"
+        searches = [re.compile(pattern, re.MULTILINE).search for pattern in patterns]
+        matched = False
+        with replacing(self.path / relative) as file:
+            for piece in itertools.chain([first], pieces):
+                file.write(piece)
+                matched = matched or any(search(piece.decode(errors="replace")) for search in searches)
+        return relative, matched
+
+    def keep(self, assignment: Assignment, attempt: Attempt, output: Iterable[bytes] = ()) -> Attempt:
+        """Make a raw attempt fit to be recorded: masked, bounded, and with its output and stack in a log."""
+        if not (output or attempt.message or attempt.detail or attempt.properties or attempt.waits):
+            return attempt
+        mask = self.masker.text
+        message, detail = mask(attempt.message), mask(attempt.detail)
+        ending = [f"\n{detail or message}\n".encode()] if attempt.failed else []
+        patterns = assignment.no_retry_output if attempt.failed else ()
+        log, matched = self.save_log(assignment.case.id, assignment.number, itertools.chain(output, ending), patterns)
+        return replace(
+            attempt,
+            message=_shorten(message, _MOST_MESSAGE),
+            detail=_shorten(detail, _MOST_DETAIL),
+            log=log,
+            final=attempt.final or matched,
+            waits=tuple((mask(name), seconds) for name, seconds in attempt.waits),
+            properties=tuple((mask(name), _shorten(mask(value), _MOST_DETAIL)) for name, value in attempt.properties),
+        )
+
+    def masked(self, cases: Iterable[Case]) -> list[Case]:
+        """Mask the names of cases, keeping their ids distinct. File names come from the repository, and stay."""
+        result = list(cases)
+        mask = self.masker.text
+        everything = "\n".join(f"{case.id}\n{case.name}" for case in result)
+        if mask(everything) != everything:
+            for index, case in enumerate(result):
+                kept = case.file if case.id.startswith(case.file) else ""
+                result[index] = replace(case, id=kept + mask(case.id[len(kept) :]), name=mask(case.name))
+        taken = {case.id for case in result}
+        if len(taken) < len(result):
+            seen: dict[str, int] = {}
+            for index, case in enumerate(result):
+                count = seen.get(case.id, 0) + 1
+                while count > 1 and f"{case.id} #{count}" in taken:
+                    count += 1
+                seen[case.id] = count
+                if count > 1:
+                    result[index] = replace(case, id=f"{case.id} #{count}")
+        return result
+
+    def write_results(self, record: RunRecord, summary: str) -> None:
+        document = {
+            "version": RESULTS_VERSION,
+            "exit_status": record.exit_status,
+            "summary": summary,
+            **msgspec.structs.asdict(record),
+        }
+        with replacing(self.path / RESULTS) as file:
+            file.write(self.encode(document))
+
+    def encode(self, value: object) -> bytes:
+        """JSON of a value whose cases may hold secrets in their selectors, the one field that stays raw in memory."""
+
+        def hide(match: re.Match[bytes]) -> bytes:
+            return b'"selector":' + msgspec.json.encode(self.masker.text(msgspec.json.decode(match[1], type=str)))
+
+        data = msgspec.json.encode(value, order="deterministic")
+        return data if self.masker.data(data) == data else re.sub(rb'"selector":("(?:[^"\\]|\\.)*")', hide, data)
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def read_results(folder: Path) -> RunRecord:
+    """The record of the run that wrote `folder`."""
+    path = folder / RESULTS
+    data = read_bytes(path, _MOST_RESULTS_MEGABYTES).removeprefix(b"\xef\xbb\xbf")
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version > RESULTS_VERSION:
+            raise UsageError(f"{path} has format {version}, from a newer jr", "upgrade jenkins-resilient")
+        return msgspec.json.decode(data, type=RunRecord)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is truncated or was not written by jr: {error}", "run the tests again") from error
