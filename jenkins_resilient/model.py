@@ -201,13 +201,13 @@ class Plan(Value, frozen=True):
     timeout: float = DEFAULT_TIMEOUT
     fail_on_flaky: bool = False
     rules: tuple[Rule, ...] = ()
-    raised: dict[str, int] = {}  # noqa: RUF012 - msgspec copies empty defaults
+    raised: dict[str, int] = {}
     """Attempts for the tests that `--target` gives more than `max_attempts`."""
-    learned: dict[str, float] = {}  # noqa: RUF012
+    learned: dict[str, float] = {}
     """Learned limits in seconds, without the grace period."""
-    estimates: dict[str, float] = {}  # noqa: RUF012
+    estimates: dict[str, float] = {}
     """Expected seconds, for the tests that have been timed."""
-    waits: dict[str, dict[str, float]] = {}  # noqa: RUF012
+    waits: dict[str, dict[str, float]] = {}
     """Learned `wait_until` deadlines in seconds, by test and name."""
     quarantine: tuple[QuarantineEntry, ...] = ()
     tier: Tier = Tier.NIGHTLY
@@ -247,7 +247,7 @@ class Insights(Value, frozen=True):
     """What history, this run included, adds to the record."""
 
     findings: tuple[Finding, ...] = ()
-    recent: dict[str, str] = {}  # noqa: RUF012
+    recent: dict[str, str] = {}
     """For failed, flaky and quarantined tests, a letter a run, oldest first: P passed, K flaky, F failed, S skipped."""
     daily: int = 0
     nightly: int = 0

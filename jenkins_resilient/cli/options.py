@@ -21,8 +21,8 @@ class SuiteCommand(click.Command):
         try:
             return super().parse_args(ctx, args[:split])
         except click.NoSuchOption as error:
-            error.message += " Options for the framework go after '--', as in: jr run tests -- -k login."
-            raise
+            hint = "Options for the framework go after '--', as in: jr run tests -- -k login."
+            raise click.UsageError(f"{error.format_message()} {hint}", ctx) from error
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- FRAMEWORK ARGS]"]
