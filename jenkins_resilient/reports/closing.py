@@ -1,0 +1,170 @@
+"""The lines with which the console ends. Their number is bounded, however many tests fail."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from jenkins_resilient.model import Attempt, RunRecord, TestResult
+from jenkins_resilient.outputs import HTML, RESULTS
+from jenkins_resilient.reports import evidence, summary
+from jenkins_resilient.reports.screen import Line
+from jenkins_resilient.reports.summary import Standing
+from jenkins_resilient.reports.wording import block, clip, counted, duration, first_line, inline
+
+Item = TypeVar("Item")
+STYLES = {
+    Standing.FAILED: "bold red",
+    Standing.NOT_RUN: "bold red",
+    Standing.FLAKY: "bold yellow",
+    Standing.EXCUSED: "bold magenta",
+    Standing.PASSED: "green",
+}
+_MOST_IN_FULL = 10
+_MOST_LISTED = 30
+_STACK_LINES = 50
+_OUTPUT_LINES = 15
+_MOST_COLUMNS = 400
+_MOST_COMMAND = 4000
+
+
+def label(text: str, style: str) -> tuple[str, str]:
+    return f"{text:>8} ", style
+
+
+def name(test: str) -> str:
+    return clip(inline(test), _MOST_COLUMNS)
+
+
+def _field(title: str, text: str, style: str = "") -> Line:
+    return [(f"    {title + ':':<11}", "dim"), (text, style)]
+
+
+def _quoted(text: str, head: int, tail: int) -> Iterator[Line]:
+    lines = block(text).strip("\n").split("\n")
+    if len(lines) > head + tail + 1:
+        lines[head:-tail] = [f"[... {len(lines) - head - tail:,} lines left out ...]" if head else "[...]"]
+    for line in lines:
+        yield [("    | ", "dim"), clip(line, _MOST_COLUMNS)]
+
+
+def _section(title: str, style: str, items: Sequence[Item], draw: Callable[[Item], Iterator[Line]]) -> Iterator[Line]:
+    if items:
+        yield []
+        yield [(f"{title} ({len(items):,})", style)]
+        for item in items[:_MOST_LISTED]:
+            yield from draw(item)
+        if len(items) > _MOST_LISTED:
+            yield [f"  and {len(items) - _MOST_LISTED:,} more, all in {RESULTS}"]
+
+
+def _near(path: Path) -> str:
+    try:
+        return inline(str(path.relative_to(Path.cwd())))
+    except (ValueError, OSError):
+        return inline(str(path))
+
+
+class _Tests:
+    def __init__(self, record: RunRecord, out: Path) -> None:
+        self._record = record
+        self._out = out
+        self._in_full = _MOST_IN_FULL
+
+    def draw(self, test: TestResult) -> Iterator[Line]:
+        gates = self._record.gates(test)
+        marks = [summary.story(test), *(["in quarantine"] if test.quarantined else [])]
+        yield ["  ", (name(test.id), "bold"), f": {'; '.join(marks)}"]
+        if found := summary.reported(test):
+            number, attempt = found
+            if gates and self._in_full:
+                self._in_full -= 1
+                yield from self._failure(test, number, attempt)
+            else:
+                yield _field("cause", summary.cause(attempt))
+            if log := evidence.log_name(attempt):
+                yield _field("log", _near(self._out / log))
+            if url := evidence.build_url(attempt):
+                yield _field("build", url)
+        if test.note:
+            yield _field("note", first_line(test.note, _MOST_COLUMNS))
+        if test.reproduce:
+            yield _field("reproduce", clip(inline(test.reproduce), _MOST_COMMAND), "cyan")
+
+    def _failure(self, test: TestResult, number: int, attempt: Attempt) -> Iterator[Line]:
+        which = f"Attempt {number}" + (", which got furthest," if test.varied else "")
+        yield [f"    {which} {summary.ending(attempt)} after {duration(attempt.seconds)}"]
+        if attempt.detail and attempt.message.strip().partition("\n")[0] not in attempt.detail:
+            yield from _quoted(attempt.message, 2, 3)
+        if stack := evidence.stack(attempt):
+            yield from _quoted(stack, _STACK_LINES // 5, _STACK_LINES * 4 // 5)
+        if (output := evidence.output(self._out, attempt, 8000)).strip():
+            yield [("    Its output ended with", "dim")]
+            yield from _quoted(output, 0, _OUTPUT_LINES)
+        if test.varied:
+            others = [(each, other) for each, other in enumerate(test.attempts, 1) if other is not attempt]
+            for each, other in others[:6]:
+                yield [f"    Attempt {each} {summary.ending(other)}", (f"  {first_line(other.message)}", "dim")]
+
+
+def _not_run(tests: Sequence[TestResult]) -> Iterator[Line]:
+    """After an abort thousands share one reason, which is then said once."""
+    notes = Counter(test.note for test in tests)
+    examples: dict[str, list[str]] = {}
+    for test in tests:
+        examples.setdefault(test.note, []).append(test.id)
+    if tests:
+        yield []
+        yield [(f"Not run ({len(tests):,})", STYLES[Standing.NOT_RUN])]
+    for note, count in notes.most_common(_MOST_IN_FULL):
+        yield [f"  {first_line(note, _MOST_COLUMNS) or 'no result was reported'}"]
+        yield from ([f"    {name(test)}"] for test in examples[note][:5])
+        if count > 5:
+            yield [f"    and {count - 5:,} more"]
+    if len(notes) > _MOST_IN_FULL:
+        yield [f"  and others for {counted(len(notes) - _MOST_IN_FULL, 'more reason')}, all in {RESULTS}"]
+
+
+def _problem(message: str, remedy: str) -> Iterator[Line]:
+    first, _, rest = message.strip().partition("\n")
+    yield [f"  {first_line(first, _MOST_COMMAND)}"]
+    if rest:
+        yield from _quoted(rest, 5, _OUTPUT_LINES)
+    if remedy:
+        yield _field("hint", clip(inline(remedy), _MOST_COMMAND))
+
+
+def _pair(test: str, text: str) -> Iterator[Line]:
+    yield [f"  {name(test)}: {clip(inline(text), _MOST_COLUMNS)}"]
+
+
+def _figures(record: RunRecord, out: Path) -> Iterator[Line]:
+    rows = [("Re-executed", summary.retry_text(record))] if any(test.attempts for test in record.tests) else []
+    rows += [*summary.outlook_texts(record), ("Tiers", summary.tier_text(record))]
+    rows += [("Report", _near(out / HTML))] if (out / HTML).exists() else []
+    yield []
+    yield from ([(f"{title:<12}", "dim"), text] for title, text in rows if text)
+    line = f"GREEN: {summary.one_line(record)}" if record.green else summary.one_line(record)
+    status = "" if record.green else f", exit status {record.exit_status}"
+    yield [(line, "bold green" if record.green else "bold red"), f" ({duration(record.seconds)}{status})"]
+
+
+def closing(record: RunRecord, out: Path) -> Iterator[Line]:
+    groups = summary.by_standing(record.tests)
+    tests = _Tests(record, out)
+    yield from _section("Failed", STYLES[Standing.FAILED], groups[Standing.FAILED], tests.draw)
+    yield from _not_run(groups[Standing.NOT_RUN])
+    flaky = "Flaky, which fails this run" if summary.gating_flakes(record) else "Flaky"
+    yield from _section(flaky, STYLES[Standing.FLAKY], groups[Standing.FLAKY], tests.draw)
+    yield from _section("Failed in quarantine", STYLES[Standing.EXCUSED], groups[Standing.EXCUSED], tests.draw)
+    yield from _section(
+        "Quarantine", "bold", record.quarantine, lambda one: _pair(one.id, f"{summary.days_text(one)} ({one.reason})")
+    )
+    for kind, title in summary.FINDING_TITLES.items():
+        findings = [finding for finding in record.insights.findings if finding.kind is kind]
+        yield from _section(title, "bold", findings, lambda finding: _pair(finding.id, finding.text))
+    yield from _section("Problems", "bold red", record.problems, lambda each: _problem(each.message, each.remedy))
+    if record.aborted:
+        yield []
+        yield [(summary.abort_text(record), "bold red")]
+    yield from _figures(record, out)

@@ -1,0 +1,127 @@
+"""The console: live progress on a terminal, plain lines in a CI log, and the closing summary."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from jenkins_resilient.events import Assignment, Job, Progress
+from jenkins_resilient.model import Attempt, Case, Plan, RunRecord, TestResult, Tier
+from jenkins_resilient.reports.closing import STYLES, closing, label, name
+from jenkins_resilient.reports.screen import Line, open_screen
+from jenkins_resilient.reports.summary import Standing, ending, standing, story, tally
+from jenkins_resilient.reports.wording import block, counted, duration, first_line
+
+_REDRAW_SECONDS = 0.1
+_LOG_SECONDS = 30.0
+_MOST_EVENT_LINES = 200
+_MOST_RUNNING = 8
+_BAR = 24
+
+
+class Console(Progress):
+    def __init__(self) -> None:
+        self._screen = open_screen()
+        self._period = _REDRAW_SECONDS if self._screen.live else _LOG_SECONDS
+        self._began = time.monotonic()
+        self._due = self._began + self._period
+        self._noticed: set[str] = set()
+        self._planned = 0
+        self._waiting: set[str] = set()
+        self._counts: Counter[Standing] = Counter()
+        self._event_lines = 0
+        self._queues: dict[int, deque[Assignment]] = {}
+        self._since: dict[int, float] = {}
+        self._slots: dict[str, int] = {}
+
+    def noticed(self, text: str) -> None:
+        if text not in self._noticed:
+            self._noticed.add(text)
+            first, *rest = block(text).split("\n")
+            self._screen.print([[("note: ", "cyan"), first], *(["      ", line] for line in rest)])
+
+    def planned(self, plan: Plan, slots: int) -> None:
+        self._waiting = {case.id for case in plan.cases}
+        self._planned = len(self._waiting)
+        containers = sum(case.container for case in plan.cases)
+        parts = [counted(self._planned - containers, "test")] if self._planned > containers or not containers else []
+        parts += [f"{counted(containers, 'group')} of tests"] if containers else []
+        text = f"Running {' and '.join(parts)} on {counted(slots, 'slot')}, with up to "
+        text += f"{counted(plan.max_attempts, 'attempt')} each"
+        text += f" (more for {len(plan.raised):,} known to flake)" if plan.raised else ""
+        text += f"; the daily tier leaves out {plan.left_out:,}" if plan.tier is Tier.DAILY else ""
+        self._screen.print([[(text, "bold")]])
+        for notice in plan.notices:
+            self.noticed(notice)
+
+    def started(self, job: Job) -> None:
+        self._queues[job.slot] = deque(job.assignments)
+        self._since[job.slot] = time.monotonic()
+        for assignment in job.assignments:
+            self._slots[assignment.case.id] = job.slot
+        self.ticked()
+
+    def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
+        self._leave_slot(case.id)
+        if attempt.failed:
+            text = f": attempt {number} {ending(attempt)} after {duration(attempt.seconds)}"
+            message = first_line(attempt.message, 160)
+            self._event([label("attempt", "dim"), name(case.id), (f"{text}: {message}" if message else text, "dim")])
+
+    def settled(self, result: TestResult) -> None:
+        self._leave_slot(result.id)
+        self._waiting.discard(result.id)
+        self._waiting.discard(result.case.parent)
+        kind = standing(result)
+        self._counts[kind] += 1
+        if kind in (Standing.FAILED, Standing.FLAKY, Standing.EXCUSED):
+            text = f": {story(result)}" + (" (in quarantine)" if result.quarantined else "")
+            self._event([label(result.verdict.upper(), STYLES[kind]), name(result.id), text])
+
+    def ticked(self) -> None:
+        now = time.monotonic()
+        if now >= self._due:
+            self._due = now + self._period
+            self._screen.show(self._status(now))
+
+    def finished(self) -> None:
+        self._screen.clear()
+
+    def summarise(self, record: RunRecord, out: Path) -> None:
+        """End with what went wrong, how to reproduce it, the figures and the verdict."""
+        self._screen.clear()
+        for notice in record.notices:
+            self.noticed(notice)
+        self._screen.print(closing(record, out))
+
+    def _leave_slot(self, test: str) -> None:
+        slot = self._slots.pop(test, 0)
+        queue = self._queues.get(slot, deque())
+        if done := next((assignment for assignment in queue if assignment.case.id == test), None):
+            queue.remove(done)
+            self._since[slot] = time.monotonic()
+
+    def _event(self, line: Line) -> None:
+        self._event_lines += 1
+        if self._event_lines <= _MOST_EVENT_LINES:
+            self._screen.print([line])
+        elif self._event_lines == _MOST_EVENT_LINES + 1:
+            self.noticed("further failures are only counted here; junit.xml and results.json will have them all")
+
+    def _status(self, now: float) -> Iterator[Line]:
+        done = self._planned - len(self._waiting)
+        count = f"{done:,}/{self._planned:,} after {duration(now - self._began)}"
+        count += f": {tally(self._counts)}" if self._counts else ""
+        if self._screen.live:
+            filled = _BAR * done // max(1, self._planned)
+            worst = next((kind for kind in (Standing.FAILED, Standing.FLAKY) if self._counts[kind]), Standing.PASSED)
+            yield [("━" * filled, STYLES[worst]), ("─" * (_BAR - filled), "dim"), " ", count]
+        else:
+            yield [label("progress", ""), count]
+        running = sorted((self._since[slot], slot) for slot, queue in self._queues.items() if queue)
+        for since, slot in running[:_MOST_RUNNING]:
+            assignment = self._queues[slot][0]
+            again = f" (attempt {assignment.number})" if assignment.number > 1 else ""
+            yield [label("running", "dim"), (f"{duration(now - since)}  ", "dim"), name(assignment.case.id), again]
+        if len(running) > _MOST_RUNNING:
+            yield [label("", ""), (f"and {len(running) - _MOST_RUNNING:,} more", "dim")]

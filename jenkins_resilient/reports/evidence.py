@@ -1,0 +1,32 @@
+"""Where an attempt's evidence is, and bounded pieces of it."""
+
+import re
+from pathlib import Path
+
+from jenkins_resilient.files import excerpt
+from jenkins_resilient.model import Attempt
+
+
+def log_name(attempt: Attempt) -> str:
+    """A merged record comes from other machines, so a path that could leave the output folder is ignored."""
+    return attempt.log if re.fullmatch(r"([\w-][\w.-]*/)*[\w.-]+", attempt.log) else ""
+
+
+def build_url(attempt: Attempt) -> str:
+    return attempt.url if re.fullmatch(r"(?i)https?://[!-~]{1,1000}", attempt.url) else ""
+
+
+def stack(attempt: Attempt) -> str:
+    return attempt.detail or attempt.message
+
+
+def output(out: Path, attempt: Attempt, most_bytes: int) -> str:
+    """The start and the end of what an attempt printed, without the stack with which a failure's log ends."""
+    if not log_name(attempt):
+        return ""
+    if not attempt.failed:
+        return excerpt(out / attempt.log, most_bytes)
+    start, shortened, _ = stack(attempt).partition("\n[...]\n")
+    text = excerpt(out / attempt.log, most_bytes + 2 * len(stack(attempt)))
+    before, found, after = text.rpartition(f"\n{start}" if shortened else f"\n{start}\n")
+    return before if found and (shortened or not after) else text

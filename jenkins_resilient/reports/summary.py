@@ -1,0 +1,167 @@
+"""What every report says about a run and its tests, so that they say it alike."""
+
+import signal
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+
+from jenkins_resilient.errors import ExitStatus
+from jenkins_resilient.model import (
+    Attempt,
+    FindingKind,
+    Outcome,
+    Phase,
+    QuarantineEntry,
+    RunRecord,
+    TestResult,
+    Tier,
+    Verdict,
+)
+from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
+
+_MOST_DESCRIPTION = 100
+FINDING_TITLES = {
+    FindingKind.NEWLY_FLAKY: "Newly flaky",
+    FindingKind.DRIFTING: "Drifting slower",
+    FindingKind.QUARANTINE_CANDIDATE: "Candidates for quarantine",
+    FindingKind.RELEASE_CANDIDATE: "Ready to leave quarantine",
+}
+
+
+class Standing(StrEnum):
+    """A verdict as it is counted, in the order of the counts. A failure that quarantine excuses stands apart."""
+
+    FAILED = "failed"
+    NOT_RUN = "not run"
+    PASSED = "passed"
+    FLAKY = "flaky"
+    EXCUSED = "failed in quarantine"
+    SKIPPED = "skipped"
+
+
+_STANDINGS = {verdict: Standing[verdict.name] for verdict in Verdict}
+
+
+def standing(test: TestResult) -> Standing:
+    return Standing.EXCUSED if test.quarantined and test.verdict is Verdict.FAILED else _STANDINGS[test.verdict]
+
+
+def tally(counts: Counter[Standing]) -> str:
+    return ", ".join(f"{counts[kind]:,} {kind}" for kind in Standing if counts[kind])
+
+
+def by_standing(tests: Iterable[TestResult]) -> dict[Standing, list[TestResult]]:
+    groups: dict[Standing, list[TestResult]] = {kind: [] for kind in Standing}
+    for test in tests:
+        groups[standing(test)].append(test)
+    return groups
+
+
+def colour(record: RunRecord) -> str:
+    """The run's verdict in a word."""
+    if record.aborted:
+        return "ABORTED"
+    words: dict[int, str] = {ExitStatus.GREEN: "GREEN", ExitStatus.RED: "RED", ExitStatus.NO_TESTS: "NO TESTS"}
+    return words.get(record.exit_status, "ERROR")
+
+
+def one_line(record: RunRecord) -> str:
+    """Plain text that fits a Jenkins build description. Unless the run is green, it starts with what it is."""
+    parts = [tally(Counter(map(standing, record.tests))) or "no tests ran"]
+    green = record.green
+    if not green and gating_flakes(record):
+        parts.append("flaky tests gate")
+    if record.problems:
+        parts.append(counted(len(record.problems), "problem"))
+    if green and record.outlook:
+        parts.append(f"P(green) {chance(record.outlook.success_probability)}")
+    if record.left_out:
+        parts.append(f"{record.left_out:,} left to nightly")
+    line = ", ".join(parts) if green else f"{colour(record)}: {', '.join(parts)}"
+    while len(line) > _MOST_DESCRIPTION:
+        line = line.rpartition(", ")[0]
+    return line
+
+
+def gating_flakes(record: RunRecord) -> int:
+    return sum(test.verdict is Verdict.FLAKY and record.gates(test) for test in record.tests)
+
+
+def abort_text(record: RunRecord) -> str:
+    names = {int(known): known.name for known in signal.Signals}
+    return f"The run was aborted by {names.get(record.aborted, f'signal {record.aborted}')}; its results are partial"
+
+
+def retry_text(record: RunRecord) -> str:
+    ran = [test.attempts for test in record.tests if test.attempts]
+    again = [attempts for attempts in ran if len(attempts) > 1]
+    text = f"{len(again):,} of {counted(len(ran), 'test')} ({percent(len(again) / max(1, len(ran)))})"
+    if not again:
+        return text
+    extra = [attempt.seconds for attempts in again for attempt in attempts[1:]]
+    return f"{text}, {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}"
+
+
+def interval(low: str, high: str) -> str:
+    return f"95% interval {low} to {high}" if low != high else f"95% interval all {low}"
+
+
+def outlook_texts(record: RunRecord) -> list[tuple[str, str]]:
+    """The flake rate and the chance of green, each with its label."""
+    if not (outlook := record.outlook):
+        return []
+    rate = f"{percent(outlook.pf)} of attempts ({interval(percent(outlook.pf_low), percent(outlook.pf_high))})"
+    green = (
+        f"{chance(outlook.success_probability)} at that rate with {counted(record.max_attempts, 'attempt')}"
+        f" ({interval(chance(outlook.low), chance(outlook.high))})"
+    )
+    if record.fail_on_flaky:
+        green += ", if flaky tests did not gate"
+    elif not record.green:
+        green += ", once all else is put right"
+    return [("Flake rate", rate), ("P(green)", green)]
+
+
+def tier_text(record: RunRecord) -> str:
+    """Empty while tiers make no difference."""
+    daily, nightly = record.insights.daily, record.insights.nightly
+    parts = [f"{daily:,} daily, {nightly:,} nightly"] if nightly else []
+    if record.tier is Tier.DAILY:
+        parts.append(f"this daily run left out {counted(record.left_out, 'long-stable test')}")
+    return "; ".join(parts)
+
+
+def days_text(entry: QuarantineEntry) -> str:
+    return f"{counted(entry.days_left, 'day')} left" if entry.days_left > 0 else "expired, so it gates again"
+
+
+def ending(attempt: Attempt) -> str:
+    """How an attempt ended, such as "failed in setup" or "timed out at its learned limit"."""
+    text = attempt.outcome.replace("_", " ")
+    if attempt.learned:
+        return f"{text} at its learned limit"
+    if attempt.failed and attempt.phase is not Phase.CALL:
+        return f"{text} in {'collection' if attempt.phase is Phase.COLLECT else attempt.phase}"
+    return f"{text} at line {attempt.position}" if attempt.failed and attempt.position else text
+
+
+def cause(attempt: Attempt, most: int = 200) -> str:
+    return first_line(attempt.message, most) or ending(attempt)
+
+
+def reported(test: TestResult) -> tuple[int, Attempt] | None:
+    """The attempt that got furthest, with its number."""
+    furthest = test.furthest
+    return next(((number, each) for number, each in enumerate(test.attempts, 1) if each is furthest), None)
+
+
+def story(test: TestResult) -> str:
+    """What the attempts came to, in a phrase."""
+    made, failures = len(test.attempts), len(test.failures)
+    if test.verdict is Verdict.FLAKY:
+        passed = next((n for n, each in enumerate(test.attempts, 1) if each.outcome is Outcome.PASSED), made)
+        return f"passed on attempt {passed}" + ("" if test.flaked else ", after a learned limit ended it")
+    if test.verdict is Verdict.NOT_RUN:
+        return f"no verdict after {counted(made, 'attempt')}" if made else "did not run"
+    text = f"{counted(made, 'attempt')} failed" if failures == made else f"{failures} of {made} attempts failed"
+    return f"{text}; it failed at different points" if test.varied else text

@@ -1,0 +1,57 @@
+"""How numbers and users' text are written in every report."""
+
+import re
+from decimal import Decimal
+
+# Controls, line separators, marks that reorder text, surrogates, and the two characters that XML forbids besides.
+_UNSEEN = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
+_COLOUR = r"\x1b\[[0-9;]*[mK]"
+
+
+def percent(share: float) -> str:
+    """Only all is 100% and only none is 0%."""
+    if 0.9999 < share < 1:
+        return ">99.99%"
+    if 0 < share < 1e-9:
+        return "<0.0000001%"
+    digits = f"{share * 100:.2f}" if share >= 0.01 else f"{share * 100:.2g}"
+    return f"{Decimal(digits).normalize():f}%"
+
+
+def chance(probability: float) -> str:
+    """A prediction is never certain, even where floating point has rounded it to 1."""
+    return percent(min(probability, 0.99999))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.2f} s" if seconds < 9.995 else f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clip(text: str, most: int) -> str:
+    """Cut the middle, since both ends of an id or a message tell more."""
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}...{text[len(text) - (most + 1) // 2 + 2 :]}"
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+def inline(text: str) -> str:
+    """Text for one line, with whatever would steer a terminal or break the line spelled out."""
+    return text if text.isprintable() else re.sub(f"[\t\n{_UNSEEN}]", _escape, text)
+
+
+def block(text: str) -> str:
+    """A program's output, without its colours and with other controls spelled out."""
+    return re.sub(f"[{_UNSEEN}]", _escape, re.sub(_COLOUR, "", text).replace("\r\n", "\n"))
+
+
+def first_line(text: str, most: int = 200) -> str:
+    return clip(inline(block(text.strip().partition("\n")[0].rstrip())), most)
