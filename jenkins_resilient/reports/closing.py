@@ -1,6 +1,5 @@
 """The lines with which the console ends. Their number is bounded, however many tests fail."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +9,7 @@ from jenkins_resilient.outputs import HTML, RESULTS
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
 from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import block, clip, counted, duration, first_line, inline
+from jenkins_resilient.reports.wording import block, chance, clip, counted, duration, first_line, inline, percent
 
 Item = TypeVar("Item")
 STYLES = {
@@ -94,9 +93,7 @@ class _Tests:
     def _failure(self, test: TestResult, number: int, attempt: Attempt) -> Iterator[Line]:
         which = f"Attempt {number}" + (", which got furthest," if test.varied else "")
         yield [f"    {which} {summary.ending(attempt)} after {duration(attempt.seconds)}"]
-        if attempt.detail and attempt.message.strip().partition("\n")[0] not in attempt.detail:
-            yield from _quoted(attempt.message, 2, 3)
-        if stack := evidence.stack(attempt):
+        if stack := evidence.full_stack(attempt):
             yield from _quoted(stack, _STACK_LINES // 5, _STACK_LINES * 4 // 5)
         if (output := evidence.output(self._out, attempt, 8000)).strip():
             yield [("    Its output ended with", "dim")]
@@ -109,20 +106,19 @@ class _Tests:
 
 def _not_run(tests: Sequence[TestResult]) -> Iterator[Line]:
     """After an abort thousands share one reason, which is then said once."""
-    notes = Counter(test.note for test in tests)
-    examples: dict[str, list[str]] = {}
+    reasons: dict[str, list[str]] = {}
     for test in tests:
-        examples.setdefault(test.note, []).append(test.id)
+        reasons.setdefault(summary.why_not_run(test), []).append(test.id)
     if tests:
         yield []
         yield [(f"Not run ({len(tests):,})", STYLES[Standing.NOT_RUN])]
-    for note, count in notes.most_common(_MOST_IN_FULL):
-        yield [f"  {first_line(note, _MOST_COLUMNS) or 'no result was reported'}"]
-        yield from ([f"    {name(test)}"] for test in examples[note][:5])
-        if count > 5:
-            yield [f"    and {count - 5:,} more"]
-    if len(notes) > _MOST_IN_FULL:
-        yield [f"  and others for {counted(len(notes) - _MOST_IN_FULL, 'more reason')}, all in {RESULTS}"]
+    for reason, ids in list(reasons.items())[:_MOST_IN_FULL]:
+        yield [f"  {first_line(reason, _MOST_COLUMNS)}"]
+        yield from ([f"    {name(test)}"] for test in ids[:5])
+        if len(ids) > 5:
+            yield [f"    and {len(ids) - 5:,} more"]
+    if len(reasons) > _MOST_IN_FULL:
+        yield [f"  and others for {counted(len(reasons) - _MOST_IN_FULL, 'more reason')}, all in {RESULTS}"]
 
 
 def _problem(message: str, remedy: str) -> Iterator[Line]:
@@ -138,12 +134,24 @@ def _pair(test: str, text: str) -> Iterator[Line]:
     yield [f"  {name(test)}: {clip(inline(text), _MOST_COLUMNS)}"]
 
 
+def _figure(title: str, figure: str, remark: str = "") -> Line:
+    return [(f"{title:<13}", "dim"), figure, (f" ({remark})" if remark else "", "dim")]
+
+
 def _figures(record: RunRecord, out: Path) -> Iterator[Line]:
-    rows = [("Re-executed", summary.retry_text(record))] if any(test.attempts for test in record.tests) else []
-    rows += [*summary.outlook_texts(record), ("Tiers", summary.tier_text(record))]
-    rows += [("Report", _near(out / HTML))] if (out / HTML).exists() else []
     yield []
-    yield from ([(f"{title:<12}", "dim"), text] for title, text in rows if text)
+    if any(test.attempts for test in record.tests):
+        yield _figure("Re-executed", *summary.retries(record))
+    if outlook := record.outlook:
+        within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
+        yield _figure("Flake rate", f"{percent(outlook.pf)} of attempts", within)
+        green = f"{chance(outlook.success_probability)} at that rate, with {counted(record.max_attempts, 'attempt')}"
+        within = summary.interval(chance(outlook.low), chance(outlook.high))
+        yield _figure("P(green)", green, within + summary.proviso(record))
+    if tiers := summary.tier_text(record):
+        yield _figure("Tiers", tiers)
+    if (out / HTML).exists():
+        yield _figure("Report", _near(out / HTML))
     line = f"GREEN: {summary.one_line(record)}" if record.green else summary.one_line(record)
     status = "" if record.green else f", exit status {record.exit_status}"
     yield [(line, "bold green" if record.green else "bold red"), f" ({duration(record.seconds)}{status})"]

@@ -30,3 +30,9 @@ def output(out: Path, attempt: Attempt, most_bytes: int) -> str:
     text = excerpt(out / attempt.log, most_bytes + 2 * len(stack(attempt)))
     before, found, after = text.rpartition(f"\n{start}" if shortened else f"\n{start}\n")
     return before if found and (shortened or not after) else text
+
+
+def full_stack(attempt: Attempt) -> str:
+    """With the message first where the stack lacks it, as that of a crash or a hang does."""
+    told = attempt.message.strip().partition("\n")[0] in stack(attempt)
+    return stack(attempt) if told else f"{attempt.message}\n\n{attempt.detail}"

@@ -110,7 +110,7 @@ class _Cases:
     def _status(self, element: etree._Element, test: TestResult, mark: str, shown: Attempt | None) -> None:
         stack = evidence.stack(shown) if shown else ""
         if test.verdict is Verdict.NOT_RUN:
-            _add(element, mark, stack, message=f"not run: {test.note or 'no result was reported'}", type="not_run")
+            _add(element, mark, stack, message=f"not run: {summary.why_not_run(test)}", type="not_run")
         elif not shown:
             _add(element, mark, message=test.note or str(test.verdict))
         elif test.verdict is Verdict.SKIPPED:

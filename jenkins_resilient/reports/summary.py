@@ -92,43 +92,37 @@ def abort_text(record: RunRecord) -> str:
     return f"The run was aborted by {names.get(record.aborted, f'signal {record.aborted}')}; its results are partial"
 
 
-def retry_text(record: RunRecord) -> str:
+def retries(record: RunRecord) -> tuple[str, str]:
+    """The share of tests that ran more than once, and what lies behind it."""
     ran = [test.attempts for test in record.tests if test.attempts]
-    again = [attempts for attempts in ran if len(attempts) > 1]
-    text = f"{len(again):,} of {counted(len(ran), 'test')} ({percent(len(again) / max(1, len(ran)))})"
-    if not again:
-        return text
-    extra = [attempt.seconds for attempts in again for attempt in attempts[1:]]
-    return f"{text}, {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}"
+    again = sum(len(attempts) > 1 for attempts in ran)
+    extra = [attempt.seconds for attempts in ran for attempt in attempts[1:]]
+    cost = f", {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}" if extra else ""
+    return percent(again / max(1, len(ran))), f"{again:,} of {counted(len(ran), 'test')}{cost}"
 
 
 def interval(low: str, high: str) -> str:
     return f"95% interval {low} to {high}" if low != high else f"95% interval all {low}"
 
 
-def outlook_texts(record: RunRecord) -> list[tuple[str, str]]:
-    """The flake rate and the chance of green, each with its label."""
-    if not (outlook := record.outlook):
-        return []
-    rate = f"{percent(outlook.pf)} of attempts ({interval(percent(outlook.pf_low), percent(outlook.pf_high))})"
-    green = (
-        f"{chance(outlook.success_probability)} at that rate with {counted(record.max_attempts, 'attempt')}"
-        f" ({interval(chance(outlook.low), chance(outlook.high))})"
-    )
+def proviso(record: RunRecord) -> str:
+    """The chance of green counts false failures only, which must be said where something else decides."""
     if record.fail_on_flaky:
-        green += ", if flaky tests did not gate"
-    elif not record.green:
-        green += ", once all else is put right"
-    return [("Flake rate", rate), ("P(green)", green)]
+        return "; if flaky tests did not gate"
+    return "" if record.green else "; counts flakes only"
 
 
-def tier_text(record: RunRecord) -> str:
-    """Empty while tiers make no difference."""
+def tier_text(record: RunRecord, always: bool = False) -> str:
+    """Empty without history and, unless `always`, while tiers make no difference."""
     daily, nightly = record.insights.daily, record.insights.nightly
-    parts = [f"{daily:,} daily, {nightly:,} nightly"] if nightly else []
+    parts = [f"{daily:,} daily, {nightly:,} nightly"] if nightly or (daily and always) else []
     if record.tier is Tier.DAILY:
         parts.append(f"this daily run left out {counted(record.left_out, 'long-stable test')}")
     return "; ".join(parts)
+
+
+def why_not_run(test: TestResult) -> str:
+    return test.note or "no result was reported"
 
 
 def days_text(entry: QuarantineEntry) -> str:

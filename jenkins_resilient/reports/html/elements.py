@@ -1,0 +1,63 @@
+"""Elements in which users' text can only be text, and lists that keep within a size."""
+
+from collections.abc import Iterable, Iterator
+
+from lxml import etree
+
+from jenkins_resilient.outputs import RESULTS
+from jenkins_resilient.reports.wording import block, clip, inline
+
+Element = etree._Element
+Child = Element | str | None
+
+
+def tag(selector: str, *children: Child, **attributes: str) -> Element:
+    """`selector` is a tag with its classes, as in "td.number". Children that are None or "" are left out."""
+    name, _, classes = selector.partition(".")
+    element = etree.Element(name, {key.replace("_", "-"): inline(value) for key, value in attributes.items()})
+    if classes:
+        element.set("class", classes.replace(".", " "))
+    last = None
+    for child in children:
+        if isinstance(child, str):
+            if last is None:
+                element.text = (element.text or "") + block(child)
+            else:
+                last.tail = (last.tail or "") + block(child)
+        elif child is not None:
+            element.append(child)
+            last = child
+    return element
+
+
+def test_name(test: str) -> Element:
+    holder, separator, name = clip(inline(test), 400).rpartition("::")
+    return tag("code.id", tag("span.faint", holder + separator) if holder else None, name)
+
+
+def fitting(elements: Iterable[Element], most_bytes: int) -> list[Element]:
+    """As many as fit, from the start. Pass a generator, so that the rest are never built."""
+    kept = []
+    for element in elements:
+        most_bytes -= len(etree.tostring(element, method="html", encoding="utf-8"))
+        if most_bytes < 0:
+            break
+        kept.append(element)
+    return kept
+
+
+def more(count: int) -> Element | None:
+    if count <= 0:
+        return None
+    return tag("p.more", f"And {count:,} more. ", tag("a", RESULTS, href=RESULTS), " has them all.")
+
+
+def table(headings: Iterable[str], rows: Iterator[Iterable[Child]], total: int, most_bytes: int = 40_000) -> Element:
+    body = fitting((tag("tr", *(tag("td", cell) for cell in row)) for row in rows), most_bytes)
+    head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
+    return tag("div.panel", tag("table", head, tag("tbody", *body)), more(total - len(body)))
+
+
+def section(anchor: str, title: str, count: int | None, *children: Child) -> Element:
+    badge = None if count is None else tag("span.count", f"{count:,}")
+    return tag("section", tag("h2", f"{title} ", badge), *children, id=anchor)

@@ -1,0 +1,223 @@
+"""The page. Each list has its own allowance of bytes, and together they stay under 2 MB whatever the record holds."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lxml import etree
+
+from jenkins_resilient import __version__
+from jenkins_resilient.model import Outcome, RunRecord, TestResult
+from jenkins_resilient.outputs import JUNIT, RESULTS, STYLESHEET
+from jenkins_resilient.reports import summary
+from jenkins_resilient.reports.curve import success_svg
+from jenkins_resilient.reports.html.cards import Cards, history
+from jenkins_resilient.reports.html.elements import Child, Element, fitting, more, section, table, tag, test_name
+from jenkins_resilient.reports.html.timeline import timeline
+from jenkins_resilient.reports.summary import Standing
+from jenkins_resilient.reports.wording import chance, clip, counted, duration, first_line, percent
+
+Groups = dict[Standing, list[TestResult]]
+_CARDS = {
+    Standing.FAILED: ("failed", "Failed", 700_000),
+    Standing.FLAKY: ("flaky", "Flaky", 400_000),
+    Standing.EXCUSED: ("excused", "Failed in quarantine", 150_000),
+}
+_MOST_SLOWEST = 10
+
+
+def _bar(groups: Groups) -> Element:
+    """The share of each verdict. A single test among thousands still gets a visible piece."""
+    total = sum(map(len, groups.values()))
+    weights = {kind: max(len(tests), total / 150) for kind, tests in groups.items() if tests}
+    svg = tag("svg.shares", width="100%", height="10", aria_hidden="true")
+    left = 0.0
+    for kind, weight in weights.items():
+        width = 100 * weight / sum(weights.values())
+        svg.append(tag(f"rect.{kind.name.lower()}", x=f"{left:.2f}%", width=f"{width:.2f}%", height="10", fill="none"))
+        left += width
+    return svg
+
+
+def _header(record: RunRecord, groups: Groups) -> Element:
+    headline = summary.one_line(record).removeprefix(f"{summary.colour(record)}: ")
+    facts = [
+        f"{datetime.fromtimestamp(record.started, UTC):%Y-%m-%d %H:%M} UTC",
+        duration(record.seconds),
+        clip(record.framework, 100),
+        counted(record.slots, "slot"),
+        *([f"shard {record.shard}"] if record.shard else []),
+        f"exit status {record.exit_status}",
+    ]
+    title = tag("h1", tag("span.verdict", summary.colour(record)), " ", headline)
+    return tag(f"header.{'green' if record.green else 'red'}", title, tag("p.faint", " · ".join(facts)), _bar(groups))
+
+
+def _figures(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+    if outlook := record.outlook:
+        within = summary.interval(chance(outlook.low), chance(outlook.high))
+        yield "Chance of green", chance(outlook.success_probability), within + summary.proviso(record)
+        within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
+        yield "Flake rate", percent(outlook.pf), within
+    yield "Re-executed", *summary.retries(record)
+    yield "Attempts allowed", str(record.max_attempts), "for each test, unless a rule or a target says otherwise"
+
+
+def _problems(record: RunRecord) -> Iterator[Element]:
+    troubles = [(summary.abort_text(record), "")] if record.aborted else []
+    troubles += [(problem.message, problem.remedy) for problem in record.problems]
+    if troubles:
+        boxes = (
+            tag("div.card.failed.problem", tag("p", clip(message, 4000)), tag("p.faint", clip(remedy, 1000)))
+            for message, remedy in troubles
+        )
+        shown = fitting(boxes, 50_000)
+        yield section("problems", "Problems", len(troubles), *shown, more(len(troubles) - len(shown)))
+
+
+def _verdicts(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]:
+    cards = Cards(record, out)
+    for kind, tests in groups.items():
+        if tests and kind in _CARDS:
+            anchor, title, most_bytes = _CARDS[kind]
+            yield section(anchor, title, len(tests), *cards.listing(tests, most_bytes))
+        elif tests and kind is Standing.NOT_RUN:
+            rows = ((test_name(test.id), first_line(summary.why_not_run(test), 400)) for test in tests)
+            yield section("not-run", "Not run", len(tests), _folded(table(("Test", "Why"), rows, len(tests)), tests))
+
+
+def _folded(content: Element, items: Sequence[object]) -> Element:
+    return content if len(items) <= 15 else tag("details.fold", tag("summary", "Show the list"), content)
+
+
+def _findings(record: RunRecord) -> Iterator[Element]:
+    for kind, title in summary.FINDING_TITLES.items():
+        if found := [finding for finding in record.insights.findings if finding.kind is kind]:
+            rows = ((test_name(each.id), clip(each.text, 600), history(record, each.id)) for each in found)
+            recent = "Recent runs" if any(each.id in record.insights.recent for each in found) else ""
+            listed = table(("Test", "What history shows", recent), rows, len(found), 25_000)
+            yield section(kind.replace("_", "-"), title, len(found), _folded(listed, found))
+
+
+def _quarantine(record: RunRecord) -> Iterator[Element]:
+    if record.quarantine:
+        verdicts = {test.id: test.verdict.replace("_", " ") for test in record.tests if test.attempts}
+        rows = (
+            (
+                test_name(entry.id),
+                f"{clip(entry.reason, 600)} (since {entry.added})",
+                tag("b" if entry.days_left > 0 else "b.outcome.failed", summary.days_text(entry)),
+                verdicts.get(entry.id, "not in this run"),
+                history(record, entry.id),
+            )
+            for entry in record.quarantine
+        )
+        listed = table(("Test", "Reason", "Term", "This run", "Recent runs"), rows, len(record.quarantine))
+        yield section("quarantine", "Quarantine", len(record.quarantine), listed)
+
+
+def _timeouts(record: RunRecord) -> Iterator[Element]:
+    struck = [
+        (test, number, attempt)
+        for test in record.tests
+        for number, attempt in enumerate(test.attempts, 1)
+        if attempt.outcome is Outcome.TIMED_OUT
+    ]
+    if struck:
+        rows = (
+            (test_name(test.id), str(n), duration(each.seconds), "learned" if each.learned else "full", test.verdict)
+            for test, n, each in struck
+        )
+        listed = table(("Test", "Attempt", "Ended after", "Limit", "Verdict"), rows, len(struck), 25_000)
+        yield section("timeouts", "Timeouts", len(struck), _folded(listed, struck))
+
+
+def _curve(record: RunRecord) -> Iterator[Element]:
+    if outlook := record.outlook:
+        size = sum(not test.quarantined and summary.standing(test) is not Standing.SKIPPED for test in record.tests)
+        # At a rate of 0 every curve is flat, which would promise more than one run can show.
+        svg = etree.fromstring(success_svg(outlook.pf or outlook.pf_high, max(1, size), record.max_attempts))
+        rate = "this run's flake rate" if outlook.pf else "the highest flake rate that this clean run leaves plausible"
+        notes = tag(
+            "figcaption",
+            tag("p", "A suite of n tests with k attempts each is green with probability (1 − pᵏ)ⁿ."),
+            tag("p", f"The curves take p to be {rate}, alike for all tests and independent between attempts."),
+            tag("p", "Retrying also lets a real bug pass if it strikes only sometimes, so each flake deserves a look."),
+        )
+        yield section("curve", "Chance of green", None, tag("figure.panel.curve", svg, notes))
+
+
+def _tiers(record: RunRecord) -> Iterator[Element]:
+    if text := summary.tier_text(record, always=True):
+        rule = "A long streak of passes moves a test to the nightly tier; a failure, a flake or an edit brings it back."
+        yield section("tiers", "Tiers", None, tag("div.panel.prose", tag("p", tag("b", text)), tag("p.faint", rule)))
+
+
+def _slowest(record: RunRecord) -> Iterator[Element]:
+    timed = ((sum(attempt.seconds for attempt in test.attempts), test) for test in record.tests if test.attempts)
+    if slowest := heapq.nlargest(_MOST_SLOWEST, timed, key=lambda pair: pair[0]):
+        rows = ((test_name(test.id), duration(seconds), str(len(test.attempts))) for seconds, test in slowest)
+        yield section("slowest", "Slowest", None, table(("Test", "Time", "Attempts"), rows, len(slowest)))
+
+
+def _skipped(tests: Sequence[TestResult]) -> Iterator[Element]:
+    def reason(test: TestResult) -> str:
+        last = test.attempts[-1] if test.attempts else None
+        return ("expected failure: " if last and last.expected else "") + (last.message if last else test.note)
+
+    if tests:
+        rows = ((test_name(test.id), first_line(reason(test)).removesuffix(":")) for test in tests)
+        yield section("skipped", "Skipped", len(tests), _folded(table(("Test", "Reason"), rows, len(tests)), tests))
+
+
+def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]:
+    yield from _problems(record)
+    yield from _verdicts(record, groups, out)
+    yield from _findings(record)
+    yield from _quarantine(record)
+    yield from _timeouts(record)
+    yield from _curve(record)
+    if (chart := timeline(record)) is not None:
+        yield section("timeline", "Timeline", None, chart)
+    yield from _tiers(record)
+    yield from _slowest(record)
+    yield from _skipped(groups[Standing.SKIPPED])
+
+
+def _notices(record: RunRecord) -> Child:
+    notices = dict.fromkeys(record.notices)
+    shown = fitting((tag("li", clip(notice, 2000)) for notice in notices), 20_000)
+    return tag("aside", tag("ul", *shown), more(len(notices) - len(shown))) if notices else None
+
+
+def page(record: RunRecord, out: Path) -> bytes:
+    groups = summary.by_standing(record.tests)
+    sections = list(_sections(record, groups, out))
+    links = ((tag("a", (each[0].text or "").strip(), href=f"#{each.get('id')}"), " ") for each in sections)
+    figures = (
+        tag("div.panel", tag("dt", title), tag("dd.figure", figure), tag("dd.faint", remark))
+        for title, figure, remark in _figures(record)
+    )
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", summary.one_line(record)),
+        tag("link", rel="stylesheet", href=STYLESHEET),
+    )
+    footer = tag(
+        "footer.faint",
+        f"jenkins-resilient {__version__} · run {clip(record.run_id, 100)} · ",
+        tag("a", RESULTS, href=RESULTS),
+        " · ",
+        tag("a", JUNIT, href=JUNIT),
+    )
+    navigation = tag("nav", *(child for pair in links for child in pair))
+    main = tag("main", tag("dl", *figures), _notices(record), *sections)
+    document = tag("html", head, tag("body", _header(record, groups), navigation, main, footer), lang="en")
+    return etree.tostring(document, method="html", encoding="utf-8", doctype="<!DOCTYPE html>")
+
+
+def stylesheet() -> bytes:
+    return Path(__file__).with_name(STYLESHEET).read_bytes()
