@@ -61,6 +61,7 @@ class Report(Value, frozen=True):
     suites: tuple[Suite, ...]
     started: float | None = None
     """The earliest time stamp, in seconds since the epoch."""
+    name: str = ""
 
     @property
     def entries(self) -> list[Entry]:
@@ -193,7 +194,7 @@ def parse_report(data: bytes, origin: str) -> Report:
         remedy = "give the complete report, as the test tool wrote it"
         raise UsageError(f"{origin} is not a JUnit XML report: {error}", remedy) from error
     stamps = {_attributes(group).get("timestamp", "") for group in groups}
-    return Report(suites, min(filter(None, map(_moment, stamps - {""})), default=None))
+    return Report(suites, min(filter(None, map(_moment, stamps - {""})), default=None), root.get("name", ""))
 
 
 def read_report(path: Path) -> Report:

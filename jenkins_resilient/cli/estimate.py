@@ -1,0 +1,100 @@
+"""`jr estimate`"""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from jenkins_resilient.cli.answers import json_option, print_json, print_lines
+from jenkins_resilient.cli.options import history_option
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import replacing
+from jenkins_resilient.model import MOST_ATTEMPTS, Case
+from jenkins_resilient.policy.estimate import Estimate, check_target, estimate
+from jenkins_resilient.policy.probability import DEFAULT_TARGET, MOST_TESTS, check_count, max_attempts
+from jenkins_resilient.reports.estimate import estimate_lines, forecast_lines
+from jenkins_resilient.settings import load_settings, parse_probability
+
+if TYPE_CHECKING:
+    from jenkins_resilient.policy.forecast import Forecast
+
+
+def _count(name: str, text: str, most: int) -> int:
+    """Reads 1e9 too."""
+    try:
+        number = float(text)
+    except ValueError:
+        raise UsageError(f"{name} is {text!r}", f"give a whole number from 1 to {most:,}, in plain digits") from None
+    check_count(name, int(number) if number.is_integer() and abs(number) <= most else text, most)
+    return int(number)
+
+
+def _measured(history: str | None, k: int | None, target: float | None) -> "Forecast":
+    from jenkins_resilient.history import load
+    from jenkins_resilient.policy.planning import ruled_attempts
+    from jenkins_resilient.policy.quarantine import excused
+    from jenkins_resilient.quarantine_file import read_quarantine
+
+    settings = load_settings(history=history)
+    pasts = load(settings.history).suite
+    if not pasts:
+        remedy = "run 'jr run' or 'jr history import' first, or give --n and --pf"
+        raise UsageError(f"there is no history in {settings.history}", remedy)
+    cases = [Case(test, parent=past.parent) for test, past in pasts.items()]
+    free = excused(read_quarantine(settings, time.time()), cases)
+
+    from jenkins_resilient.policy.forecast import forecast
+
+    k = k or settings.attempts or max_attempts(len(pasts))
+    return forecast(pasts, k, target or settings.target or DEFAULT_TARGET, ruled_attempts(cases, settings.rule), free)
+
+
+@click.command("estimate")
+@click.option("--n", metavar="N", help="The number of tests.")
+@click.option("--pf", metavar="P", help="The chance that an attempt fails falsely, as 0.01 or 1%.")
+@click.option("--k", metavar="K", help="Attempts for each test.  [default: max(2, ceil(ln n))]")
+@click.option("--target", metavar="P", help="The chance of green to aim for.  [default: 0.999]")
+@history_option
+@click.option("--plot", type=Path, metavar="FILE.svg", help="Draw the chance of green against the suite's size.")
+@json_option
+def command(
+    n: str | None,
+    pf: str | None,
+    k: str | None,
+    target: str | None,
+    history: str | None,
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    """Work out a suite's chance of green.
+
+    Give --n and --pf for a suite whose tests all flake alike, or neither to use the rates measured in history.
+    """
+    if (n is None) != (pf is None):
+        given, missing = ("--n", "--pf") if pf is None else ("--pf", "--n")
+        raise UsageError(f"{given} needs {missing}", "give both, or neither to estimate from history")
+    if pf is not None and history is not None:
+        raise UsageError("both --pf and --history are given", "keep one")
+    if plot and plot.suffix.lower() != ".svg":
+        raise UsageError(f"--plot is {plot}, but the picture is an SVG", "give a name that ends in .svg")
+    attempts = None if k is None else _count("--k", k, MOST_ATTEMPTS)
+    aim = None if target is None else parse_probability("--target", target)
+    if aim is not None:
+        check_target(aim)
+    answer: Estimate | Forecast
+    if n is not None and pf is not None:
+        answer = estimate(_count("--n", n, MOST_TESTS), parse_probability("--pf", pf), attempts, aim or DEFAULT_TARGET)
+        lines = estimate_lines(answer)
+    else:
+        answer = _measured(history, attempts, aim)
+        lines = forecast_lines(answer)
+    if plot:
+        from jenkins_resilient.reports.curve import success_svg
+
+        with replacing(plot) as file:
+            file.write(success_svg(answer.pf, answer.n, answer.k))
+    if as_json:
+        print_json(answer)
+    else:
+        print_lines(lines)

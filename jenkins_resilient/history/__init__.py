@@ -1,0 +1,92 @@
+"""The history file, and the ways to add to it other than running tests. `database` is the one home of SQL."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.history.database import load, update
+from jenkins_resilient.junit_reader import fold, read_report
+from jenkins_resilient.masking import Masker
+from jenkins_resilient.model import TestResult, Value
+from jenkins_resilient.policy.past import History, keys_in
+from jenkins_resilient.policy.recording import ImportedRun, gathered, merged, with_imports
+
+__all__ = ["Added", "ImportedRun", "import_reports", "import_runs", "load", "merge_files", "update"]
+
+
+class Added(Value, frozen=True):
+    runs: int
+    """The runs that are new to the history."""
+    results: int
+    """The results of single tests that are new to it."""
+    tests: int
+    """The tests that it now knows."""
+
+
+def _added(before: History, after: History) -> Added:
+    # An adopted past has changed its id, but not its alias.
+    known = {past.alias: past for past in before.tests.values() if past.alias}
+    results = 0
+    for test, past in after.tests.items():
+        old = before.tests.get(test) or known.get(past.alias)
+        if not past.container and (old is None or old.runs != past.runs):
+            results += len(set(keys_in(past.runs)).difference(keys_in(old.runs if old else b"")))
+    return Added(len(after.times.keys() - before.times.keys()), results, len(after.suite))
+
+
+def _load_each(files: Iterable[Path]) -> Iterator[History]:
+    for file in files:
+        if not file.exists():
+            raise UsageError(f"cannot read {file}: there is no such file", "check the path")
+        yield load(file)
+
+
+def merge_files(path: Path, files: Iterable[Path]) -> Added:
+    """Add other histories to the one at `path`. If any cannot be read, nothing changes."""
+    theirs = merged(History(), _load_each(files))
+    return _added(*update(path, lambda ours: merged(ours, [theirs])))
+
+
+def _masked(tests: Sequence[TestResult], masker: Masker) -> Sequence[TestResult]:
+    ids = "\n".join(test.id for test in tests)
+    if masker.text(ids) == ids:
+        return tests
+    return [
+        replace(test, id=masker.text(test.id), case=replace(test.case, name=masker.text(test.case.name)))
+        for test in tests
+    ]
+
+
+def import_runs(path: Path, runs: Iterable[ImportedRun], now: float) -> Added:
+    """Record other tools' results, each test once for each key. Tests are matched by `case.classname` and `name`."""
+    masker = Masker(os.environ)
+    theirs = gathered((replace(run, tests=_masked(run.tests, masker)) for run in runs), now)
+    return _added(*update(path, lambda ours: with_imports(ours, theirs, now)))
+
+
+def _reported_runs(files: Iterable[Path], recorded: Collection[int]) -> Iterator[ImportedRun]:
+    from jenkins_resilient.reports.junit import OUR_SUITE
+
+    for file in files:
+        report = read_report(file)
+        tests = fold(report)
+        if report.name == OUR_SUITE:
+            # jr's own report of a run that is on record already must not count it again.
+            if report.started in recorded:
+                continue
+            tests = [test for test in tests if test.case.suite != OUR_SUITE]
+        # The key comes from what the report says, so that a copy is the same run however it was saved.
+        content = sorted((test.id, [(each.outcome, each.seconds) for each in test.attempts]) for test in tests)
+        key = hashlib.sha256(msgspec.json.encode([report.started, content])).hexdigest()
+        yield ImportedRun(key, report.started or file.stat().st_mtime, tests)
+
+
+def import_reports(path: Path, files: Iterable[Path], now: float) -> Added:
+    """Record each JUnit XML file as a run. If any cannot be read, nothing changes."""
+    recorded = {int(started) for started in load(path).times.values()}
+    return import_runs(path, _reported_runs(files, recorded), now)

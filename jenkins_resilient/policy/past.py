@@ -1,0 +1,191 @@
+"""What is remembered of a test, and how two memories of it combine."""
+
+import hashlib
+import struct
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from jenkins_resilient.model import Case, Value
+
+WINDOW = 150
+"""The runs kept for each test."""
+MISSED_UNTIL_GONE = 5
+PASSED, FLAKY, FAILED, SKIPPED = b"P", b"K", b"F", b"S"
+MARKS = PASSED + FLAKY + FAILED + SKIPPED
+_WAIT_WINDOW = 30
+_MOST_WAITS = 20
+_SHORTEST, _LONGEST = 1e-6, 65504.0
+
+Wait = tuple[int, str, float]
+"""A run, the name of a `wait_until`, and the longest that it took in that run."""
+
+
+class Past(Value, frozen=True):
+    """A test's latest runs, oldest first, as parallel packed arrays: 10,000 tests must load in a moment."""
+
+    runs: bytes = b""
+    """Four bytes a run; see `run_key`."""
+    marks: bytes = b""
+    """One of `MARKS` a run; in lower case once the test's source has changed."""
+    false_failures: bytes = b""
+    """The failed attempts before the pass."""
+    allowed: bytes = b""
+    """The attempts that it could have had; 0 if unknown."""
+    seconds: bytes = b""
+    """The passing attempt's duration as a little-endian half-precision float; 0 if there is none."""
+    waits: tuple[Wait, ...] = ()
+    source: str = ""
+    alias: int = 0
+    """Stands for its name in JUnit XML; see `alias_of`."""
+    framework: str = ""
+    """Empty for a test that is known only from imported reports."""
+    parent: str = ""
+    container: bool = False
+    seen: float = 0.0
+    """When it was last recorded."""
+    missed: int = 0
+    """Runs since then that should have held it."""
+
+    @property
+    def gone(self) -> bool:
+        """Whether it seems to have been deleted or renamed."""
+        return self.missed >= MISSED_UNTIL_GONE
+
+    @property
+    def letters(self) -> bytes:
+        """The marks, whatever the source was."""
+        return self.marks.upper()
+
+    @property
+    def current(self) -> int:
+        """How many of its latest runs were of the present source."""
+        return len(self.marks) - len(self.marks.rstrip(MARKS))
+
+    @property
+    def streak(self) -> int:
+        """The unbroken passes of the present source."""
+        return len(self.marks) - len(self.marks.rstrip(PASSED))
+
+    @property
+    def last_run(self) -> int:
+        return int.from_bytes(self.runs[-4:], "little")
+
+    def durations(self, latest: int) -> list[float]:
+        """The passing durations among its latest runs."""
+        count = min(latest, len(self.marks))
+        return list(filter(None, struct.unpack_from(f"<{count}e", self.seconds, len(self.seconds) - 2 * count)))
+
+    def edited(self, source: str) -> bool:
+        return bool(source and self.source and source != self.source)
+
+
+class History(Value, frozen=True):
+    tests: dict[str, Past] = {}  # noqa: RUF012
+    times: dict[int, float] = {}  # noqa: RUF012
+    """When each run started."""
+
+    @property
+    def suite(self) -> dict[str, Past]:
+        """The tests, but not the containers, that still exist."""
+        return {test: past for test, past in self.tests.items() if not past.container and not past.gone}
+
+
+def _digest(text: str, size: int) -> int:
+    digest = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=size).digest()
+    return int.from_bytes(digest, "little")
+
+
+def run_key(run_id: str) -> int:
+    """The same on every machine, so that merging needs no renumbering."""
+    return _digest(run_id, 4)
+
+
+def alias_of(case: Case) -> int:
+    """What a test has in common with its entry in the framework's own JUnit XML; 0 if there is nothing."""
+    return _digest(f"{case.classname or case.suite}\0{case.name}", 7) if case.name and not case.container else 0
+
+
+def pack_seconds(seconds: float | None) -> bytes:
+    return struct.pack("<e", 0 if seconds is None else min(max(_SHORTEST, seconds), _LONGEST))
+
+
+def keys_in(runs: bytes) -> Sequence[int]:
+    return struct.unpack(f"<{len(runs) // 4}I", runs)
+
+
+def runs_used(pasts: Iterable[Past]) -> set[int]:
+    distinct = set(array("I", b"".join({past.runs for past in pasts})))
+    return set(keys_in(array("I", distinct).tobytes()))
+
+
+def latest_waits(waits: Iterable[Wait], runs: bytes) -> tuple[Wait, ...]:
+    order = {key: index for index, key in enumerate(keys_in(runs))}
+    by_name: dict[str, dict[int, float]] = {}
+    for key, name, seconds in sorted((wait for wait in waits if wait[0] in order), key=lambda w: (-order[w[0]], w)):
+        by_name.setdefault(name, {})[key] = seconds
+    return tuple(
+        (key, name, seconds)
+        for name, samples in list(by_name.items())[:_MOST_WAITS]
+        for key, seconds in list(samples.items())[:_WAIT_WINDOW]
+    )
+
+
+_Arrays = tuple[bytes, bytes, bytes, bytes, bytes]
+
+
+def _appended(first: Past, second: Past) -> _Arrays:
+    return (
+        (first.runs + second.runs)[-4 * WINDOW :],
+        (first.marks + second.marks)[-WINDOW:],
+        (first.false_failures + second.false_failures)[-WINDOW:],
+        (first.allowed + second.allowed)[-WINDOW:],
+        (first.seconds + second.seconds)[-2 * WINDOW :],
+    )
+
+
+def _interleaved(first: Past, second: Past, times: Mapping[int, float]) -> _Arrays:
+    rows: dict[int, tuple[int, int, int, int]] = {}
+    for past in (first, second):
+        seconds = struct.unpack(f"{len(past.marks)}H", past.seconds)
+        for key, row in zip(
+            keys_in(past.runs), zip(past.marks, past.allowed, past.false_failures, seconds, strict=True), strict=True
+        ):
+            # Of two accounts of one run, either order must pick the same; lower case sorts last, so an edit is kept.
+            if key not in rows or row > rows[key]:
+                rows[key] = row
+    keys = sorted(sorted(rows), key=times.__getitem__)[-WINDOW:]
+    marks, allowed, failures, seconds = zip(*map(rows.__getitem__, keys), strict=True)
+    packed = struct.pack(f"{len(keys)}H", *seconds)
+    return struct.pack(f"<{len(keys)}I", *keys), bytes(marks), bytes(failures), bytes(allowed), packed
+
+
+def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
+    """The union of two pasts of one test. Their order does not matter, and neither does repeating it."""
+    if one == other:
+        return one
+    older, newer = sorted((one, other), key=lambda past: (times[past.last_run], past.last_run, past.source, past.seen))
+    if older.edited(newer.source):
+        older = replace(older, marks=older.marks.lower(), waits=())
+    start = int.from_bytes(newer.runs[:4], "little")
+    follows = (times[older.last_run], older.last_run) < (times[start], start)
+    runs, marks, failures, allowed, seconds = _appended(older, newer) if follows else _interleaved(older, newer, times)
+    named = newer if newer.framework or not older.framework else older
+    seen, missed = max((one.seen, one.missed), (other.seen, other.missed))
+    waits = older.waits + newer.waits
+    return Past(
+        runs,
+        marks,
+        failures,
+        allowed,
+        seconds,
+        latest_waits(waits, runs[-4 * (len(marks) - len(marks.rstrip(MARKS))) :]) if waits else (),
+        newer.source or older.source,
+        named.alias,
+        named.framework,
+        named.parent,
+        named.container,
+        seen,
+        missed,
+    )

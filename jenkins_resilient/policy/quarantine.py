@@ -1,0 +1,51 @@
+"""The bounds of the quarantine: few tests, and none for long."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.model import Case, Problem, QuarantineEntry
+
+
+def days_left(added: date, today: date, days: int) -> int:
+    """A date in the future would stretch the stay, so it counts as expired. One day ahead is only a time zone."""
+    age = (today - added).days
+    return 0 if age < -1 else days - max(age, 0)
+
+
+def excused(entries: Sequence[QuarantineEntry], cases: Sequence[Case]) -> set[str]:
+    """The cases whose failure does not gate."""
+    listed = {entry.id for entry in entries if entry.days_left > 0}
+    return {case.id for case in cases if case.id in listed or case.parent in listed}
+
+
+def problems(entries: Sequence[QuarantineEntry], today: date, limit: int) -> list[Problem]:
+    found = [
+        Problem(f"{entry.id} is quarantined from {entry.added}, which is in the future", "give the day it was added")
+        for entry in entries
+        if (entry.added - today).days > 1
+    ]
+    if len(entries) > limit:
+        message = f"the quarantine holds {len(entries)} tests, over its limit of {limit}"
+        found.append(Problem(message, "release some with 'jr quarantine remove ID', or raise quarantine-limit"))
+    return found
+
+
+def expiry_notices(entries: Sequence[QuarantineEntry]) -> list[str]:
+    return [
+        f"the quarantine of {entry.id} (added {entry.added}) has expired, so it gates again; remove its entry"
+        for entry in entries
+        if entry.days_left <= 0
+    ]
+
+
+def check_admission(entries: Sequence[QuarantineEntry], test: str, limit: int) -> None:
+    for entry in entries:
+        if entry.id == test:
+            raise UsageError(f"{test} has been in quarantine since {entry.added}", "fix it, or remove it first")
+    if len(entries) >= limit:
+        remedy = "raise quarantine-limit in jr.toml"
+        if entries:
+            oldest = min(entries, key=lambda entry: entry.added)
+            remedy = f"fix and remove {oldest.id}, which has been there longest, or {remedy}"
+        raise UsageError(f"cannot quarantine {test}: the limit of {limit} is reached", remedy)

@@ -1,0 +1,152 @@
+"""The text of `jr estimate`."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from jenkins_resilient.policy.estimate import Estimate, Price
+from jenkins_resilient.policy.probability import max_attempts
+from jenkins_resilient.reports.columns import columns
+from jenkins_resilient.reports.wording import chance, counted, duration, inline, percent
+
+if TYPE_CHECKING:
+    from jenkins_resilient.policy.forecast import Forecast, Suspect
+
+_MOST_SUSPECTS = 15
+_SHORT_RECORD = 20
+
+
+def _exact(probability: float) -> str:
+    return f"{100 * probability:.12g}%"
+
+
+def _green(probability: float, red: float) -> str:
+    if red == 0 or probability == 0:
+        return f"{probability:.0%}"
+    if red < 1e-5:
+        return ">99.999%"
+    return f"{100 * probability:.3f}%" if probability >= 1e-5 else "<0.001%"
+
+
+def _one_in(red: float) -> str:
+    if red < 1e-300:
+        return "never"
+    builds = 1 / red
+    return "1 in " + (f"{builds:.3g}" if builds < 100 else f"{builds:,.0f}" if builds < 1e9 else f"{builds:.1e}")
+
+
+def _amount(number: float) -> str:
+    return f"{number:,.2f}" if number >= 0.1 else f"{number:.2g}"
+
+
+def _remark(k: int, allowed: int, needed: int | None) -> str:
+    return ", ".join(text for text, at in (("meets the target", needed), ("allowed", allowed)) if at == k)
+
+
+def _price(k: int, price: Sequence[Price]) -> Iterator[str]:
+    yield ""
+    yield f"The price of {counted(k, 'attempt')}: a real intermittent bug slips through"
+    for each in price:
+        yield f"  {chance(each.survives):>7} of builds if it fails {percent(each.strikes)} of attempts"
+    if k > 1:
+        yield "Where it failed at first, its test is reported as flaky; --fail-on-flaky makes that a red build."
+
+
+def estimate_lines(estimate: Estimate) -> Iterator[str]:
+    n, k, needed = estimate.n, estimate.k, estimate.needed_k
+    rule = max_attempts(n)
+    chosen = next(row for row in estimate.table if row.k == k)
+    yield f"{counted(n, 'test')}, each failing falsely in {_exact(estimate.pf)} of attempts"
+    yield ""
+    yield from columns(
+        [
+            ("Attempts allowed", f"{k} (max(2, ceil(ln n)))" if k == rule else f"{k} (the runner's rule gives {rule})"),
+            ("Chance of green", _green(chosen.success_probability, chosen.failure_probability)),
+            (f"Fewest for {_exact(estimate.target)}", f"{needed:,}" if needed else "no number of attempts is enough"),
+        ],
+        "<",
+    )
+    yield ""
+    rows = [
+        (
+            f"{row.k:,}",
+            _green(row.success_probability, row.failure_probability),
+            _one_in(row.failure_probability),
+            _amount(row.extra_attempts),
+            _remark(row.k, k, needed),
+        )
+        for row in estimate.table
+    ]
+    yield from columns([("k", "green", "falsely red", "extra attempts", ""), *rows], ">>>>")
+    yield from _price(k, estimate.price)
+
+
+def _suspect(test: "Suspect") -> tuple[str, ...]:
+    rate = test.flake_rate
+    remarks = [
+        text for text, holds in (("in quarantine", test.quarantined), ("newly flaky", test.newly_flaky)) if holds
+    ]
+    return (
+        f"{test.flakes}/{test.runs}",
+        f"{percent(rate.mean)} ({percent(rate.low)} to {percent(rate.high)})",
+        "-" if test.quarantined else f"+{100 * test.gain:.3f}" if test.gain >= 5e-6 else "<0.001",
+        duration(test.extra_seconds),
+        inline(test.id) + "".join(f" ({remark})" for remark in remarks),
+    )
+
+
+def _suspects(tests: Sequence["Suspect"]) -> Iterator[str]:
+    yield ""
+    if not tests:
+        yield "No test has failed and then passed within a run."
+        return
+    yield "The tests that cost the most"
+    heading = ("flaky runs", "flake rate (95% interval)", "gain", "retry time", "test")
+    yield from columns([heading, *map(_suspect, tests[:_MOST_SUSPECTS])], "><>>")
+    if len(tests) > _MOST_SUSPECTS:
+        yield f"and {len(tests) - _MOST_SUSPECTS:,} more, which --json lists"
+    yield "gain: the percentage points of green from fixing the test, or from quarantining it while that lasts."
+    yield "retry time: what fixing it also saves in each run."
+
+
+def _warnings(forecast: "Forecast") -> Iterator[str]:
+    retries = forecast.retries
+    if retries.dependent:
+        yield ""
+        yield (
+            f"Retries fail more often than independence predicts: {retries.failed:,} of {retries.made:,} failed,"
+            f" where {retries.expected:,.1f} would be expected."
+        )
+        yield "The chance of green is therefore too high. Look for a cause that outlasts an attempt."
+        yield from (f"  {inline(test)}" for test in retries.tests[:_MOST_SUSPECTS])
+    if forecast.runs < _SHORT_RECORD:
+        yield ""
+        yield f"The median test has only {counted(forecast.runs, 'passing run')} on record, so these figures are rough."
+
+
+def forecast_lines(forecast: "Forecast") -> Iterator[str]:
+    from jenkins_resilient.policy.forecast import MOST_RAISED
+
+    def green(probability: float) -> str:
+        return _green(probability, max(1 - probability, 1e-9))
+
+    k, needed, raised = forecast.k, forecast.needed_k, forecast.with_target.raised
+    within = f"95% interval {green(forecast.low)} to {green(forecast.high)}"
+    figures = [
+        ("Attempts allowed", str(k)),
+        ("Chance of green", f"{green(forecast.success_probability)} ({within})"),
+        (f"Fewest for {_exact(forecast.target)}", str(needed) if needed else f"more than {MOST_RAISED}"),
+    ]
+    if raised:
+        given = f"up to {max(raised.values())} attempts for {counted(len(raised), 'test')}"
+        reached = green(forecast.with_target.success_probability)
+        figures.append((f"jr run --target {forecast.target}", f"{reached}, with {given} (the cap is {MOST_RAISED})"))
+    flaky = f"{len(forecast.tests):,} known to flake"
+    yield f"{counted(forecast.n, 'test')} in history, {flaky}; {percent(forecast.pf)} of attempts failed falsely"
+    yield ""
+    yield from columns(figures, "<")
+    yield ""
+    rows = [(str(step.k), green(step.success_probability), _remark(step.k, k, needed)) for step in forecast.table]
+    yield from columns([("k", "green", ""), *rows], ">>")
+    yield from _suspects(forecast.tests)
+    yield from _warnings(forecast)
+    yield from _price(k, forecast.price)
