@@ -33,12 +33,14 @@ class Console(Progress):
         self._queues: dict[int, deque[Assignment]] = {}
         self._since: dict[int, float] = {}
         self._slots: dict[str, int] = {}
+        self._jobs: dict[int, int] = {}
 
     def noticed(self, text: str) -> None:
         if text not in self._noticed:
             self._noticed.add(text)
-            first, *rest = block(text).split("\n")
-            self._screen.print([[("note: ", "cyan"), first], *(["      ", line] for line in rest)])
+            lines = block(text).strip("\n").split("\n")
+            # Many lines are a table, such as that of coverage, which a prefix would put out of line.
+            self._screen.print([[("note: ", "cyan"), *lines]] if len(lines) == 1 else [[line] for line in lines])
 
     def planned(self, plan: Plan, slots: int) -> None:
         self._waiting = {case.id for case in plan.cases}
@@ -55,11 +57,15 @@ class Console(Progress):
             self.noticed(notice)
 
     def started(self, job: Job) -> None:
+        self._jobs[job.id] = job.slot
         self._queues[job.slot] = deque(job.assignments)
         self._since[job.slot] = time.monotonic()
         for assignment in job.assignments:
             self._slots[assignment.case.id] = job.slot
-        self.ticked()
+
+    def extended(self, job: int, assignment: Assignment) -> None:
+        slot = self._slots[assignment.case.id] = self._jobs[job]
+        self._queues[slot].append(assignment)
 
     def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
         self._leave_slot(case.id)

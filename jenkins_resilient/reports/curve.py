@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from jenkins_resilient.policy.probability import MOST_TESTS, max_attempts, success_probability
 from jenkins_resilient.reports.wording import chance, counted, percent
 
-_WIDTH, _HEIGHT = 720, 380
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 690, 76, 326
+_WIDTH, _HEIGHT = 720, 404
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 690, 100, 350
 _SAMPLES = 160
 _INK, _FAINT, _GRID = "#1f2733", "#5d6878", "#e3e7ed"
 # Okabe and Ito's colours, and a dash for each, so that lines that lie on one another can still be told apart.
-_FIXED = {1: ("#d55e00", "none"), 2: ("#e69f00", "9 5"), 3: ("#0072b2", "2 5")}
+_FIXED = {1: ("#d55e00", "none"), 2: ("#e69f00", "9 5"), 3: ("#2b8fd6", "3 4")}
 _RULE, _CHOSEN = "#009e73", "#cc79a7"
 
 
@@ -73,15 +73,12 @@ def _lines(pf: float, n: int, k: int, decades: int) -> Iterator[str]:
 
 def _mark(n: int, k: int, probability: float, decades: int) -> Iterator[str]:
     x, y = _x(n, decades), _y(probability)
-    yield f'<path class="guide" d="M{x:.1f} {y:.1f}V{_BOTTOM}" stroke="{_FAINT}" stroke-dasharray="2 3"/>'
+    yield f'<path class="guide" d="M{x:.1f} {_TOP - 14}V{_BOTTOM}" stroke="{_FAINT}" stroke-dasharray="2 3"/>'
     yield f'<circle id="suite" class="ink" cx="{x:.1f}" cy="{y:.1f}" r="6" fill="{_INK}"/>'
-    lines = [f"this suite: {chance(probability)}", f"{counted(n, 'test')}, k = {k:,}"]
-    width = 7.4 * max(map(len, lines)) + 16
-    left = x + 10 if x + 10 + width < _RIGHT else x - 10 - width
-    top = y + 10 if probability > 0.3 else y - 52
-    box = f'x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="42" rx="6"'
-    yield f'<rect class="paper grid" {box} fill="#fff" fill-opacity="0.9" stroke="{_GRID}"/>'
-    yield _text(left + 8, top + 17, lines[0], strong=True) + _text(left + 8, top + 34, lines[1])
+    # Above the plot, where it can hide no curve.
+    words = f"this suite: {counted(n, 'test')}, k = {k:,}, {chance(probability)}"
+    half = 3.9 * len(words)
+    yield _text(min(max(x, half + 8), _WIDTH - half - 8), _TOP - 20, words, "middle", strong=True)
 
 
 def success_svg(pf: float, n: int, k: int) -> bytes:

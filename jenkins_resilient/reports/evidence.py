@@ -26,10 +26,14 @@ def output(out: Path, attempt: Attempt, most_bytes: int) -> str:
         return ""
     if not attempt.failed:
         return excerpt(out / attempt.log, most_bytes)
-    start, shortened, _ = stack(attempt).partition("\n[...]\n")
-    text = excerpt(out / attempt.log, most_bytes + 2 * len(stack(attempt)))
-    before, found, after = text.rpartition(f"\n{start}" if shortened else f"\n{start}\n")
-    return before if found and (shortened or not after) else text
+    text = excerpt(out / attempt.log, most_bytes + 2 * len(attempt.detail + attempt.message))
+    start = stack(attempt).partition("\n[...]\n")[0]
+    before, found, _ = text.rpartition(f"\n{start}") if start else ("", "", "")
+    text = before if found else text
+    if len(text) > most_bytes:
+        text = f"{text[: most_bytes // 4]}\n[... the log has the rest ...]\n{text[-most_bytes * 3 // 4 :]}"
+    # For a plain command, the stack is no more than its output.
+    return "" if text.strip() in stack(attempt) else text
 
 
 def full_stack(attempt: Attempt) -> str:

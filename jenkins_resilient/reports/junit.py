@@ -10,6 +10,7 @@ from lxml import etree
 
 from jenkins_resilient.model import Attempt, Phase, RunRecord, TestResult, Verdict
 from jenkins_resilient.reports import evidence, summary
+from jenkins_resilient.reports.wording import clip
 
 OUR_SUITE = "jenkins-resilient"
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
@@ -17,8 +18,8 @@ _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\ufff
 _FAILED_OUTPUT = 32_000
 _RETRY_OUTPUT = 4_000
 _PASSED_OUTPUT = 2_000
-_MOST_OUTPUT = 20_000_000
-_MOST_RETRY_STACKS = 10_000_000
+_MOST_EVIDENCE = 16_000_000
+_LEAST_EVIDENCE = 400
 
 
 def _legal(text: str) -> str:
@@ -64,31 +65,35 @@ def _narrative(test: TestResult) -> str:
 
 
 class _Cases:
-    """Builds one case at a time. Output is shared out evenly, so that a mass failure cannot swamp Jenkins."""
+    """Builds one case at a time. Attempts share one allowance of evidence, so a mass failure cannot swamp Jenkins."""
 
     def __init__(self, record: RunRecord, out: Path) -> None:
         self._record = record
         self._out = out
         attempts = [attempt for test in record.tests for attempt in test.attempts]
-        self._failed_share = _MOST_OUTPUT // max(1, sum(attempt.failed for attempt in attempts))
-        self._passed_share = _MOST_OUTPUT // 4 // max(1, sum(bool(attempt.log) for attempt in attempts))
-        self._retry_stacks = _MOST_RETRY_STACKS
+        self._failed_share = _MOST_EVIDENCE // max(1, sum(attempt.failed for attempt in attempts))
+        self._passed_share = _MOST_EVIDENCE // 4 // max(1, sum(bool(attempt.log) for attempt in attempts))
+
+    def _shortened(self, text: str) -> str:
+        return clip(text, max(_LEAST_EVIDENCE, self._failed_share))
 
     def _output(self, attempt: Attempt, most: int) -> str:
-        share = self._failed_share if attempt.failed else self._passed_share
-        return evidence.output(self._out, attempt, min(most, share))
+        share = self._failed_share - len(evidence.stack(attempt)) if attempt.failed else self._passed_share
+        return evidence.output(self._out, attempt, min(most, share)) if share >= _LEAST_EVIDENCE else ""
 
     def build(self, test: TestResult, mark: str) -> etree._Element:
         furthest = test.furthest
         # The reported attempt's own time keeps Jenkins' duration trend free of retries.
-        shown = furthest if furthest and mark else test.attempts[-1] if test.attempts else None
+        shown = furthest if furthest and mark else next((each for each in test.attempts if not each.failed), None)
         element = etree.Element("testcase", _names(test), time=f"{shown.seconds if shown else 0:.3f}")
         self._properties(element, test, shown)
         if mark:
             self._status(element, test, mark, shown)
-        for attempt in test.failures:
-            if attempt is not shown:
-                self._retry(element, attempt, "flakyFailure" if test.verdict is Verdict.FLAKY else "rerunFailure")
+        others = test.failures
+        if shown and shown.failed:
+            others.remove(shown)
+        for attempt in others:
+            self._retry(element, attempt, "flakyFailure" if test.verdict is Verdict.FLAKY else "rerunFailure")
         text = _narrative(test) if furthest else ""
         if shown and shown.log:
             text += self._output(shown, _FAILED_OUTPUT if shown.failed else _PASSED_OUTPUT)
@@ -108,7 +113,7 @@ class _Cases:
                 _add(holder, "property", name=name, value=value)
 
     def _status(self, element: etree._Element, test: TestResult, mark: str, shown: Attempt | None) -> None:
-        stack = evidence.stack(shown) if shown else ""
+        stack = self._shortened(evidence.stack(shown)) if shown else ""
         if test.verdict is Verdict.NOT_RUN:
             _add(element, mark, stack, message=f"not run: {summary.why_not_run(test)}", type="not_run")
         elif not shown:
@@ -118,7 +123,7 @@ class _Cases:
             kind = f"pytest.{kind}" if self._record.framework == "pytest" else kind
             _add(element, mark, "" if shown.expected else stack, type=kind, message=shown.message)
         else:
-            message = shown.message or summary.ending(shown)
+            message = self._shortened(shown.message) or summary.ending(shown)
             if mark == "skipped":
                 message = f"failed in quarantine: {message}"
             elif test.verdict is Verdict.FLAKY:
@@ -129,12 +134,10 @@ class _Cases:
 
     def _retry(self, element: etree._Element, attempt: Attempt, tag: str) -> None:
         """Never flakyError or rerunError, which Jenkins does not read."""
-        retry = _add(element, tag, message=summary.cause(attempt, 1000), type=attempt.outcome)
+        retry = _add(element, tag, message=summary.cause(attempt), type=attempt.outcome)
         retry.set("time", f"{attempt.seconds:.3f}")
-        stack = evidence.stack(attempt) if self._retry_stacks > 0 else f"see {attempt.log}"
-        self._retry_stacks -= len(stack)
-        _add(retry, "stackTrace", stack)
-        if self._retry_stacks > 0 and (output := self._output(attempt, _RETRY_OUTPUT)):
+        _add(retry, "stackTrace", self._shortened(evidence.stack(attempt)))
+        if output := self._output(attempt, _RETRY_OUTPUT):
             _add(retry, "system-out", output)
 
 

@@ -20,6 +20,7 @@ from jenkins_resilient.model import (
 from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
 
 _MOST_DESCRIPTION = 100
+NOTHING_RAN = "no tests ran"
 FINDING_TITLES = {
     FindingKind.NEWLY_FLAKY: "Newly flaky",
     FindingKind.DRIFTING: "Drifting slower",
@@ -67,7 +68,7 @@ def colour(record: RunRecord) -> str:
 
 def one_line(record: RunRecord) -> str:
     """Plain text that fits a Jenkins build description. Unless the run is green, it starts with what it is."""
-    parts = [tally(Counter(map(standing, record.tests))) or "no tests ran"]
+    parts = [tally(Counter(map(standing, record.tests))) or NOTHING_RAN]
     green = record.green
     if not green and gating_flakes(record):
         parts.append("flaky tests gate")
@@ -109,7 +110,7 @@ def proviso(record: RunRecord) -> str:
     """The chance of green counts false failures only, which must be said where something else decides."""
     if record.fail_on_flaky:
         return "; if flaky tests did not gate"
-    return "" if record.green else "; counts flakes only"
+    return "" if record.green else "; flakes only, this run's failures aside"
 
 
 def tier_text(record: RunRecord, always: bool = False) -> str:

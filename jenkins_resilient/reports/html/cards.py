@@ -12,6 +12,7 @@ from jenkins_resilient.reports.wording import clip, counted, duration, inline
 _LETTERS = {"P": "passed", "K": "flaky", "F": "failed", "S": "skipped"}
 _MOST_RUNS = 30
 _MOST_OPEN = 3
+_MOST_CARDS = 50
 _MOST_QUOTED = 4
 _OUTPUT_BYTES = 4000
 _MASS_FAILURE = 10
@@ -46,14 +47,15 @@ class Cards:
         self._new = {each.id for each in record.insights.findings if each.kind is FindingKind.NEWLY_FLAKY}
 
     def listing(self, tests: Sequence[TestResult], most_bytes: int) -> Iterator[Child]:
-        """Full cards in half of the space, then a row each in the rest."""
+        """The first get a card each, in at most half of the space, and the others a row."""
         tests = sorted(tests, key=lambda test: (not self._record.gates(test), test.id not in self._new))
         if len(tests) > _MASS_FAILURE:
             causes = Counter(summary.cause(furthest) for test in tests if (furthest := test.furthest)).most_common(5)
             rows = ((tag("code", cause), f"{count:,}") for cause, count in causes if count > 1)
             if causes and causes[0][1] > 1:
                 yield table(("Most common causes", "Tests"), rows, 0)
-        cards = fitting((self._card(test, index < _MOST_OPEN) for index, test in enumerate(tests)), most_bytes // 2)
+        first = tests[:_MOST_CARDS]
+        cards = fitting((self._card(test, index < _MOST_OPEN) for index, test in enumerate(first)), most_bytes // 2)
         yield from cards
         if rest := tests[len(cards) :]:
             yield table(("Test", "Cause", "Logs"), map(self._row, rest), len(rest), most_bytes // 2)
@@ -95,7 +97,7 @@ class Cards:
             tag("p", tag("span.label", "Reproduce "), reproduce) if test.reproduce else None,
             *self._attempts(test),
         )
-        if early and self._record.gates(test):
+        if early and (self._record.gates(test) or test.id in self._new):
             card.set("open", "")
         return card
 

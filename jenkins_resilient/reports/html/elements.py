@@ -1,6 +1,6 @@
 """Elements in which users' text can only be text, and lists that keep within a size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from lxml import etree
 
@@ -9,6 +9,7 @@ from jenkins_resilient.reports.wording import block, clip, inline
 
 Element = etree._Element
 Child = Element | str | None
+_UNFOLDED = 10
 
 
 def tag(selector: str, *children: Child, **attributes: str) -> Element:
@@ -49,13 +50,25 @@ def fitting(elements: Iterable[Element], most_bytes: int) -> list[Element]:
 def more(count: int) -> Element | None:
     if count <= 0:
         return None
-    return tag("p.more", f"And {count:,} more. ", tag("a", RESULTS, href=RESULTS), " has them all.")
+    return tag(
+        "p.more",
+        f"{count:,} more are left out to keep this page small. ",
+        tag("a", RESULTS, href=RESULTS),
+        " has them all.",
+    )
 
 
-def table(headings: Iterable[str], rows: Iterator[Iterable[Child]], total: int, most_bytes: int = 40_000) -> Element:
+def table(headings: Sequence[str], rows: Iterator[Iterable[Child]], total: int, most_bytes: int = 40_000) -> Element:
+    """Of `total` rows, as many as fit. Those after the first few are folded away."""
+
+    def part(body: list[Element]) -> Element:
+        head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
+        return tag("table", head, tag("tbody", *body))
+
     body = fitting((tag("tr", *(tag("td", cell) for cell in row)) for row in rows), most_bytes)
-    head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
-    return tag("div.panel", tag("table", head, tag("tbody", *body)), more(total - len(body)))
+    rest = body[_UNFOLDED:]
+    folded = tag("details", tag("summary.more", f"Show {len(rest):,} more"), part(rest)) if rest else None
+    return tag("div.panel", part(body[:_UNFOLDED]), folded, more(total - len(body)))
 
 
 def section(anchor: str, title: str, count: int | None, *children: Child) -> Element:

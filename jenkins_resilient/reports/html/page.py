@@ -1,6 +1,7 @@
 """The page. Each list has its own allowance of bytes, and together they stay under 2 MB whatever the record holds."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from lxml import etree
 
 from jenkins_resilient import __version__
-from jenkins_resilient.model import Outcome, RunRecord, TestResult
+from jenkins_resilient.model import Outcome, RunRecord, TestResult, Tier
 from jenkins_resilient.outputs import JUNIT, RESULTS, STYLESHEET
 from jenkins_resilient.reports import summary
 from jenkins_resilient.reports.curve import success_svg
@@ -20,7 +21,7 @@ from jenkins_resilient.reports.wording import chance, clip, counted, duration, f
 
 Groups = dict[Standing, list[TestResult]]
 _CARDS = {
-    Standing.FAILED: ("failed", "Failed", 700_000),
+    Standing.FAILED: ("failed", "Failed", 800_000),
     Standing.FLAKY: ("flaky", "Flaky", 400_000),
     Standing.EXCUSED: ("excused", "Failed in quarantine", 150_000),
 }
@@ -41,13 +42,14 @@ def _bar(groups: Groups) -> Element:
 
 
 def _header(record: RunRecord, groups: Groups) -> Element:
-    headline = summary.one_line(record).removeprefix(f"{summary.colour(record)}: ")
+    headline = summary.tally(Counter({kind: len(tests) for kind, tests in groups.items()})) or summary.NOTHING_RAN
     facts = [
         f"{datetime.fromtimestamp(record.started, UTC):%Y-%m-%d %H:%M} UTC",
         duration(record.seconds),
         clip(record.framework, 100),
         counted(record.slots, "slot"),
         *([f"shard {record.shard}"] if record.shard else []),
+        *([f"daily tier, {record.left_out:,} left to nightly"] if record.tier is Tier.DAILY else []),
         f"exit status {record.exit_status}",
     ]
     title = tag("h1", tag("span.verdict", summary.colour(record)), " ", headline)
@@ -84,20 +86,17 @@ def _verdicts(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]
             yield section(anchor, title, len(tests), *cards.listing(tests, most_bytes))
         elif tests and kind is Standing.NOT_RUN:
             rows = ((test_name(test.id), first_line(summary.why_not_run(test), 400)) for test in tests)
-            yield section("not-run", "Not run", len(tests), _folded(table(("Test", "Why"), rows, len(tests)), tests))
-
-
-def _folded(content: Element, items: Sequence[object]) -> Element:
-    return content if len(items) <= 15 else tag("details.fold", tag("summary", "Show the list"), content)
+            yield section("not-run", "Not run", len(tests), table(("Test", "Why"), rows, len(tests)))
 
 
 def _findings(record: RunRecord) -> Iterator[Element]:
+    tables = []
     for kind, title in summary.FINDING_TITLES.items():
         if found := [finding for finding in record.insights.findings if finding.kind is kind]:
             rows = ((test_name(each.id), clip(each.text, 600), history(record, each.id)) for each in found)
-            recent = "Recent runs" if any(each.id in record.insights.recent for each in found) else ""
-            listed = table(("Test", "What history shows", recent), rows, len(found), 25_000)
-            yield section(kind.replace("_", "-"), title, len(found), _folded(listed, found))
+            tables.append(table((title, "", ""), rows, len(found), 25_000))
+    if tables:
+        yield section("findings", "From history", len(record.insights.findings), *tables)
 
 
 def _quarantine(record: RunRecord) -> Iterator[Element]:
@@ -130,7 +129,7 @@ def _timeouts(record: RunRecord) -> Iterator[Element]:
             for test, n, each in struck
         )
         listed = table(("Test", "Attempt", "Ended after", "Limit", "Verdict"), rows, len(struck), 25_000)
-        yield section("timeouts", "Timeouts", len(struck), _folded(listed, struck))
+        yield section("timeouts", "Timeouts", len(struck), listed)
 
 
 def _curve(record: RunRecord) -> Iterator[Element]:
@@ -168,7 +167,7 @@ def _skipped(tests: Sequence[TestResult]) -> Iterator[Element]:
 
     if tests:
         rows = ((test_name(test.id), first_line(reason(test)).removesuffix(":")) for test in tests)
-        yield section("skipped", "Skipped", len(tests), _folded(table(("Test", "Reason"), rows, len(tests)), tests))
+        yield section("skipped", "Skipped", len(tests), table(("Test", "Reason"), rows, len(tests)))
 
 
 def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]:
