@@ -1,3 +1,56 @@
 """Run each test as an independent, retried job, and know the suite's chance of going green."""
 
+# Names load on first use: tests import `wait_until` in environments that have none of our dependencies.
+from importlib import import_module
+
 __version__ = "0.1.0"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jenkins_resilient.api import run
+    from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
+    from jenkins_resilient.events import Progress
+    from jenkins_resilient.model import Attempt, Outcome, RunRecord, TestResult, Verdict
+    from jenkins_resilient.policy.estimate import Estimate, estimate
+    from jenkins_resilient.policy.probability import max_attempts, success_probability
+    from jenkins_resilient.waiting import wait_until
+
+__all__ = [
+    "Attempt",
+    "Estimate",
+    "InfrastructureError",
+    "JrError",
+    "Outcome",
+    "Progress",
+    "RunRecord",
+    "TestResult",
+    "UsageError",
+    "Verdict",
+    "estimate",
+    "max_attempts",
+    "run",
+    "success_probability",
+    "wait_until",
+]
+_HOMES = {
+    "api": ("run",),
+    "errors": ("InfrastructureError", "JrError", "UsageError"),
+    "events": ("Progress",),
+    "model": ("Attempt", "Outcome", "RunRecord", "TestResult", "Verdict"),
+    "policy.estimate": ("Estimate", "estimate"),
+    "policy.probability": ("max_attempts", "success_probability"),
+    "waiting": ("wait_until",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

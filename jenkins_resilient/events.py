@@ -105,6 +105,9 @@ class Progress:
     def started(self, job: Job) -> None:
         pass
 
+    def extended(self, job: int, assignment: Assignment) -> None:
+        """A job that is under way goes on to a further test."""
+
     def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
         pass
 

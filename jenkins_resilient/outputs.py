@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment
-from jenkins_resilient.files import MEGABYTE, make_ignored_folder, read_bytes, replacing, writing
+from jenkins_resilient.files import MEGABYTE, excerpt, make_ignored_folder, read_bytes, replacing, writing
 from jenkins_resilient.masking import Masker
-from jenkins_resilient.model import Attempt, Case, RunRecord
+from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord
 
 RESULTS_VERSION = 1
 RESULTS = "results.json"
@@ -54,8 +54,9 @@ def _lock(file: BinaryIO) -> None:
 class OutputFolder:
     """Entering it takes the lock and removes an earlier run's files, so that a stale green is never published."""
 
-    def __init__(self, path: Path, masker: Masker) -> None:
+    def __init__(self, path: Path, masker: Masker, junit: Path | None = None) -> None:
         self.path = path
+        self._junit = junit
         self.masker = masker
 
     def __enter__(self) -> Self:
@@ -70,6 +71,12 @@ class OutputFolder:
             logs = (log for log in (self.path / _LOGS).glob("*.log") if _OUR_LOG.fullmatch(log.name))
             for stale in [*(self.path / name for name in (RESULTS, JUNIT, HTML)), *logs]:
                 stale.unlink(missing_ok=True)
+            if self._junit and self._junit.is_file() and not self._junit.is_symlink():
+                with writing(self._junit):
+                    if self._junit.stat().st_size and "<testsuite" not in excerpt(self._junit, 40_000):
+                        self._held.close()
+                        raise UsageError(f"{self._junit} exists and is no JUnit report", "give --junit another file")
+                    self._junit.unlink()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -99,7 +106,7 @@ class OutputFolder:
             return attempt
         mask = self.masker.text
         message, detail = mask(attempt.message), mask(attempt.detail)
-        ending = [f"\n{detail or message}\n".encode()] if attempt.failed else []
+        ending = [f"\n{detail}\n{'' if message in detail else message}\n".encode()] if attempt.failed else []
         patterns = assignment.no_retry_output if attempt.failed else ()
         log, matched = self.save_log(assignment.case.id, assignment.number, itertools.chain(output, ending), patterns)
         return replace(
@@ -111,6 +118,15 @@ class OutputFolder:
             waits=tuple((mask(name), seconds) for name, seconds in attempt.waits),
             properties=tuple((mask(name), _shorten(mask(value), _MOST_DETAIL)) for name, value in attempt.properties),
         )
+
+    def keep_discovery(self, found: Discovery) -> Discovery:
+        """Make what a framework found fit to be recorded."""
+        cases = self.masked([*found.cases, *(result.case for result in found.settled)])
+        settled = []
+        for case, result in zip(cases[len(found.cases) :], found.settled, strict=True):
+            attempts = tuple(self.keep(Assignment(case, 1, 0), attempt) for attempt in result.attempts)
+            settled.append(replace(result, id=case.id, case=case, attempts=attempts))
+        return Discovery(tuple(cases[: len(found.cases)]), tuple(settled))
 
     def masked(self, cases: Iterable[Case]) -> list[Case]:
         """Mask the names of cases, keeping their ids distinct. File names come from the repository, and stay."""

@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 from lxml import etree
 
@@ -34,6 +35,13 @@ def eventually(condition, seconds=120):
         assert time.monotonic() < deadline, f"{condition} never came true"
         time.sleep(0.02)
     return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 @dataclass
@@ -85,6 +93,10 @@ class Project:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
         return file
+
+    def copy(self, folder):
+        shutil.copytree(folder, self.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+        return self
 
     def start(self, *args, env=None, **popen):
         """Start `jr` and return the process."""

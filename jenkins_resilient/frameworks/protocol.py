@@ -81,6 +81,9 @@ class Framework(Protocol):
         from another machine, so its selector must hold all that is needed.
         """
 
+    def progress(self, folder: Path) -> int:
+        """A number that changes whenever a running job finishes one of its several cases, which restarts its limit."""
+
     def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
         """What the job proved. Leave out a case that did not run: it is never a pass.
 

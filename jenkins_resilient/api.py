@@ -1,0 +1,42 @@
+"""`jr run` as a function."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from jenkins_resilient.events import Progress
+from jenkins_resilient.model import RunRecord
+from jenkins_resilient.session import run_suite
+from jenkins_resilient.settings import load_settings
+
+StrPath = str | os.PathLike[str]
+
+
+def run(
+    paths: StrPath | Sequence[StrPath] = (),
+    *,
+    cwd: StrPath | None = None,
+    args: Sequence[str] = (),
+    jobs: int | None = None,
+    attempts: int | None = None,
+    target: float | None = None,
+    timeout: float | None = None,
+    isolation: str | None = None,
+    fail_on_flaky: bool | None = None,
+    tier: str | None = None,
+    out: StrPath | None = None,
+    junit: StrPath | None = None,
+    history: StrPath | None = None,
+    python: StrPath | None = None,
+    framework: str | None = None,
+    command: str | None = None,
+    list_command: str | None = None,
+    progress: Progress | None = None,
+) -> RunRecord:
+    """Run a suite, write its reports and history, and return its record. Nothing is printed.
+
+    What is not given comes from jr.toml. Relative paths start at `cwd`. A red or aborted run is returned like any
+    other; wrong settings raise `UsageError`.
+    """
+    options = {name: value for name, value in locals().items() if name not in ("cwd", "progress")}
+    return run_suite(load_settings(Path(cwd) if cwd else None, **options), progress or Progress())

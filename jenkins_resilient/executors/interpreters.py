@@ -1,0 +1,247 @@
+"""Runs pytest jobs: in forks of a template that has collected once, or else in new interpreters."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import ExitStatus, InfrastructureError
+from jenkins_resilient.events import Assignment, AttemptFinished, Holding, Job, MoreWanted
+from jenkins_resilient.executors.host import Host
+from jenkins_resilient.executors.links import Link, Message
+from jenkins_resilient.executors.local import LocalExecutor, Running, describe_status
+from jenkins_resilient.executors.templates import Launcher, Template, collect
+from jenkins_resilient.files import excerpt, writing
+from jenkins_resilient.frameworks import pytest
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Case, Discovery, Isolation, Problem
+from jenkins_resilient.outputs import OutputFolder, file_chunks
+
+_MOST_RESTARTS = 3
+_LEAVING_SECONDS = 60.0
+_STACK_BYTES = 200_000
+
+
+@dataclass(slots=True)
+class _Talk:
+    """The conversation with the process that runs a slot's job."""
+
+    link: Link
+    forked: bool
+    only: str = ""
+    """The one file that it has collected, if it has not collected all."""
+    reached: bool = False
+    """It has got as far as a test."""
+    testing: bool = False
+    """The first test that it owes is in hand, and is to blame if the process dies."""
+
+
+class PytestExecutor(LocalExecutor):
+    def __init__(self, host: Host, out: OutputFolder) -> None:
+        super().__init__(host, out)
+        self._launcher = Launcher(host)
+        self._first: Template | None = None
+        self._templates: dict[int, Template] = {}
+        self._forkers: dict[int, tuple[Link, Link]] = {}
+        self._talks: dict[int, _Talk] = {}
+        self._slots_by_job: dict[int, int] = {}
+        self._restarts = 0
+        self._worth_collecting_all = False
+
+    def discover(self) -> Discovery:
+        self._first, discovery = collect(self._launcher, self.out.masker)
+        about = self._launcher.about
+        if self._first and discovery.cases:
+            self._prepare(self._first, about)
+        return self.out.keep_discovery(discovery)
+
+    def _prepare(self, first: Template, about: Message) -> None:
+        given = about["basetemp"]
+        self._basetemp = Path(given, self.host.scratch.name) if given else self.host.path("pytest")
+        with writing(self._basetemp):
+            self._basetemp.mkdir(parents=True)
+        if about["obstacle"]:
+            faster = "; --isolation worker starts fewer" * (self.host.settings.isolation is not Isolation.WORKER)
+            self.host.notice(f"starting an interpreter for each job, as {about['obstacle']}{faster}")
+        elif about["reads_slot"]:
+            self.host.notice(f"each slot collects for itself, as {about['reads_slot'][0]} is read at import time")
+        else:
+            self._templates[0] = first
+        if about["junit"] and not self.host.settings.junit:
+            self.host.notice(f"pytest's own {about['junit']} is not written; name that file with --junit")
+
+    def reproduce(self, case: Case) -> Sequence[str]:
+        root = self._launcher.about.get("root", str(self.host.settings.cwd))
+        return pytest.reproduce(case, self.host.settings, self._launcher.python, root)
+
+    def start(self, job: Job) -> None:
+        self._slots_by_job[job.id] = job.slot
+        if job.fresh or self._launcher.about["obstacle"]:
+            self._spawn(job)
+        else:
+            self._fork(job)
+
+    def _order(self, assignment: Assignment) -> Message:
+        return {
+            "test": assignment.case.selector,
+            # A retry must be of the very test that failed: another random parameter passing would prove nothing.
+            "address": assignment.case.address if assignment.number == 1 else "",
+            "number": assignment.number,
+            "timeout": assignment.timeout,
+            "learned": assignment.learned,
+            "waits": assignment.waits,
+        }
+
+    def _brief(self, job: Job) -> Message:
+        isolation = self.host.settings.isolation
+        basetemp = f"{self._basetemp}{os.sep}{job.id}"
+        return {
+            "id": job.id,
+            "orders": [self._order(assignment) for assignment in job.assignments],
+            "extensible": job.extensible,
+            "isolation": str(isolation),
+            "basetemp": basetemp,
+            "tmpdir": self.temporary_variables(job),
+            "waits": f"{self.host.scratch}{os.sep}waits-{job.id}",
+        }
+
+    def _template(self, slot: int) -> Template:
+        key = slot if self._launcher.about["reads_slot"] else 0
+        if key in self._templates and not self._templates[key].alive:
+            self._restarts += 1
+            if self._restarts > _MOST_RESTARTS * len(self._templates):
+                said = self._templates[key].said(self.out.masker)[-2000:]
+                raise InfrastructureError(
+                    f"the pytest process that tests are forked from keeps dying\n{said}".strip(), "check the memory"
+                )
+            self.host.dismiss([self._templates.pop(key).process.keeper])
+        if key not in self._templates:
+            self._templates[key] = Template(self._launcher, slot)
+        return self._templates[key]
+
+    def _fork(self, job: Job) -> None:
+        slot = job.slot
+        if slot not in self._forkers or self._forkers[slot][0].closed:
+            template = self._template(slot)
+            talk = self.host.board.expect(lambda message: self._converse(slot, message), started_by=template.link)
+            request = {
+                "talk": talk.address,
+                "output": str(self.output_of(slot)),
+                "env": self._launcher.slot_variables(slot),
+                "workerinput": self._launcher.about["inputs"][slot - 1],
+            }
+            self._forkers[slot] = self.host.keeper(self.listener(slot), template.link, request), talk
+        keeper, talk = self._forkers[slot]
+        self._talks[slot] = _Talk(talk, forked=True)
+        self._begin(self.track(job, keeper))
+        keeper.send({"start": self._brief(job)})
+
+    def _spawn(self, job: Job) -> None:
+        running = self.track(job, self.plain_keeper(job.slot))
+        link = self.host.board.expect(lambda message: self._converse(job.slot, message))
+        roams = job.extensible and (self._worth_collecting_all or self.host.settings.isolation is Isolation.WORKER)
+        file = "" if roams else job.assignments[0].case.file
+        path = os.path.normpath(os.path.join(self._launcher.about["root"], file))
+        only = path if file and os.path.isfile(path) else ""
+        self._talks[job.slot] = _Talk(link, forked=False, only=only and file)
+        running.keeper.send({"start": self._launcher.order(link, running.output, job.slot, self._brief(job), only)})
+
+    def _begin(self, running: Running) -> None:
+        talk = self._talks[running.job.slot]
+        talk.reached = talk.testing = True
+        running.began = time.time()
+        running.set_limit(running.owed[0].timeout, running.owed[0].learned)
+
+    def _converse(self, slot: int, message: Message | None) -> None:
+        running = self.running.get(slot)
+        if message is None or running is None or running.stopped or not running.owed:
+            return
+        talk, current = self._talks[slot], running.owed[0]
+        if "attempt" in message:
+            self._record(running, talk, message)
+        elif "offers" in message:
+            holdings = [Holding(frozenset(needs), file, prefix) for needs, file, prefix in message["offers"]]
+            if talk.only:
+                self._worth_collecting_all |= not all(holding.file for holding in holdings)
+                holdings = [replace(holding, file=talk.only) for holding in holdings]
+            # The test's clock stands while it waits for us.
+            running.limit += DEFAULT_TIMEOUT
+            self.emit(MoreWanted(running.job.id, tuple(holdings)))
+        elif "lifted" in message:
+            if message["lifted"]:
+                running.set_limit(current.timeout - (time.time() - running.began))
+            else:
+                left = current.timeout - (time.time() - running.began)
+                running.set_limit(left, current.learned if (current.learned or left) < left else None)
+        elif "ready" in message:
+            running.offset = message["ready"]
+            self._begin(running)
+        elif "missing" in message:
+            talk.testing = False
+            talk.reached = talk.forked or len(running.owed) < len(running.job.assignments)
+
+    def _record(self, running: Running, talk: _Talk, message: Message) -> None:
+        if message["test"] != running.owed[0].case.selector:
+            return
+        assignment = running.owed.popleft()
+        started = max(running.began, time.time() - message["attempt"]["seconds"])
+        attempt = pytest.attempt(message, started=round(started, 3), slot=running.job.slot)
+        kept = self.out.keep(assignment, attempt, self.output(running, message["size"]))
+        self.emit(AttemptFinished(running.job.id, assignment.case.id, kept))
+        if running.owed and message["going"]:
+            self._begin(running)
+        else:
+            talk.testing = False
+            running.set_limit(min(assignment.timeout, _LEAVING_SECONDS) + 5)
+
+    def extend(self, job: int, assignment: Assignment | None) -> None:
+        running = self.running.get(self._slots_by_job.get(job, 0))
+        if running and running.job.id == job:
+            running.limit -= DEFAULT_TIMEOUT
+            if assignment:
+                running.owed.append(assignment)
+            self._talks[running.job.slot].link.send({"job": job, "order": assignment and self._order(assignment)})
+
+    def conclude(self, running: Running, status: int) -> str | None:
+        job = running.job
+        talk = self._talks[job.slot]
+        talk.link.drain()
+        if not talk.forked:
+            talk.link.close()
+        if not talk.reached and not self._launcher.about["obstacle"]:
+            os.truncate(running.output, 0)
+            self._fork(job)
+            return None
+        del self._slots_by_job[job.id]
+        if not running.owed:
+            return ""
+        if not talk.testing:
+            said = excerpt(running.output, _STACK_BYTES).strip()
+            if status in (0, 5):
+                return "pytest did not find it again; its id differs from one process to the next"
+            return f"pytest {describe_status(status)} before it got to it: {self.out.masker.text(said)[-500:]}"
+        assignment, end = running.owed[0], self.size(running)
+        tail = b"".join(file_chunks(running.output, max(min(running.offset, end), end - _STACK_BYTES)))
+        crash = pytest.crash(assignment.case, round(time.time() - running.began, 6), tail.decode(errors="replace"))
+        attempt = replace(self.casualty(running, status, crash), started=round(running.began, 3), slot=job.slot)
+        self.emit(
+            AttemptFinished(job.id, assignment.case.id, self.out.keep(assignment, attempt, self.output(running, end)))
+        )
+        return ""
+
+    def finish(self, failed: int) -> list[Problem]:
+        self.host.dismiss([keeper for keeper, _ in self._forkers.values()])
+        for template in self._templates.values():
+            if template is not self._first and template.alive:
+                template.finish(failed, self.out.masker)
+        if self._first is None:
+            return []
+        if not self._first.alive:
+            lost = "the pytest process that was to report coverage died"
+            return [Problem(lost, "run again", ExitStatus.INFRASTRUCTURE)] if self._launcher.about["coverage"] else []
+        said, problem = self._first.finish(failed, self.out.masker)
+        if said:
+            self.host.notice(said)
+        return [problem] if problem else []

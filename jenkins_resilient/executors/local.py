@@ -1,0 +1,227 @@
+"""Runs jobs on this machine's slots and enforces their limits. Subclasses say how a job starts and what it proved."""
+
+import os
+import signal
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jenkins_resilient.events import Assignment, Event, Job, JobEnded, JobLost
+from jenkins_resilient.executors.host import INTERRUPT, TERMINATE, Host
+from jenkins_resilient.executors.links import Link, Listener, Message
+from jenkins_resilient.files import writing
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
+from jenkins_resilient.outputs import OutputFolder, file_chunks
+
+MOST_OUTPUT_BYTES = 4 << 30
+# Jenkins aborts by terminating children before their parents, and waits up to 5 s for each.
+ABORT_GAP_SECONDS = 6.0
+_TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
+_CHECK_EVERY = 0.05
+
+
+@dataclass(slots=True, eq=False)
+class Running:
+    job: Job
+    keeper: Link
+    output: Path
+    owed: deque[Assignment]
+    since: float = field(default_factory=time.monotonic)
+    """When the clock of the present limit started."""
+    limit: float = DEFAULT_TIMEOUT
+    learned: bool = False
+    began: float = field(default_factory=time.time)
+    offset: int = 0
+    """Where the output of the test in hand starts."""
+    stopped: str = ""
+    """Why we ended it, if we did."""
+    timed_out: bool = False
+
+    def set_limit(self, timeout: float, learned: float | None = None) -> None:
+        self.since, self.limit, self.learned = time.monotonic(), learned or timeout, learned is not None
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"was killed by signal {-status}"
+
+
+class LocalExecutor(ABC):
+    """An `Executor` that also finds the suite's tests."""
+
+    stack_signal = ""
+
+    def __init__(self, host: Host, out: OutputFolder) -> None:
+        self.host = host
+        self.out = out
+        self.running: dict[int, Running] = {}
+        self._plain_keepers: dict[int, Link] = {}
+        self._events: list[Event] = []
+        self._held: list[Event] = []
+        self._hold_until = 0.0
+        self._terminated_before: set[str] = set()
+        self._checked = 0.0
+
+    @abstractmethod
+    def discover(self) -> Discovery:
+        """Find the tests. Their names are masked and their ids distinct."""
+
+    @abstractmethod
+    def start(self, job: Job) -> None: ...
+
+    @abstractmethod
+    def conclude(self, running: Running, status: int) -> str | None:
+        """Report the attempts of a job that has exited, and return why any is missing. None means that it goes on."""
+
+    @abstractmethod
+    def reproduce(self, case: Case) -> Sequence[str]: ...
+
+    def extend(self, job: int, assignment: Assignment | None) -> None:
+        raise NotImplementedError("its jobs never ask for more")
+
+    def finish(self, failed: int) -> list[Problem]:
+        """Let the framework have the last word, once every job has ended."""
+        return []
+
+    def inspect(self, running: Running) -> None:
+        """Take one more look at a job before its limit is checked."""
+        return
+
+    def listener(self, slot: int) -> Listener:
+        return lambda message: self._hear(slot, message)
+
+    def plain_keeper(self, slot: int) -> Link:
+        if slot not in self._plain_keepers or self._plain_keepers[slot].closed:
+            self._plain_keepers[slot] = self.host.keeper(self.listener(slot))
+        return self._plain_keepers[slot]
+
+    def output_of(self, slot: int) -> Path:
+        return self.host.scratch / f"slot-{slot}.log"
+
+    def track(self, job: Job, keeper: Link) -> Running:
+        output = self.output_of(job.slot)
+        self.running[job.slot] = Running(job, keeper, output, deque(job.assignments))
+        return self.running[job.slot]
+
+    def temporary_variables(self, job: Job) -> dict[str, str]:
+        """A retry must not find what its earlier attempt left in the temporary folder."""
+        if all(assignment.number == 1 for assignment in job.assignments):
+            return {}
+        folder = self.host.path("tmp")
+        with writing(folder):
+            folder.mkdir()
+        return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))
+
+    def emit(self, event: Event) -> None:
+        (self._held if self._hold_until else self._events).append(event)
+
+    def output(self, running: Running, end: int) -> Iterable[bytes]:
+        """What the job has written since this was last called."""
+        # A test that opens /dev/stdout for writing empties the file.
+        start, running.offset = running.offset if running.offset <= end else 0, end
+        return file_chunks(running.output, start, end) if end > start else ()
+
+    def size(self, running: Running) -> int:
+        try:
+            return running.output.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def casualty(self, running: Running, status: int, attempt: Attempt | None = None) -> Attempt:
+        """The attempt of the test in hand when a job ended under it."""
+        attempt = attempt or Attempt(Outcome.CRASHED, round(time.time() - running.began, 6))
+        if running.timed_out:
+            return replace(attempt, outcome=Outcome.TIMED_OUT, message=running.stopped, learned=running.learned)
+        cause = running.stopped or attempt.message or f"the process {describe_status(status)} before the test ended"
+        return replace(attempt, message=cause)
+
+    def _hear(self, slot: int, message: Message | None) -> None:
+        running = self.running.get(slot)
+        if message and "terminated" in message:
+            self._hold()
+        elif running is None:
+            return
+        elif message is None:
+            if running.keeper.closed:
+                self._end(running, JobLost(running.job.id, f"the keeper of slot {slot} was killed"))
+        elif "refused" in message:
+            self._end(running, JobEnded(running.job.id, f"it could not be started: {message['refused']}"))
+        else:
+            self._exited(running, message["exited"])
+
+    def _exited(self, running: Running, status: int) -> None:
+        if sys.platform != "linux":
+            self.host.end_strays(running.keeper)
+        if status in _TERMINATED and not running.stopped:
+            # A test that dies so again and again is doing it to itself.
+            names = {assignment.case.id for assignment in running.owed}
+            if not names <= self._terminated_before:
+                self._hold()
+            self._terminated_before |= names
+        reason = self.conclude(running, status)
+        if reason is not None:
+            self._end(running, JobEnded(running.job.id, self.out.masker.text(reason)))
+
+    def _end(self, running: Running, event: Event) -> None:
+        del self.running[running.job.slot]
+        if self.size(running):
+            os.truncate(running.output, 0)
+        self.emit(event)
+
+    def _hold(self) -> None:
+        """Somebody else sent SIGTERM. If it is an abort, ours will follow, and no test is to be blamed."""
+        self._hold_until = time.monotonic() + ABORT_GAP_SECONDS
+
+    def wait(self, seconds: float) -> list[Event]:
+        self.host.poll(0 if self._events else min(seconds, _CHECK_EVERY))
+        now = time.monotonic()
+        if self._hold_until and now > self._hold_until:
+            self._events += self._held
+            self._held, self._hold_until = [], 0.0
+        if now - self._checked >= _CHECK_EVERY:
+            self._checked = now
+            for running in list(self.running.values()):
+                self._enforce(running, now)
+        events, self._events = self._events, []
+        return events
+
+    def _overdue(self, running: Running, now: float) -> bool:
+        started = running.keeper.connected_at
+        return now - max(running.since, started) > (running.limit if started else DEFAULT_TIMEOUT)
+
+    def _enforce(self, running: Running, now: float) -> None:
+        if running.stopped:
+            return
+        self.inspect(running)
+        if self._overdue(running, now):
+            # The answer may have come while we were busy with something else.
+            self.host.poll(0)
+            if self.running.get(running.job.slot) is not running or not self._overdue(running, now):
+                return
+            running.timed_out = True
+            running.stopped = f"still running after its {'learned ' * running.learned}limit of {running.limit:.4g} s"
+        elif now - running.since > 1 and self.size(running) - running.offset > MOST_OUTPUT_BYTES:
+            running.stopped = f"it wrote more than the limit of {MOST_OUTPUT_BYTES >> 30} GB of output"
+        else:
+            return
+        if running.keeper.socket:
+            running.keeper.send({"end": [(self.stack_signal, 1.0)] * bool(self.stack_signal) + TERMINATE})
+        else:
+            running.keeper.close(broken=True)
+
+    def stop(self) -> None:
+        keepers = [running.keeper for running in self.running.values()]
+        self.running.clear()
+        for keeper in keepers:
+            keeper.send({"end": INTERRUPT})
+        self.host.dismiss(keepers)

@@ -1,0 +1,131 @@
+"""The order of first attempts: the longest first, within what locks and running processes allow."""
+
+import heapq
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from jenkins_resilient.events import Holding
+from jenkins_resilient.model import Case, Isolation, Plan
+from jenkins_resilient.policy.terms import Terms
+
+# Reordering tests quicker than this gains nothing, and would part those that share fixtures.
+_QUICK_SECONDS = 0.05
+
+
+@dataclass(slots=True)
+class Unit:
+    """Cases that go into one job together."""
+
+    cases: Sequence[Case]
+    locks: frozenset[str]
+    seconds: float
+    taken: bool = False
+
+
+def _spread(units: Sequence[Unit], bins: int) -> Iterator[list[Case]]:
+    """Put the longest unit into the emptiest bin."""
+    heap: list[tuple[float, int, list[Case]]] = [(0.0, index, []) for index in range(min(bins, len(units)))]
+    for unit in sorted(units, key=lambda unit: -unit.seconds):
+        seconds, index, cases = heap[0]
+        cases.extend(unit.cases)
+        heapq.heapreplace(heap, (seconds + unit.seconds, index, cases))
+    return (cases for _, _, cases in heap)
+
+
+class FirstWave:
+    """A job keeps its locks until it ends, since its process may hold on to what they guard."""
+
+    def __init__(self, cases: Sequence[Case], plan: Plan, terms: Callable[[Case], Terms], slots: int) -> None:
+        self._terms = terms
+        self._estimates = plan.estimates
+        self._usual = sum(plan.estimates.values()) / len(plan.estimates) if plan.estimates else 1.0
+        units = self._group(cases, plan.isolation, slots)
+        units.sort(key=lambda unit: -max(unit.seconds, _QUICK_SECONDS))
+        self._units = units
+        self._queue = deque(units)
+        self._left = len(units)
+        self._by_file: dict[str, list[Unit]] = defaultdict(list)
+        for unit in units:
+            self._by_file[unit.cases[0].file].append(unit)
+        self._suited: dict[Holding, deque[Unit]] = {}
+        self._parked: dict[str, deque[Unit]] = {}
+        self._holders: dict[str, int] = {}
+
+    def __bool__(self) -> bool:
+        return self._left > 0
+
+    def _unit(self, cases: Sequence[Case]) -> Unit:
+        locks: frozenset[str] = frozenset()
+        seconds = 0.0
+        for case in cases:
+            locks |= self._terms(case).locks
+            seconds += max(self._estimates.get(case.id, self._usual), 0.001)
+        return Unit(cases, locks, seconds)
+
+    def _group(self, cases: Sequence[Case], isolation: Isolation, slots: int) -> list[Unit]:
+        if isolation is Isolation.FILE:
+            files: dict[str, list[Case]] = defaultdict(list)
+            for case in cases:
+                files[case.file or case.id].append(case)
+            return [self._unit(group) for group in files.values()]
+        units: list[Unit] = []
+        batches: dict[tuple[str, float], list[Unit]] = defaultdict(list)
+        total = 0.0
+        for case in cases:
+            unit = self._unit((case,))
+            total += unit.seconds
+            batched = case.batch and isolation is not Isolation.TEST and not unit.locks
+            (batches[case.batch, self._terms(case).timeout] if batched else units).append(unit)
+        for members in batches.values():
+            share = sum(unit.seconds for unit in members) / total
+            units += map(self._unit, _spread(members, max(1, math.ceil(slots * share - 0.01))))
+        return units
+
+    def take(self, job: int) -> Unit | None:
+        """The next unit that this job may run."""
+        for lock in [lock for lock in self._parked if self._holders.get(lock, job) == job]:
+            if unit := self._first(self._parked[lock], job, park=True):
+                return unit
+            del self._parked[lock]
+        return self._first(self._queue, job, park=True)
+
+    def take_for(self, job: int, holdings: Sequence[Holding]) -> Unit | None:
+        """The next unit that suits what this job's process has set up."""
+        for holding in holdings:
+            if not (holding.needs or holding.file):
+                return self.take(job)
+            if holding not in self._suited:
+                nearby = self._by_file[holding.file] if holding.file else self._units
+                self._suited[holding] = deque(
+                    unit
+                    for unit in nearby
+                    if holding.needs <= unit.cases[0].needs and unit.cases[0].id.startswith(holding.prefix)
+                )
+            if unit := self._first(self._suited[holding], job, park=False):
+                return unit
+        return None
+
+    def _first(self, queue: deque[Unit], job: int, *, park: bool) -> Unit | None:
+        while queue:
+            unit = queue.popleft()
+            if unit.taken:
+                continue
+            blocking = [lock for lock in unit.locks if self._holders.get(lock, job) != job]
+            if not blocking:
+                unit.taken = True
+                self._left -= 1
+                self._holders.update(dict.fromkeys(unit.locks, job))
+                return unit
+            if park:
+                self._parked.setdefault(min(blocking), deque()).append(unit)
+        return None
+
+    def put_back(self, cases: Sequence[Case]) -> None:
+        self._queue.appendleft(self._unit(cases))
+        self._left += 1
+
+    def release(self, job: int) -> None:
+        if self._holders:
+            self._holders = {lock: holder for lock, holder in self._holders.items() if holder != job}

@@ -1,0 +1,131 @@
+"""Every test's attempts so far, and how many more it is allowed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from jenkins_resilient.model import Attempt, Case, Plan, TestResult, Verdict
+from jenkins_resilient.policy.probability import max_attempts
+from jenkins_resilient.policy.terms import Rulebook, Terms
+from jenkins_resilient.policy.verdicts import hangs, judge
+
+MOST_CONFIRMATIONS = 5
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    case: Case
+    terms: Terms
+    quarantined: bool
+    attempts: list[Attempt] = field(default_factory=list)
+    verdict: Verdict | None = None
+    note: str = ""
+    losses: int = 0
+
+    @property
+    def stands_aside(self) -> bool:
+        """A container that ran to its end is no test: those found in it speak for it."""
+        return self.case.container and self.verdict is Verdict.PASSED
+
+    def result(self, unfinished: str = "") -> TestResult:
+        verdict = self.verdict or (Verdict.FAILED if self.attempts else Verdict.NOT_RUN)
+        note = self.note if self.verdict else unfinished
+        return TestResult(self.case.id, verdict, tuple(self.attempts), self.case, self.quarantined, note)
+
+
+class Ledger:
+    def __init__(self, plan: Plan, earlier: Iterable[TestResult]) -> None:
+        self._plan = plan
+        self._rulebook = Rulebook(plan.rules, plan.timeout)
+        self._quarantined = {entry.id for entry in plan.quarantine if entry.days_left > 0}
+        self._red = bool(plan.problems) or any(result.verdict is Verdict.FAILED for result in plan.settled)
+        self._failed_confirmations = 0
+        self._tests = 0
+        self.max_attempts = plan.max_attempts
+        self.entries: dict[str, Entry] = {}
+        self.unsettled: dict[str, Entry] = {}
+        """The tests that have failed and are owed another attempt."""
+        self.settled: list[TestResult] = []
+        """Verdicts that nobody has collected yet."""
+        for case in plan.cases:
+            self.entry(case)
+        for result in earlier:
+            entry = self.entry(result.case)
+            entry.attempts = list(result.attempts)
+            if entry.attempts:
+                self.review(entry)
+            else:
+                self.give_up(entry, result.note)
+
+    def entry(self, case: Case) -> Entry:
+        if case.id not in self.entries:
+            quarantined = case.id in self._quarantined or case.parent in self._quarantined
+            self.entries[case.id] = Entry(case, self._rulebook.terms(case), quarantined)
+            self._tests += not case.container
+            if case.parent and not self._plan.attempts_fixed:
+                self.max_attempts = max(self.max_attempts, max_attempts(max(1, self._tests)))
+        return self.entries[case.id]
+
+    def _budget(self, entry: Entry) -> int:
+        return entry.terms.attempts or max(self.max_attempts, self._plan.raised.get(entry.case.id, 0))
+
+    def allowed(self, entry: Entry) -> int:
+        """Once the build is red for sure, more attempts would only cost time."""
+        if not self._red:
+            return self._budget(entry)
+        return min(self._budget(entry), 1 if self._failed_confirmations >= MOST_CONFIRMATIONS else 2)
+
+    def add(self, case: Case, attempt: Attempt) -> None:
+        entry = self.entry(case)
+        confirming = self._red and case.id in self.unsettled and not entry.quarantined
+        entry.attempts.append(attempt)
+        self.review(entry)
+        if confirming:
+            self._failed_confirmations = 0 if entry.verdict is Verdict.FLAKY else self._failed_confirmations + 1
+
+    def review(self, entry: Entry) -> None:
+        # A failed test stays failed even if it passes when its file runs again for another test's sake.
+        if entry.verdict is Verdict.FAILED:
+            return
+        verdict = judge(entry.attempts, self.allowed(entry), entry.terms.timeout)
+        if verdict is None:
+            entry.verdict = None
+            self.unsettled[entry.case.id] = entry
+        elif verdict is not entry.verdict:
+            self._settle(entry, verdict, self._explain(entry, verdict))
+
+    def give_up(self, entry: Entry, reason: str) -> None:
+        """No attempt can be had, or no further one."""
+        if entry.verdict is None:
+            if entry.attempts:
+                self._settle(entry, Verdict.FAILED, f"it could not be retried: {reason}")
+            else:
+                self._settle(entry, Verdict.NOT_RUN, reason)
+
+    def _explain(self, entry: Entry, verdict: Verdict) -> str:
+        if verdict is Verdict.FLAKY and entry.attempts[-1].failed:
+            return "it passed, then failed when its file ran again"
+        if verdict is not Verdict.FAILED:
+            return ""
+        if any(attempt.final for attempt in entry.attempts):
+            return "a failure of this kind is never retried"
+        if len(entry.attempts) >= self._budget(entry):
+            return ""
+        if hangs(entry.attempts, entry.terms.timeout):
+            return "retries stopped after it hung twice"
+        return "retries stopped early, as the build was already red"
+
+    def _settle(self, entry: Entry, verdict: Verdict, note: str) -> None:
+        first = entry.verdict is None
+        entry.verdict, entry.note = verdict, note
+        self.unsettled.pop(entry.case.id, None)
+        if verdict is Verdict.NOT_RUN or (verdict is Verdict.FAILED and not entry.quarantined):
+            self._red = True
+        if first and not entry.stands_aside:
+            self.settled.append(entry.result())
+
+    def results(self, unfinished: str) -> tuple[Sequence[TestResult], Sequence[TestResult]]:
+        """The tests and the containers that stand aside, in the plan's order. `unfinished` is for those cut short."""
+        place = {case.id: index for index, case in enumerate(self._plan.cases)}
+        entries = sorted(self.entries.values(), key=lambda entry: place.get(entry.case.parent or entry.case.id, 0))
+        tests = [entry.result(unfinished) for entry in entries if not entry.stands_aside]
+        return [*self._plan.settled, *tests], [entry.result() for entry in entries if entry.stands_aside]

@@ -1,0 +1,181 @@
+"""The scheduler: events and the time go in, jobs come out. It serves local runs, shards and Jenkins builds."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from jenkins_resilient.errors import ExitStatus
+from jenkins_resilient.events import Assignment, AttemptFinished, Job, JobEnded, JobLost, MoreWanted
+from jenkins_resilient.model import Case, Isolation, Outcome, Plan, Problem, TestResult
+from jenkins_resilient.policy.first_wave import FirstWave
+from jenkins_resilient.policy.ledger import Entry, Ledger
+
+MOST_LOSSES = 3
+_GROWTH = 3
+_GRACE = (0.05, 0.25)
+
+
+def pause_before(number: int) -> float:
+    """Seconds for a passing disturbance to pass."""
+    return 0.0 if number < 3 else min(2.0, 0.1 * 2.0 ** (number - 3))
+
+
+@dataclass(slots=True)
+class _Flight:
+    job: Job
+    owed: dict[str, Assignment]
+    retry: bool
+    progressed: bool = False
+
+
+class Scheduler:
+    """With `retries` off it stops after the first wave; `earlier` results let another scheduler go on from there."""
+
+    def __init__(
+        self, plan: Plan, slots: int, random: Random, *, retries: bool = True, earlier: Iterable[TestResult] = ()
+    ) -> None:
+        self._plan = plan
+        self._random = random
+        self._retries = retries
+        self.ledger = Ledger(plan, earlier)
+        entries = self.ledger.entries
+        untried = [entry.case for entry in entries.values() if not entry.attempts and not entry.verdict]
+        self._wave = FirstWave(untried, plan, lambda case: entries[case.id].terms, slots)
+        self._files: dict[str, list[Case]] = defaultdict(list)
+        if plan.isolation is Isolation.FILE:
+            for case in plan.cases:
+                self._files[case.file or case.id].append(case)
+        self._free = list(range(1, slots + 1))
+        self._flights: dict[int, _Flight] = {}
+        self._last_job = 0
+        self._last_end = 0.0
+        self.wake_at: float | None = None
+        """When a pause ends, if the scheduler is in one."""
+        self.problems: list[Problem] = []
+
+    @property
+    def done(self) -> bool:
+        return not (self._flights or self._wave or (self._retries and self.ledger.unsettled))
+
+    def jobs(self, now: float) -> list[Job]:
+        """The jobs to start now."""
+        jobs = []
+        while self._free and self._wave and (unit := self._wave.take(self._last_job + 1)):
+            jobs.append(self._launch(unit.cases, retry=False))
+        self.wake_at = None
+        if self._retries and not self._flights and not self._wave and (entry := self._next_retry()):
+            due = self._last_end + pause_before(len(entry.attempts) + 1)
+            if now < due:
+                self.wake_at = due
+            else:
+                jobs.append(self._launch(self._with_companions(entry), retry=True))
+        return jobs
+
+    def _next_retry(self) -> Entry | None:
+        """One test has all its attempts before the next has any, so that a red build is known for sure soon."""
+        while self.ledger.unsettled:
+            entry = next(iter(self.ledger.unsettled.values()))
+            self.ledger.review(entry)
+            if entry.verdict is None:
+                return entry
+        return None
+
+    def _with_companions(self, entry: Entry) -> Sequence[Case]:
+        if self._plan.isolation is not Isolation.FILE:
+            return (entry.case,)
+        entries = self.ledger.entries
+        case = entries.get(entry.case.parent, entry).case
+        return [other for other in self._files[case.file or case.id] if entries[other.id].attempts] or (entry.case,)
+
+    def _launch(self, cases: Sequence[Case], *, retry: bool) -> Job:
+        self._last_job += 1
+        assignments = tuple(map(self._assign, cases))
+        fresh = retry and any(self._needs_fresh(self.ledger.entries[case.id]) for case in cases)
+        extensible = not retry and self._plan.isolation in (Isolation.AUTO, Isolation.WORKER)
+        job = Job(self._last_job, heapq.heappop(self._free), assignments, fresh, extensible)
+        self._flights[job.id] = _Flight(job, {assignment.case.id: assignment for assignment in assignments}, retry)
+        return job
+
+    def _needs_fresh(self, entry: Entry) -> bool:
+        number = len(entry.attempts) + 1
+        may_be_last = number >= self.ledger.allowed(entry) or entry.attempts[-1].outcome is Outcome.TIMED_OUT
+        return number > 2 or may_be_last
+
+    def _assign(self, case: Case) -> Assignment:
+        entry = self.ledger.entries[case.id]
+        number, timeout = len(entry.attempts) + 1, entry.terms.timeout
+        learned, waits = None, {}
+        if number < self.ledger.allowed(entry) and all(attempt.learned for attempt in entry.attempts):
+            if number == 1:
+                waits = self._plan.waits.get(case.id, {})
+            if limit := self._plan.learned.get(case.id):
+                limit *= _GROWTH ** (number - 1) * (1 + self._random.uniform(*_GRACE))
+                learned = limit if limit < timeout else None
+        return Assignment(case, number, timeout, learned, waits, entry.terms.no_retry_output)
+
+    def extend(self, event: MoreWanted) -> Assignment | None:
+        flight = self._flights[event.job]
+        unit = self._wave.take_for(event.job, event.holdings) if flight.job.extensible else None
+        if unit is None:
+            return None
+        case, *others = unit.cases
+        if others:
+            self._wave.put_back(others)
+        flight.owed[case.id] = self._assign(case)
+        return flight.owed[case.id]
+
+    def record(self, event: AttemptFinished) -> Assignment | None:
+        """Return the assignment that the attempt answers. One that answers none is not believed."""
+        flight = self._flights.get(event.job)
+        assignment = flight.owed.pop(event.id, None) if flight else None
+        if flight and assignment:
+            flight.progressed = True
+            self.ledger.add(assignment.case, event.attempt)
+            for case, attempt in event.parts:
+                self.ledger.add(case, attempt)
+            if flight.retry and self._plan.isolation is Isolation.FILE:
+                found = {case.id for case, _ in event.parts}
+                for entry in list(self.ledger.unsettled.values()):
+                    absent = entry.case.parent == event.id and entry.case.id not in found
+                    if absent and event.id not in self.ledger.unsettled:
+                        self.ledger.give_up(entry, "it did not appear when its file ran again")
+        return assignment
+
+    def end(self, event: JobEnded | JobLost, now: float) -> None:
+        flight = self._flights.pop(event.job, None)
+        if flight is None:
+            return
+        heapq.heappush(self._free, flight.job.slot)
+        self._wave.release(event.job)
+        self._last_end = now
+        if not flight.owed:
+            return
+        owed = [self.ledger.entries[test] for test in flight.owed]
+        reason = event.reason or "its job ended without running it"
+        if flight.retry:
+            # What a retry owes may be the tests in a container, or only those that came after a crash in their file.
+            waiting = self.ledger.unsettled.values()
+            owed = [entry for entry in waiting if entry.case.id in flight.owed or entry.case.parent in flight.owed]
+        if isinstance(event, JobLost):
+            self._lose(owed, reason)
+        elif flight.retry or not (flight.progressed or len(owed) > 1):
+            for entry in owed:
+                entry.losses += 1
+                if not flight.progressed or entry.losses >= self.ledger.allowed(entry):
+                    self.ledger.give_up(entry, reason)
+        if not flight.retry and (untried := [entry.case for entry in owed if entry.verdict is None]):
+            # A batch that got nowhere is split, so that whichever test is to blame can be told.
+            together = flight.progressed or isinstance(event, JobLost)
+            for cases in [untried] if together else [[case] for case in reversed(untried)]:
+                self._wave.put_back(cases)
+
+    def _lose(self, entries: Sequence[Entry], reason: str) -> None:
+        for entry in entries:
+            entry.losses += 1
+            if entry.losses >= MOST_LOSSES:
+                self.ledger.give_up(entry, f"its job was lost {MOST_LOSSES} times: {reason}")
+                if not self.problems:
+                    message = f"the job for {entry.case.id} was lost {MOST_LOSSES} times: {reason}"
+                    self.problems.append(Problem(message, "check the machine that ran it", ExitStatus.INFRASTRUCTURE))

@@ -1,0 +1,60 @@
+"""The terms on which a test runs, from the user's rules."""
+
+import fnmatch
+import re
+from collections.abc import Sequence
+
+from jenkins_resilient.model import Case, Rule, Value
+
+
+class Terms(Value, frozen=True):
+    timeout: float
+    attempts: int | None = None
+    """Set by a rule; otherwise the plan decides."""
+    locks: frozenset[str] = frozenset()
+    no_retry_output: tuple[str, ...] = ()
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    """Brackets are plain text, as ids are full of them. A folder, file, class or function covers what is in it."""
+    plain = pattern.removeprefix("./").rstrip("/")
+    forms = (f"{plain}{ending}".replace("[", "[[]") for ending in ("", "/*", "::*", "[*"))
+    return re.compile("|".join(map(fnmatch.translate, forms)))
+
+
+def _locks(rule: Rule) -> frozenset[str]:
+    return frozenset([rule.lock] if isinstance(rule.lock, str) else rule.lock)
+
+
+class Rulebook:
+    """Later rules override earlier ones; locks and output patterns add up."""
+
+    def __init__(self, rules: Sequence[Rule], timeout: float) -> None:
+        self._rules = [(rule, _compile(rule.tests or "*")) for rule in rules]
+        self._default = Terms(timeout)
+
+    def matching(self, case: Case) -> list[Rule]:
+        return [
+            rule
+            for rule, pattern in self._rules
+            if (rule.marker is None or rule.marker in case.markers)
+            and (pattern.match(case.id) or (case.parent and pattern.match(case.parent)))
+        ]
+
+    def terms(self, case: Case) -> Terms:
+        if not self._rules:
+            return self._default
+        timeout, attempts, retry = self._default.timeout, None, True
+        locks: frozenset[str] = frozenset()
+        patterns: tuple[str, ...] = ()
+        for rule in self.matching(case):
+            timeout = rule.timeout or timeout
+            attempts = rule.attempts or attempts
+            retry = retry if rule.retry is None else rule.retry
+            locks |= _locks(rule)
+            patterns += (rule.no_retry_output,) if rule.no_retry_output else ()
+        if case.container:
+            # Its tests are not known yet, so it takes the locks of any rule that names a test inside it.
+            inside = (rule for rule, _ in self._rules if (rule.tests or "").startswith(case.id))
+            locks = locks.union(*map(_locks, inside))
+        return Terms(timeout, attempts if retry else 1, locks, patterns)

@@ -1,0 +1,195 @@
+"""Runs the tests of one job, in the process that was made for it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+import traceback
+import warnings
+from collections.abc import Callable, Generator
+from os import _exit, fstat, getpid, write
+from typing import Any
+
+import pytest
+
+from jenkins_resilient.worker import internals, outcomes
+from jenkins_resilient.worker.channel import Channel
+from jenkins_resilient.worker.holdings import Holdings
+from jenkins_resilient.worker.streams import Output
+from jenkins_resilient.worker.watchdog import Watchdog
+
+_ENDS_THE_SESSION = (pytest.exit.Exception, KeyboardInterrupt)
+Order = dict[str, Any]
+
+
+class Attempts:
+    """A pytest plugin. It is registered before the user's, so that theirs come first as they do in plain pytest."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._item: pytest.Item | None = None
+        self._reports: list[Any] = []
+        self._holdings = Holdings()
+        self._depth = 0
+
+    def prepare(self, session: pytest.Session, channel: Channel, find: Callable[[Order], pytest.Item | None]) -> None:
+        """What can be done once for a slot, rather than in each process forked for it."""
+        self._session, self._channel, self._find = session, channel, find
+        self._log = os.dup(2)
+        self._watchdog = Watchdog(self._log)
+        self._clock = Watchdog.clock[0]
+        os.environ["JR_ATTEMPT"] = self._attempt_variable = "1"
+
+    def run(self, job: dict[str, Any]) -> None:
+        self._job, self._pid = job, getpid()
+        self._watchdog.watch_termination()
+        self._queue: list[Order] = job["orders"][::-1]
+        internals.use_temporary_folder(self._session.config, job["basetemp"])
+        if job["tmpdir"]:
+            os.environ.update(job["tmpdir"])
+            tempfile.tempdir = None
+        os.environ["JR_WAITS_FILE"] = job["waits"]
+        going = True
+        while going and self._queue:
+            order = self._queue.pop()
+            item = self._find(order)
+            if item is None:
+                self._channel.send({"missing": order["test"]})
+            going = item is not None and self._attempt(item, order)
+        if not going:
+            try:
+                internals.tear_down_everything(self._session)
+            except BaseException:
+                self._note(traceback.format_exc())
+
+    def _attempt(self, item: pytest.Item, order: Order) -> bool:
+        """Return whether this process may go on."""
+        self._item, self._order, self._reports = item, order, []
+        self._position, self._shared_seconds, self._lifted = 0, 0.0, False
+        self._holdings.move_to(item)
+        self._output.restore()
+        if self._attempt_variable != str(order["number"]):
+            os.environ["JR_ATTEMPT"] = self._attempt_variable = str(order["number"])
+        if order["waits"]:
+            os.environ["JR_WAITS"] = json.dumps(order["waits"])
+        self._watchdog.set(order["learned"] or order["timeout"])
+        began = self._clock()
+        try:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._following())
+            result = outcomes.summarise(self._reports)
+        except BaseException as error:
+            result = outcomes.interruption(item, error)
+        self._leave_if_forked_by_the_test()
+        result["seconds"] = round(self._clock() - began, 6)
+        if result["outcome"] == "failed":
+            result["position"] = self._position
+            for title, text in dict.fromkeys(section for report in self._reports for section in report.sections):
+                self._note(f"--- {title} ---\n{text}\n")
+        if self._shared_seconds:
+            result["shared_seconds"] = round(self._shared_seconds, 6)
+        if item.user_properties:
+            result["properties"] = [[str(name), str(value)] for name, value in item.user_properties]
+        if order["waits"]:
+            os.environ.pop("JR_WAITS", None)
+        going = result["outcome"] != "crashed" and not (result["outcome"] == "failed" and self._job["extensible"])
+        self._item = None
+        message = {"attempt": result, "test": order["test"], "size": fstat(self._log).st_size, "going": going}
+        if "jenkins_resilient.waiting" in sys.modules:
+            message["waits"] = self._take_waits()
+        self._channel.send(message)
+        return going
+
+    def _take_waits(self) -> list[Any]:
+        try:
+            with open(self._job["waits"], encoding="utf-8") as file:
+                waits = [json.loads(line) for line in file]
+            os.unlink(self._job["waits"])
+        except (OSError, ValueError):
+            return []
+        return waits
+
+    def _following(self) -> pytest.Item | None:
+        return self._find(self._queue[-1]) if self._queue else None
+
+    def _leave_if_forked_by_the_test(self, status: int = 1) -> None:
+        """A child of the test that runs on into pytest must neither tear fixtures down nor answer for the test."""
+        if getpid() != self._pid:
+            _exit(status)
+
+    def _note(self, text: str) -> None:
+        write(self._log, text.encode(errors="backslashreplace"))
+
+    def _lift_learned_limit(self, lifted: bool) -> None:
+        """A limit learned from the test alone does not cover shared fixtures, which it seldom has to wait for."""
+        if self._order["learned"] and lifted != self._lifted:
+            self._lifted = lifted
+            self._channel.send({"lifted": lifted})
+            self._watchdog.set(self._order["timeout" if lifted else "learned"])
+
+    def _ask_for_more(self) -> None:
+        if any(report.failed for report in self._reports):
+            return
+        if offers := self._holdings.offers(to_any_test=self._job["isolation"] == "worker"):
+            self._channel.send({"offers": offers})
+            # A process that crashed while it waited for an answer leaves that answer behind for us.
+            while (answer := self._channel.receive()) and answer["job"] != self._job["id"]:
+                pass
+            if answer and answer["order"]:
+                self._queue.append(answer["order"])
+
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
+        """As pytest's own, except that what comes next, and so what is torn down, is settled after the call."""
+        hook = item.ihook
+        hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        if self._phase(item, "setup", lambda: hook.pytest_runtest_setup(item=item), hook):
+            self._lift_learned_limit(False)
+            self._phase(item, "call", lambda: hook.pytest_runtest_call(item=item), hook)
+        if self._job["extensible"]:
+            self._ask_for_more()
+        following = self._following()
+        shared = (self._shared_seconds or self._holdings) and (following is None or following.parent is not item.parent)
+        if shared:
+            self._lift_learned_limit(True)
+        began = self._clock()
+        self._phase(item, "teardown", lambda: hook.pytest_runtest_teardown(item=item, nextitem=following), hook)
+        if shared:
+            self._shared_seconds += self._clock() - began
+        internals.release_fixture_values(item)
+        hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    def _phase(self, item: pytest.Item, when: Any, action: Callable[[], None], hook: Any) -> bool:
+        call = pytest.CallInfo.from_call(action, when=when, reraise=_ENDS_THE_SESSION)
+        code = getattr(call.excinfo.value, "code", 1) if call.excinfo else 0
+        self._leave_if_forked_by_the_test(code if isinstance(code, int) else int(code is not None))
+        report = hook.pytest_runtest_makereport(item=item, call=call)
+        hook.pytest_runtest_logreport(report=report)
+        if call.excinfo and report.failed:
+            self._position = self._position or outcomes.position(item, call.excinfo.tb)
+            hook.pytest_exception_interact(node=item, call=call, report=report)
+            self._watchdog.resume()
+        return bool(report.passed)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
+        if fixturedef.scope == "function" or self._item is None:
+            yield
+            return
+        self._lift_learned_limit(True)
+        self._depth += 1
+        began = self._clock()
+        yield
+        seconds = self._clock() - began
+        self._depth -= 1
+        self._shared_seconds += 0 if self._depth else seconds
+        self._holdings.add(self._item, fixturedef.argname, request, seconds)
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        if self._item is not None:
+            seen = warning_message
+            self._note(warnings.formatwarning(seen.message, seen.category, seen.filename, seen.lineno, seen.line))

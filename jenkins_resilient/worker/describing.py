@@ -1,0 +1,101 @@
+"""Collected items as plain data."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import re
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import pytest
+
+from jenkins_resilient.worker.internals import shared_fixture_names
+
+_DEFINITION = re.compile(rb"(\s*)(async\s+)?def\s")
+
+
+def encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def selectors(items: Sequence[pytest.Item]) -> list[str]:
+    """Node ids, made distinct where a plugin or a repeated argument has made them equal."""
+    seen: Counter[str] = Counter()
+    result = []
+    for item in items:
+        name = encodable(item.nodeid)
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return result
+
+
+def addresses(names: Sequence[str]) -> list[str]:
+    """For each parametrised test "position/count/function"; else ""."""
+    functions = [name[: name.find("[", name.find("::"))] if name.endswith("]") else "" for name in names]
+    counts, seen = Counter(functions), Counter[str]()
+    result = []
+    for function in functions:
+        seen[function] += 1
+        result.append(function and f"{seen[function]}/{counts[function]}/{function}")
+    return result
+
+
+def code_of(item: pytest.Item) -> CodeType | None:
+    function = getattr(item, "function", None)
+    code = getattr(inspect.unwrap(function), "__code__", None) if function else None
+    return code if isinstance(code, CodeType) else None
+
+
+@lru_cache(maxsize=16)
+def _lines(path: str) -> list[bytes]:
+    try:
+        with open(path, "rb") as file:
+            return file.read().splitlines()
+    except OSError:
+        return []
+
+
+def _digest(lines: list[bytes]) -> str:
+    return format(zlib.crc32(b"\n".join(lines).rstrip()), "08x") if lines else ""
+
+
+@lru_cache(maxsize=16)
+def _file_fingerprint(path: str) -> str:
+    return _digest(_lines(path))
+
+
+@lru_cache(maxsize=16)
+def _function_fingerprint(path: str, code: CodeType) -> str:
+    """Covers the decorators and the body. Parsing each file would take longer than collecting it."""
+    lines, first = _lines(path), code.co_firstlineno - 1
+    end = max((line or 0 for _, line in dis.findlinestarts(code)), default=0)
+    for index in range(first, len(lines)):
+        if definition := _DEFINITION.match(lines[index]):
+            end, deeper = max(end, index + 1), definition[1]
+            while end < len(lines) and lines[end][len(deeper) : len(deeper) + 1] in b" \t)]}":
+                if lines[end][: len(deeper)].strip():
+                    break
+                end += 1
+            break
+    return _digest(lines[first:end])
+
+
+def needs(item: pytest.Item) -> list[str]:
+    """Its shared fixtures; a parametrised one both by name and with the index of the parameter."""
+    names = shared_fixture_names(item)
+    indices = getattr(getattr(item, "callspec", None), "indices", {})
+    return names + [f"{name}[{indices[name]}]" for name in names if name in indices]
+
+
+def describe(items: Sequence[pytest.Item], names: Sequence[str]) -> list[list[Any]]:
+    rows = []
+    for item, name, address in zip(items, names, addresses(names)):
+        code = code_of(item)
+        source = _function_fingerprint(code.co_filename, code) if code else _file_fingerprint(str(item.path))
+        rows.append([name, source, address, [marker.name for marker in item.iter_markers()], needs(item)])
+    return rows

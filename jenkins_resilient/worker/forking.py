@@ -1,0 +1,58 @@
+"""A keeper that is a copy of the template, and starts each job by forking."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import signal
+import sys
+import traceback
+from typing import Any
+
+import pytest
+
+from jenkins_resilient.worker import plugins
+from jenkins_resilient.worker.attempts import Attempts
+from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
+from jenkins_resilient.worker.keeper import Keeper
+
+if sys.platform != "win32":
+    from os import fork, setpgid
+
+
+class ForkingKeeper(Keeper):
+    def __init__(self, request: dict[str, Any], session: pytest.Session, attempts: Attempts, find: Any) -> None:
+        log = os.open(request["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+        self._config, self._attempts = session.config, attempts
+        self._coverage = plugins.coverage_of(session.config)
+        plugins.become_worker(session.config, request["workerinput"])
+        attempts.prepare(session, Channel(request["talk"]), find)
+        super().__init__(request["keeper"])
+        os.environ.update({**request["env"], KEEPER_VARIABLE: self.mark})
+        # What was registered during collection is the template's to run, once.
+        atexit._clear()
+        gc.freeze()
+
+    def start(self, command: dict[str, Any]) -> None:
+        self._status = None
+        self.child = fork()
+        if self.child:
+            return
+        try:
+            setpgid(0, 0)
+            signal.set_wakeup_fd(-1)
+            for number, handler in self.handlers.items():
+                signal.signal(number, handler)
+            self.control.socket.close()
+            self._attempts.run(command)
+            if self._coverage:
+                plugins.save_coverage(self._config, self._coverage)
+            atexit._run_exitfuncs()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)

@@ -1,0 +1,32 @@
+"""The few things for which pytest has no public way. Each is the same from pytest 7 to 9."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+
+def shared_fixture_names(item: Any) -> list[str]:
+    """The fixtures of class scope or wider that the test asks for, directly or not."""
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    return [name for name, chain in definitions.items() if chain and chain[-1].scope != "function"]
+
+
+def use_temporary_folder(config: Any, folder: str) -> None:
+    """Have `tmp_path` and its kin made under this folder, which pytest creates when it is first needed."""
+    factory = getattr(config, "_tmp_path_factory", None)
+    if factory is not None:
+        factory._given_basetemp = Path(folder)
+        factory._basetemp = None
+
+
+def release_fixture_values(item: Any) -> None:
+    if hasattr(item, "_request"):
+        item._request = False
+        item.funcargs = None
+
+
+def tear_down_everything(session: pytest.Session) -> None:
+    session._setupstate.teardown_exact(None)

@@ -1,0 +1,73 @@
+"""From pytest's reports on one test to the attempt that the controller records."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any
+
+import pytest
+
+from jenkins_resilient.worker.describing import code_of
+
+_MOST_CHARACTERS = 200_000
+
+
+def position(item: pytest.Item, trace: TracebackType | None) -> int:
+    """The line at which the test's own body was when this was raised."""
+    code = code_of(item)
+    return next((line for frame, line in traceback.walk_tb(trace) if frame.f_code is code), 0) or 0
+
+
+def _bounded(text: str) -> str:
+    half = _MOST_CHARACTERS // 2
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def explain(report: Any) -> dict[str, Any]:
+    """The message and the detail of a test or collection report that did not pass."""
+    if hasattr(report, "wasxfail") and report.skipped:
+        return {"message": report.wasxfail.removeprefix("reason: "), "expected": True}
+    if isinstance(report.longrepr, tuple):
+        return {"message": str(report.longrepr[2]).removeprefix("Skipped: ")}
+    detail = report.longreprtext
+    crash = getattr(report.longrepr, "reprcrash", None)
+    errors = [line[1:].strip() for line in detail.splitlines() if line.startswith("E ")]
+    message = crash.message if crash else errors[-1] if errors else detail.strip().partition("\n")[0]
+    return {"message": _bounded(message), "detail": _bounded(detail)}
+
+
+def summarise(reports: Sequence[Any]) -> dict[str, Any]:
+    # Any other outcome, such as a plugin's "rerun", is a failure that someone meant to hide.
+    failures = [report for report in reports if report.outcome != "passed" and report.outcome != "skipped"]
+    if failures:
+        explained = [explain(report) for report in failures]
+        details = (
+            f"{report.head_line} ({report.when})\n{part.get('detail', '')}"
+            if len(failures) > 1
+            else part.get("detail", "")
+            for report, part in zip(failures, explained)
+        )
+        phase = failures[0].when if failures[0].when in ("setup", "teardown") else "call"
+        detail = _bounded("\n\n".join(details))
+        return {"outcome": "failed", "phase": phase, "message": explained[0]["message"], "detail": detail}
+    for report in reports:
+        if hasattr(report, "context") or report.when == "teardown":
+            continue  # A subtest that was skipped does not make its test a skipped one.
+        if report.skipped:
+            return {"outcome": "skipped", "phase": report.when, **explain(report)}
+        if report.when == "call":
+            return {"outcome": "passed"}
+    return {"outcome": "failed", "message": "pytest reported no result for the test's body"}
+
+
+def interruption(item: pytest.Item, error: BaseException) -> dict[str, Any]:
+    """pytest.exit, KeyboardInterrupt or an error in a hook, any of which would have ended a plain pytest run."""
+    cause = "pytest.exit() was called" if isinstance(error, pytest.exit.Exception) else type(error).__name__
+    return {
+        "outcome": "crashed",
+        "position": position(item, error.__traceback__),
+        "message": _bounded(f"{cause} before the test ended: {error}"),
+        "detail": _bounded("".join(traceback.format_exception(type(error), error, error.__traceback__))),
+    }

@@ -1,0 +1,137 @@
+"""Living with other pytest plugins: those that distribute, retry, report or measure coverage."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import uuid
+import warnings
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+
+_RETRYING = {"pytest_rerunfailures", "flaky.flaky_pytest_plugin", "pytest_retry.retry_plugin"}
+_OVERRIDES: dict[str, object] = {
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "looponfail": False,
+    "maxfail": 0,
+    "stepwise": False,
+    "xmlpath": None,
+}
+_RUNS_NOTHING = {
+    "collectonly": "--collect-only",
+    "setuponly": "--setup-only",
+    "setupplan": "--setup-plan",
+    "help": "--help",
+    "version": "--version",
+    "markers": "--markers",
+    "showfixtures": "--fixtures",
+    "usepdb": "--pdb",
+    "trace": "--trace",
+}
+_COVERAGE = "_cov"
+_TERMINAL = "terminalreporter"
+
+
+def override_options(options: argparse.Namespace) -> None:
+    """jr distributes, decides when to stop, and writes the JUnit XML."""
+    for name, value in _OVERRIDES.items():
+        if hasattr(options, name):
+            setattr(options, name, value)
+
+
+def refuse_options(options: argparse.Namespace) -> None:
+    for name, flag in _RUNS_NOTHING.items():
+        if getattr(options, name, False):
+            raise pytest.UsageError(f"{flag} cannot be used under jr; run pytest itself for that")
+
+
+def stop_retrying(config: pytest.Config) -> None:
+    """Their options and markers are still accepted, but a retry inside a process would be hidden from us."""
+    for plugin in config.pluginmanager.get_plugins():
+        if getattr(plugin, "__name__", None) in _RETRYING:
+            config.pluginmanager.unregister(plugin)
+            config.addinivalue_line("markers", "flaky: accepted, but jr decides the retries")
+
+
+class _Muted:
+    """Stands in for a plugin that others look up by name, but has none of its hooks."""
+
+    def __init__(self, plugin: object) -> None:
+        self.plugin = plugin
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.plugin, name)
+
+
+def _mute(config: pytest.Config, name: str) -> None:
+    plugin = config.pluginmanager.get_plugin(name)
+    if plugin is not None:
+        config.pluginmanager.unregister(plugin)
+        config.pluginmanager.register(_Muted(plugin), name)
+
+
+def mute_terminal(config: pytest.Config) -> None:
+    _mute(config, _TERMINAL)
+
+
+def write_summaries(config: pytest.Config, status: int) -> None:
+    """Let plugins add their sections, such as the coverage table."""
+    muted = config.pluginmanager.get_plugin(_TERMINAL)
+    if isinstance(muted, _Muted):
+        config.hook.pytest_terminal_summary(terminalreporter=muted.plugin, exitstatus=status, config=config)
+
+
+def leave_coverage_report_to_others(config: pytest.Config) -> None:
+    """This process measures; only the first template combines and reports."""
+    _mute(config, _COVERAGE)
+
+
+def coverage_of(config: pytest.Config) -> Any:
+    return getattr(getattr(config.pluginmanager.get_plugin(_COVERAGE), "cov_controller", None), "cov", None)
+
+
+def save_coverage(config: pytest.Config, coverage: Any) -> None:
+    os.chdir(config.invocation_params.dir)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        coverage.stop()
+        coverage.save()
+
+
+def has_xdist(config: pytest.Config) -> bool:
+    return hasattr(config.hook, "pytest_configure_node") and config.hook.pytest_configure_node.has_spec()
+
+
+def worker_inputs(config: pytest.Config, slots: int) -> list[dict[str, Any]]:
+    """What xdist would tell each worker, with whatever plugins add to that. pytest-django names its databases by it."""
+    run = uuid.uuid4().hex
+    inputs = [{"workerid": f"gw{index}", "workercount": slots, "testrunuid": run} for index in range(slots)]
+    if has_xdist(config):
+        left_out = [config.pluginmanager.get_plugin(_COVERAGE)]
+        configure = config.pluginmanager.subset_hook_caller("pytest_configure_node", list(filter(None, left_out)))
+        for given in inputs:
+            configure(
+                node=SimpleNamespace(workerinput=given, config=config, gateway=SimpleNamespace(id=given["workerid"]))
+            )
+    return inputs
+
+
+def become_worker(config: Any, given: dict[str, Any]) -> None:
+    config.workerinput, config.workeroutput = given, {}
+
+
+class WorkerFixtures:
+    """xdist's fixtures, for when it is not installed."""
+
+    @pytest.fixture(scope="session")
+    def worker_id(self) -> str:
+        return os.environ["PYTEST_XDIST_WORKER"]
+
+    @pytest.fixture(scope="session")
+    def testrun_uid(self) -> str:
+        return os.environ["PYTEST_XDIST_TESTRUNUID"]

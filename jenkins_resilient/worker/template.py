@@ -1,0 +1,147 @@
+"""The pytest plugin that collects, and then either serves as the template for forks or runs one job itself."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Generator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from jenkins_resilient.worker import describing, forkability, outcomes, plugins, streams
+from jenkins_resilient.worker.attempts import Attempts, Order
+from jenkins_resilient.worker.channel import Channel
+from jenkins_resilient.worker.forking import ForkingKeeper
+from jenkins_resilient.worker.nursery import breed
+
+Wrapper = Generator[None, Any, None]
+
+
+class Template:
+    """The first template lists the suite and has the last word. The others only run tests, like xdist's workers."""
+
+    def __init__(self, channel: Channel, orders: dict[str, Any], gc_threshold: tuple[int, ...]) -> None:
+        self._channel, self._orders, self._gc_threshold = channel, orders, gc_threshold
+        self._first = orders["workerinput"] is None
+        self._attempts = Attempts(streams.Output())
+        self._our_connections = forkability.connections()
+        self._slot_variables_read: set[str] = set()
+        self._watch = ExitStack()
+
+    def pytest_addoption(self, pluginmanager: pytest.PytestPluginManager) -> None:
+        pluginmanager.register(self._attempts, "jr-attempts")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
+        options = early_config.known_args_namespace
+        plugins.override_options(options)
+        plugins.stop_retrying(early_config)
+        if getattr(options, "capture", "no") != "no":
+            streams.forbid_input()
+        options.capture = "no"
+        if self._first:
+            self._channel.send({"collecting": ""})
+            self._watch.enter_context(forkability.watching_slot_variables(self._slot_variables_read))
+        else:
+            options.cov_append = True  # Or it would erase what the other processes have measured.
+        outcome = yield
+        if outcome.excinfo and not isinstance(outcome.excinfo[1], pytest.UsageError):
+            self._channel.send({"broken": str(getattr(outcome.excinfo[1], "path", "conftest.py"))})
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+        plugins.refuse_options(config.option)
+        self._junit_file = getattr(config.option, "xmlpath", None)
+        plugins.override_options(config.option)
+        plugins.stop_retrying(config)
+        if not self._first:
+            plugins.leave_coverage_report_to_others(config)
+            # Without xdist, plugins that see a worker would look for input that nobody has asked them to provide.
+            if plugins.has_xdist(config):
+                plugins.become_worker(config, self._orders["workerinput"])
+        yield
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if not plugins.has_xdist(config):
+            config.pluginmanager.register(plugins.WorkerFixtures(), "jr-fixtures")
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        plugins.mute_terminal(session.config)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        wanted = self._orders["only"]
+        unwanted = wanted and str(collection_path) != wanted and collection_path.name != "__init__.py"
+        return True if unwanted and collection_path.is_file() else None
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        if isinstance(collector, pytest.File):
+            name = describing.encodable(collector.nodeid)
+            if name in self._orders["deadly"]:
+
+                def refuse() -> None:
+                    raise collector.CollectError(self._orders["deadly"][name])
+
+                collector.collect = refuse  # type: ignore[assignment, method-assign]
+            elif self._first:
+                self._channel.send({"collecting": name})
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed and self._first:
+            attempt = {"outcome": report.outcome, "seconds": 0, "phase": "collect", **outcomes.explain(report)}
+            self._channel.send({"settled": describing.encodable(report.nodeid), "attempt": attempt})
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self._watch.close()
+        gc.freeze()
+        names = describing.selectors(session.items)
+        self._items = dict(zip(names, session.items))
+        self._by_address: dict[str, pytest.Item] = {}
+        if self._first:
+            self._channel.send({"collected": self._describe(session, names)})
+        else:
+            self._by_address = dict(zip(describing.addresses(names), session.items))
+            plugins.become_worker(session.config, self._orders["workerinput"])
+        gc.set_threshold(*self._gc_threshold)
+        if job := self._orders["job"]:
+            self._attempts.prepare(session, self._channel, self._find)
+            self._channel.send({"ready": os.fstat(2).st_size})
+            self._attempts.run(job)
+        else:
+            last = breed(self._channel, lambda request: ForkingKeeper(request, session, self._attempts, self._find))
+            session.testsfailed = last["failed"] if last else 1
+        if not self._first and (coverage := plugins.coverage_of(session.config)):
+            plugins.save_coverage(session.config, coverage)
+        return True
+
+    def _find(self, order: Order) -> pytest.Item | None:
+        item = self._items.get(order["test"])
+        if item is None and order["address"]:
+            return self._by_address.get(order["address"])
+        return item
+
+    def _describe(self, session: pytest.Session, names: list[str]) -> dict[str, Any]:
+        config = session.config
+        has_junit = config.pluginmanager.has_plugin("junitxml")
+        return {
+            "tests": describing.describe(session.items, names),
+            "root": str(config.rootpath),
+            "suite": config.getini("junit_suite_name") if has_junit else "pytest",
+            "prefix": config.getoption("junitprefix", None) or "",
+            "junit": self._junit_file,
+            "basetemp": config.option.basetemp and os.path.abspath(config.option.basetemp),
+            "inputs": plugins.worker_inputs(config, self._orders["slots"]),
+            "obstacle": forkability.obstacle(self._our_connections),
+            "reads_slot": sorted(self._slot_variables_read),
+            "coverage": plugins.coverage_of(config) is not None,
+        }
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Wrapper:
+        yield
+        if self._first:
+            plugins.write_summaries(session.config, exitstatus)

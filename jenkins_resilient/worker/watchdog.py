@@ -1,0 +1,42 @@
+"""Writes every thread's stack when a test reaches its limit, even if the test has blocked all signals."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import sys
+import threading
+from faulthandler import cancel_dump_traceback_later, dump_traceback_later
+from time import perf_counter
+
+
+class Watchdog:
+    # In a tuple, where libraries that freeze time do not find it.
+    clock = (perf_counter,)
+
+    def __init__(self, log: int) -> None:
+        self._log = log
+        self._due = 0.0
+        faulthandler.enable(log)
+        if sys.platform != "win32":
+            # A process forked while the watchdog's thread runs would wait for that thread for ever when it exits.
+            os.register_at_fork(before=self._pause, after_in_parent=self.resume)
+
+    def watch_termination(self) -> None:
+        if sys.platform != "win32":
+            faulthandler.register(signal.SIGTERM, self._log, chain=True)
+
+    def set(self, seconds: float) -> None:
+        self._due = self.clock[0]() + seconds
+        self.resume()
+
+    def _pause(self) -> None:
+        if self._due:
+            cancel_dump_traceback_later()
+
+    def resume(self) -> None:
+        if self._due:
+            dump_traceback_later(
+                min(max(self._due - self.clock[0](), 0.001), threading.TIMEOUT_MAX / 2), file=self._log
+            )
