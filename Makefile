@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/.demo
+	cd docs/example && "$(BIN)/jr" run
+
+test: $(VENV)/.dev
+	"$(BIN)/pytest" -n 3 --dist worksteal
+
+lint: $(VENV)/.dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy" --strict
+
+benchmark: $(VENV)/.dev
+	"$(BIN)/python" -m tests.benchmarks $(ONLY)
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: setup.cfg | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --use-pep517 --editable . pytest
+	touch $@
+
+$(VENV)/.dev: setup.cfg | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --use-pep517 --editable '.[dev]'
+	touch $@ $(VENV)/.demo

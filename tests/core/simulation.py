@@ -1,0 +1,178 @@
+"""Drives the real scheduler with a pretend executor that fails in every way, and checks the promises as it goes."""
+
+import heapq
+from collections import Counter
+from random import Random
+
+from jenkins_resilient.events import AttemptFinished, Holding, JobEnded, JobLost, MoreWanted
+from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Rule, RunRecord, Verdict
+from jenkins_resilient.policy.scheduling import Scheduler
+
+FAILURES = [Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT]
+
+
+class World:
+    """`behave(assignment or case)` gives an attempt; the rates are for faults that are no test's doing."""
+
+    def __init__(self, plan, slots, random, behave, *, lost=0.0, silent=0.0, noise=0.0, **options):
+        self.plan, self.random, self.behave = plan, random, behave
+        self.lost, self.silent, self.noise = lost, silent, noise
+        self.scheduler = Scheduler(plan, slots, random, **options)
+        self.slots, self.now = slots, 0.0
+        self.jobs, self.starts, self.truth = [], [], {}
+        self.running = {}
+
+    def attempt(self, case, assignment):
+        attempt = self.behave(case, assignment)
+        self.truth.setdefault(case.id, []).append(attempt)
+        return attempt
+
+    def steps(self, job):
+        queue = list(job.assignments)
+        while queue:
+            assignment = queue.pop(0)
+            case = assignment.case
+            fault = self.random.random()
+            if fault < self.lost:
+                yield JobLost(job.id, "the agent vanished")
+                return
+            if fault < self.lost + self.silent:
+                break
+            if fault > 1 - self.noise:
+                other = self.random.choice(self.plan.cases)
+                yield AttemptFinished(job.id + 10**6, other.id, Attempt(Outcome.PASSED, 0.0))
+            attempt = self.attempt(case, assignment)
+            inside = [Case(f"{case.id}::{n}", case.file, parent=case.id) for n in range(2)] if case.container else []
+            parts = tuple((part, self.attempt(part, assignment)) for part in inside if not attempt.failed)
+            if job.extensible and not queue and not case.container and not attempt.failed:
+                holding = Holding() if self.plan.isolation is Isolation.WORKER else Holding(case.needs, case.file)
+                queue += filter(None, [(yield MoreWanted(job.id, (holding,)))])
+            yield AttemptFinished(job.id, case.id, attempt, parts)
+            if attempt.outcome is Outcome.CRASHED:
+                break
+        yield JobEnded(job.id)
+
+    def hold(self, job, assignment):
+        locks = self.scheduler.ledger.entries[assignment.case.id].terms.locks
+        assert not any(locks & held for other, (_, held) in self.running.items() if other != job.id), "a lock is shared"
+        self.running[job.id][1].update(locks)
+
+    def start(self, job):
+        retry = any(assignment.number > 1 for assignment in job.assignments)
+        beside = [other for other, _ in self.running.values()]
+        assert not (retry and beside), "a retry runs beside another job"
+        assert not any(assignment.number > 1 for other in beside for assignment in other.assignments)
+        assert job.slot not in [other.slot for other in beside] and 1 <= job.slot <= self.slots
+        self.running[job.id] = job, set()
+        for assignment in job.assignments:
+            self.hold(job, assignment)
+        self.jobs.append(job)
+        self.starts.append(self.now)
+
+    def run(self):
+        scheduler, agenda = self.scheduler, []
+        for _ in range(1000 + 1000 * len(self.plan.cases)):
+            for job in scheduler.jobs(self.now):
+                self.start(job)
+                heapq.heappush(agenda, (self.now + self.random.random(), job.id, self.steps(job), None))
+            if scheduler.done:
+                return self.record()
+            if not agenda:
+                assert scheduler.wake_at, "the scheduler is stuck"
+                self.now = scheduler.wake_at
+                continue
+            self.now, job, steps, answer = heapq.heappop(agenda)
+            event, answer = steps.send(answer), None
+            if isinstance(event, JobEnded | JobLost):
+                del self.running[job]
+                scheduler.end(event, self.now)
+                continue
+            if isinstance(event, AttemptFinished):
+                scheduler.record(event)
+            elif answer := scheduler.extend(event):
+                self.hold(self.running[job][0], answer)
+            heapq.heappush(agenda, (self.now + self.random.random(), job, steps, answer))
+        raise AssertionError("the run does not end")
+
+    def record(self):
+        ledger = self.scheduler.ledger
+        tests, containers = ledger.results("cut short")
+        return RunRecord(
+            "run",
+            "pretend",
+            0,
+            0,
+            ledger.max_attempts,
+            tuple(tests),
+            tuple(containers),
+            problems=tuple(self.scheduler.problems),
+        )
+
+
+def chaotic_run(seed):
+    """A random small suite under random faults. Raises if a promise is broken."""
+    random = Random(seed)
+    cases = tuple(
+        Case(
+            f"f{number}" if container else f"f{number % 3}::t{number}",
+            f"f{number}" if container else f"f{number % 3}",
+            markers=frozenset(random.sample("abcdefgh", 2)),
+            needs=frozenset(random.sample("xy", 1)),
+            batch=random.choice(["", "", "jvm"]),
+            container=container,
+        )
+        for number in range(3, 3 + random.randint(1, 12))
+        for container in [random.random() < 0.15]
+    )
+    rules = (Rule(marker="a", lock="A"), Rule(marker="b", lock=("A", "B")), Rule(marker="c", retry=False))
+    learned = {case.id: 10.0 for case in cases if random.random() < 0.5}
+    estimates = {case.id: random.random() for case in cases if random.random() < 0.5}
+    isolation = random.choice(list(Isolation))
+    plan = Plan(
+        "run",
+        "pretend",
+        cases,
+        random.randint(1, 5),
+        isolation=isolation,
+        rules=rules,
+        learned=learned,
+        estimates=estimates,
+    )
+    rate = random.choice([0, 0.05, 0.3, 0.9])
+
+    def behave(case, assignment):
+        if random.random() >= rate:
+            return Attempt(Outcome.SKIPPED if random.random() < 0.05 else Outcome.PASSED, 1.0)
+        outcome = random.choice(FAILURES)
+        struck = outcome is Outcome.TIMED_OUT and assignment.learned is not None
+        return Attempt(outcome, 1.0, learned=struck, final=not struck and random.random() < 0.05)
+
+    lost, silent = random.choice([0, 0.05, 0.5]), random.choice([0, 0.05, 0.5])
+    world = World(plan, random.randint(1, 4), random, behave, lost=lost, silent=silent, noise=0.1)
+    record = world.run()
+    results = [*record.tests, *record.containers]
+    assert Counter(result.id for result in results) == Counter({case.id for case in cases} | set(world.truth))
+    for result in results:
+        truth = world.truth.get(result.id, [])
+        assert list(result.attempts) == truth, "an attempt was lost or invented"
+        outcomes = {attempt.outcome for attempt in truth}
+        if record.green:
+            assert Outcome.PASSED in outcomes or outcomes == {Outcome.SKIPPED}, "a false green"
+            assert not any(attempt.final for attempt in truth), "a race was retried into a pass"
+        if result.verdict is Verdict.PASSED:
+            assert not result.failures, "a flake was hidden"
+        if result.verdict is Verdict.FAILED and not (lost or silent or isolation is Isolation.FILE):
+            assert not all(attempt.learned for attempt in truth), "a learned limit alone failed a test"
+    return record
+
+
+def green_count(runs, n, pf, k, seed=0):
+    """How many runs of n tests that flake independently end green, while some jobs are lost."""
+    random = Random(seed)
+    plan = Plan("run", "pretend", tuple(Case(f"t{number}") for number in range(n)), k, isolation=Isolation.TEST)
+    passed, failed = Attempt(Outcome.PASSED, 1.0), Attempt(Outcome.FAILED, 1.0)
+
+    def behave(*_):
+        return failed if random.random() < pf else passed
+
+    return sum(World(plan, 3, random, behave, lost=0.002).run().green for _ in range(runs))
