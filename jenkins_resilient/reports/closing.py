@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from jenkins_resilient.model import Attempt, RunRecord, TestResult
+from jenkins_resilient.model import Attempt, Phase, RunRecord, TestResult
 from jenkins_resilient.outputs import HTML, RESULTS
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
@@ -92,7 +92,8 @@ class _Tests:
 
     def _failure(self, test: TestResult, number: int, attempt: Attempt) -> Iterator[Line]:
         which = f"Attempt {number}" + (", which got furthest," if test.varied else "")
-        yield [f"    {which} {summary.ending(attempt)} after {duration(attempt.seconds)}"]
+        if len(test.attempts) > 1 or attempt.phase is not Phase.COLLECT:
+            yield [f"    {which} {summary.ending(attempt)} after {duration(attempt.seconds)}"]
         if stack := evidence.full_stack(attempt):
             yield from _quoted(stack, _STACK_LINES // 5, _STACK_LINES * 4 // 5)
         if (output := evidence.output(self._out, attempt, 8000)).strip():

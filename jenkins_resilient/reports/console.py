@@ -28,6 +28,7 @@ class Console(Progress):
         self._noticed: set[str] = set()
         self._planned = 0
         self._waiting: set[str] = set()
+        self._to_retry: set[str] = set()
         self._counts: Counter[Standing] = Counter()
         self._event_lines = 0
         self._queues: dict[int, deque[Assignment]] = {}
@@ -70,14 +71,15 @@ class Console(Progress):
     def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
         self._leave_slot(case.id)
         if attempt.failed:
+            self._to_retry.add(case.id)
             text = f": attempt {number} {ending(attempt)} after {duration(attempt.seconds)}"
             message = first_line(attempt.message, 160)
             self._event([label("attempt", "dim"), name(case.id), (f"{text}: {message}" if message else text, "dim")])
 
     def settled(self, result: TestResult) -> None:
         self._leave_slot(result.id)
-        self._waiting.discard(result.id)
-        self._waiting.discard(result.case.parent)
+        for unsettled in (self._waiting, self._to_retry):
+            unsettled.difference_update((result.id, result.case.parent))
         kind = standing(result)
         self._counts[kind] += 1
         if kind in (Standing.FAILED, Standing.FLAKY, Standing.EXCUSED):
@@ -118,6 +120,7 @@ class Console(Progress):
         done = self._planned - len(self._waiting)
         count = f"{done:,}/{self._planned:,} after {duration(now - self._began)}"
         count += f": {tally(self._counts)}" if self._counts else ""
+        count += f"; {len(self._to_retry):,} to retry" if self._to_retry else ""
         if self._screen.live:
             filled = _BAR * done // max(1, self._planned)
             worst = next((kind for kind in (Standing.FAILED, Standing.FLAKY) if self._counts[kind]), Standing.PASSED)

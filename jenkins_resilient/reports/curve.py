@@ -44,7 +44,7 @@ def _axes(decades: int) -> Iterator[str]:
         yield _text(_LEFT - 10, _y(row) + 4, percent(row), "end")
     for power in range(decades + 1):
         raised = str(power).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
-        size = f"{10**power:,}" if decades <= 6 or power < 2 else f"10{raised}"
+        size = f"{10**power:,}" if decades <= 5 or power < 2 else f"10{raised}"
         yield _text(_x(10**power, decades), _BOTTOM + 20, size, "middle")
     yield _text((_LEFT + _RIGHT) / 2, _BOTTOM + 42, "tests in the suite", "middle")
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from jenkins_resilient.files import excerpt
-from jenkins_resilient.model import Attempt
+from jenkins_resilient.model import Attempt, Outcome
 
 
 def log_name(attempt: Attempt) -> str:
@@ -20,6 +20,11 @@ def stack(attempt: Attempt) -> str:
     return attempt.detail or attempt.message
 
 
+def _before(text: str, last: str) -> str:
+    before, found, _ = text.rpartition(last)
+    return before if found else text
+
+
 def output(out: Path, attempt: Attempt, most_bytes: int) -> str:
     """The start and the end of what an attempt printed, without the stack with which a failure's log ends."""
     if not log_name(attempt):
@@ -28,8 +33,10 @@ def output(out: Path, attempt: Attempt, most_bytes: int) -> str:
         return excerpt(out / attempt.log, most_bytes)
     text = excerpt(out / attempt.log, most_bytes + 2 * len(attempt.detail + attempt.message))
     start = stack(attempt).partition("\n[...]\n")[0]
-    before, found, _ = text.rpartition(f"\n{start}") if start else ("", "", "")
-    text = before if found else text
+    text = _before(text, f"\n{start}") if start else text
+    if start and attempt.outcome is not Outcome.FAILED:
+        # A dying process also prints its stack, which would push its last words out of sight.
+        text = _before(text, start.partition("\n")[0] + "\n")
     if len(text) > most_bytes:
         text = f"{text[: most_bytes // 4]}\n[... the log has the rest ...]\n{text[-most_bytes * 3 // 4 :]}"
     # For a plain command, the stack is no more than its output.

@@ -16,6 +16,9 @@ class _Outlet:
     def __init__(self) -> None:
         self._stream = sys.stdout
         self.encoding = getattr(self._stream, "encoding", None) or "utf-8"
+        # A parent such as Node may leave a shared pipe non-blocking, and a slow reader would then lose the verdict.
+        with suppress(AttributeError, OSError, ValueError):
+            os.set_blocking(self._stream.fileno(), True)
 
     def isatty(self) -> bool:
         return bool(self._stream) and not self._stream.closed and self._stream.isatty()

@@ -110,7 +110,7 @@ def proviso(record: RunRecord) -> str:
     """The chance of green counts false failures only, which must be said where something else decides."""
     if record.fail_on_flaky:
         return "; if flaky tests did not gate"
-    return "" if record.green else "; flakes only, this run's failures aside"
+    return "" if record.green else "; if nothing were broken"
 
 
 def tier_text(record: RunRecord, always: bool = False) -> str:
@@ -158,5 +158,7 @@ def story(test: TestResult) -> str:
         return f"passed on attempt {passed}" + ("" if test.flaked else ", after a learned limit ended it")
     if test.verdict is Verdict.NOT_RUN:
         return f"no verdict after {counted(made, 'attempt')}" if made else "did not run"
+    if made == 1 and test.attempts[0].phase is Phase.COLLECT:
+        return "could not be loaded"
     text = f"{counted(made, 'attempt')} failed" if failures == made else f"{failures} of {made} attempts failed"
     return f"{text}; it failed at different points" if test.varied else text

@@ -73,6 +73,7 @@ def test_a_log_is_told_now_and_then_what_is_still_running(clock, capsys):
     first, second, third, other = (result(name, passed()) for name in ("first", "second", "third", "other"))
     console = begin(first, second, third, other)
     console.started(job(1, 1, first, second))
+    console.attempted(other.case, 1, failed())
     console.started(job(2, 2, other, attempt=2))
     for test in (first, second):
         clock.now += 10
@@ -83,8 +84,8 @@ def test_a_log_is_told_now_and_then_what_is_still_running(clock, capsys):
     clock.now = 31
     console.ticked()
     console.ticked()
-    assert capsys.readouterr().out.splitlines()[1:] == [
-        "progress 2/4 after 31.0 s: 2 passed",
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "progress 2/4 after 31.0 s: 2 passed; 1 to retry",
         " running 31.0 s  tests/test_a.py::other (attempt 2)",
         " running 11.0 s  tests/test_a.py::third",
     ]
@@ -223,3 +224,14 @@ def test_a_full_disk_behind_the_output_fails_nothing():
     with open("/dev/full", "wb") as full:
         process = notice_many(full)
     assert (process.communicate()[1], process.returncode) == (b"", 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a non-blocking pipe")
+def test_a_pipe_that_was_left_non_blocking_loses_nothing():
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    process = notice_many(writer)
+    os.close(writer)
+    with open(reader, "rb", buffering=64) as slowly:
+        lines = sum(1 for _ in slowly)
+    assert (lines, process.communicate()[1], process.returncode) == (200, b"", 0)

@@ -46,6 +46,11 @@ def test_what_history_knows_is_shown(tmp_path):
     assert "test_leap_second expected failure: known fault" in words(part(document, "skipped"))
 
 
+def test_a_notice_of_many_lines_is_folded_and_keeps_its_shape(tmp_path):
+    notices = parse(record(notices=("Coverage\na.py   90%",)), tmp_path).find(".//aside")
+    assert (notices.findtext(".//summary"), notices.findtext(".//pre")) == ("Coverage", "a.py   90%")
+
+
 def test_an_expired_quarantine_is_called_so(tmp_path):
     run = record(quarantine=(QuarantineEntry("gone", "slow", date(2023, 1, 1), 0),))
     assert "expired, so it gates again not in this run" in words(part(parse(run, tmp_path), "quarantine"))

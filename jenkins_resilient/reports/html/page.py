@@ -185,8 +185,13 @@ def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]
 
 
 def _notices(record: RunRecord) -> Child:
+    def item(notice: str) -> Element:
+        first, _, rest = notice.strip().partition("\n")
+        text = clip(first, 2000)
+        return tag("li", tag("details", tag("summary", text), tag("pre", clip(rest, 8000))) if rest else text)
+
     notices = dict.fromkeys(record.notices)
-    shown = fitting((tag("li", clip(notice, 2000)) for notice in notices), 20_000)
+    shown = fitting(map(item, notices), 60_000)
     return tag("aside", tag("ul", *shown), more(len(notices) - len(shown))) if notices else None
 
 

@@ -13,6 +13,7 @@ from jenkins_resilient.reports.wording import clip, counted, duration, inline
 _WIDTH, _LEFT, _RIGHT = 1040, 110, 1020
 _MOST_LANES = 96
 _MOST_NAMED = 400
+_LEAST_NAMED_PIXELS = 3
 _MOST_PIECES = 1500
 _FILLS = {"passed": "#8fcdb0", "retried": "#e6a417", "failed": "#d1392f"}
 _LEGEND = {"passed": "first attempt", "retried": "passed on a retry", "failed": "failed attempt"}
@@ -23,14 +24,16 @@ class _Bar(NamedTuple):
     test: str
     number: int
     attempt: Attempt
+    kind: str
+    lane: tuple[int, int]
 
-    @property
-    def kind(self) -> str:
-        return "failed" if self.attempt.failed else "retried" if self.number > 1 else "passed"
 
-    @property
-    def lane(self) -> tuple[int, int]:
-        return self.attempt.shard, self.attempt.slot
+def _bars(record: RunRecord) -> Iterator[_Bar]:
+    for test in record.tests:
+        for number, attempt in enumerate(test.attempts, 1):
+            if attempt.started:
+                kind = "failed" if attempt.failed else "retried" if number > 1 else "passed"
+                yield _Bar(test.id, number, attempt, kind, (attempt.shard, attempt.slot))
 
 
 def _joined(spans: Iterable[tuple[float, float]], gap: float) -> list[list[float]]:
@@ -93,7 +96,9 @@ class _Chart:
 
     def draw(self) -> Element:
         """The failed, retried and longest attempts are drawn singly, with their names. The rest run together."""
-        notable = heapq.nlargest(_MOST_NAMED, self._bars, key=lambda bar: (bar.kind != "passed", bar.attempt.seconds))
+        visible = _LEAST_NAMED_PIXELS * self._span / (_RIGHT - _LEFT)
+        pointable = [bar for bar in self._bars if bar.kind != "passed" or bar.attempt.seconds >= visible]
+        notable = heapq.nlargest(_MOST_NAMED, pointable, key=lambda bar: (bar.kind != "passed", bar.attempt.seconds))
         named = list(zip(notable, fitting(map(self._named, notable), 100_000), strict=False))
         single = {id(bar) for bar, _ in named}
         height = self._height + 22
@@ -106,8 +111,7 @@ class _Chart:
 
 
 def timeline(record: RunRecord) -> Element | None:
-    numbered = ((test.id, *pair) for test in record.tests for pair in enumerate(test.attempts, 1))
-    bars = [_Bar(*each) for each in numbered if each[2].started]
+    bars = list(_bars(record))
     if not bars:
         return None
     lanes = sorted({bar.lane for bar in bars})
