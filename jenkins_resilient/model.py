@@ -210,6 +210,8 @@ class Plan(Value, frozen=True):
     waits: dict[str, dict[str, float]] = {}
     """Learned `wait_until` deadlines in seconds, by test and name."""
     quarantine: tuple[QuarantineEntry, ...] = ()
+    shards: int = 1
+    """This is one of so many parts, whose containers hold unknown numbers of tests."""
     tier: Tier = Tier.NIGHTLY
     left_out: int = 0
     """Tests that the daily tier leaves to the nightly run."""
@@ -265,6 +267,8 @@ class RunRecord(Value, frozen=True):
     tests: tuple[TestResult, ...]
     containers: tuple[TestResult, ...] = ()
     """Containers that ran to their end, so that their tests speak for them. Only history and merging read these."""
+    raised: dict[str, int] = {}
+    """Attempts for the tests that `--target` allowed more than `max_attempts`."""
     slots: int = 1
     fail_on_flaky: bool = False
     tier: Tier = Tier.NIGHTLY

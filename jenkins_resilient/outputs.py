@@ -15,10 +15,11 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment
 from jenkins_resilient.files import MEGABYTE, excerpt, make_ignored_folder, read_bytes, replacing, writing
 from jenkins_resilient.masking import Masker
-from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord
+from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
 
 RESULTS_VERSION = 1
 RESULTS = "results.json"
+SUMMARY = "summary.json"
 JUNIT = "junit.xml"
 HTML = "report.html"
 STYLESHEET = "report.css"
@@ -69,7 +70,7 @@ class OutputFolder:
                 self._held.close()
                 raise UsageError(f"another run is writing to {self.path}", "give each run its own --out") from None
             logs = (log for log in (self.path / _LOGS).glob("*.log") if _OUR_LOG.fullmatch(log.name))
-            for stale in [*(self.path / name for name in (RESULTS, JUNIT, HTML)), *logs]:
+            for stale in [*(self.path / name for name in (RESULTS, SUMMARY, JUNIT, HTML)), *logs]:
                 stale.unlink(missing_ok=True)
             if self._junit and self._junit.is_file() and not self._junit.is_symlink():
                 with writing(self._junit):
@@ -150,14 +151,20 @@ class OutputFolder:
         return result
 
     def write_results(self, record: RunRecord, summary: str) -> None:
-        document = {
-            "version": RESULTS_VERSION,
-            "exit_status": record.exit_status,
-            "summary": summary,
-            **msgspec.structs.asdict(record),
+        """The whole record, and a summary that is small enough for a pipeline to read."""
+        head = {"version": RESULTS_VERSION, "exit_status": record.exit_status, "summary": summary}
+        counts = record.counts
+        brief = {
+            "max_attempts": record.max_attempts,
+            "counts": {verdict.value: counts[verdict] for verdict in Verdict},
+            "quarantined_failures": sum(test.quarantined and test.verdict is Verdict.FAILED for test in record.tests),
+            "flaked": sum(test.flaked and not test.quarantined for test in record.tests),
+            "left_out": record.left_out,
+            "success_probability": record.outlook and record.outlook.success_probability,
         }
-        with replacing(self.path / RESULTS) as file:
-            file.write(self.encode(document))
+        for name, body in ((RESULTS, msgspec.structs.asdict(record)), (SUMMARY, brief)):
+            with replacing(self.path / name) as file:
+                file.write(self.encode(head | body))
 
     def encode(self, value: object) -> bytes:
         """JSON of a value whose cases may hold secrets in their selectors, the one field that stays raw in memory."""

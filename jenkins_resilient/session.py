@@ -39,7 +39,14 @@ if TYPE_CHECKING:
 class Session:
     """The steps of a run. `conduct` calls them through a body, which is what differs between the commands."""
 
-    def __init__(self, settings: Settings, out: OutputFolder, progress: Progress, interrupts: Interrupts) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        out: OutputFolder,
+        progress: Progress,
+        interrupts: Interrupts,
+        plan: Plan | None = None,
+    ) -> None:
         self.settings = settings
         self.out = out
         self.progress = progress
@@ -49,7 +56,7 @@ class Session:
         self.problems: list[Problem] = []
         self.notices: list[str] = []
         self._started = time.time()
-        self._plan = Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
+        self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
 
@@ -166,6 +173,7 @@ class Session:
             max_attempts=scheduler.ledger.max_attempts,
             tests=tuple(map(self._with_command, tests)),
             containers=tuple(containers),
+            raised=plan.raised,
             slots=self.slots,
             fail_on_flaky=plan.fail_on_flaky,
             tier=plan.tier,
@@ -192,10 +200,15 @@ def _preload(shard: int) -> None:
             import_module("scipy.special")
 
 
-def conduct(settings: Settings, progress: Progress, body: Callable[[Session], None], shard: int = 0) -> RunRecord:
-    """Run `body` and write the reports, also after an abort or a failure of the machine. A shard writes no history."""
+def conduct(
+    settings: Settings, progress: Progress, body: Callable[[Session], None], shard: int = 0, plan: Plan | None = None
+) -> RunRecord:
+    """Run `body` and write the reports, also after an abort or a failure of the machine.
+
+    A shard writes no history. Given its `plan`, its record names that plan and its tests even if `body` never runs.
+    """
     with Interrupts() as interrupts, OutputFolder(settings.out, Masker(os.environ), settings.junit) as out:
-        session = Session(settings, out, progress, interrupts)
+        session = Session(settings, out, progress, interrupts, plan)
         preloading = threading.Thread(target=_preload, args=(shard,), daemon=True)
         try:
             with session.opened():

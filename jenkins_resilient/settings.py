@@ -13,6 +13,7 @@ import msgspec
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.files import read_text
 from jenkins_resilient.model import DEFAULT_TIMEOUT, MOST_ATTEMPTS, Isolation, Rule, Tier
+from jenkins_resilient.policy.past import WINDOW
 from jenkins_resilient.policy.probability import check_count
 
 FILE_NAME = "jr.toml"
@@ -119,7 +120,7 @@ def _check(settings: Settings, where: str) -> None:
     _check_terms(settings, where)
     if settings.jobs is not None:
         check_count(f"jobs in {where}", settings.jobs, MOST_JOBS)
-    check_count(f"nightly-streak in {where}", settings.nightly_streak, 10_000)
+    check_count(f"nightly-streak in {where}", settings.nightly_streak, WINDOW)
     check_count(f"quarantine-days in {where}", settings.quarantine_days, 36_500)
     if settings.quarantine_limit < 0:
         raise UsageError(f"quarantine-limit in {where} is negative", "give 0 or more")

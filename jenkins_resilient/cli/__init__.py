@@ -8,7 +8,7 @@ from importlib import import_module
 import click
 
 from jenkins_resilient import __version__
-from jenkins_resilient.errors import Aborted, ExitStatus, JrError
+from jenkins_resilient.errors import Aborted, ExitStatus, JrError, UsageError
 
 # Each is a module with a `command`, imported only when used: `jr estimate` must not wait for scipy or lxml.
 _COMMANDS = ("run", "estimate", "plan", "merge", "history", "quarantine", "jenkins")
@@ -39,9 +39,28 @@ def _complain(error: JrError) -> int:
     return error.status
 
 
+def _arguments() -> list[str]:
+    """`jr @FILE` takes them from a JSON list, which is the one way to get any text past cmd.exe."""
+    arguments = sys.argv[1:]
+    if len(arguments) != 1 or not arguments[0].startswith("@"):
+        return arguments
+    from pathlib import Path
+
+    import msgspec
+
+    from jenkins_resilient.files import read_text
+
+    file = Path(arguments[0][1:])
+    try:
+        return msgspec.json.decode(read_text(file, 16), type=list[str])
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{file} does not hold arguments: {error}", "write a JSON list of strings") from error
+
+
 def _status() -> int:
     try:
-        return int(jr.main(prog_name="jr", standalone_mode=False) or ExitStatus.GREEN)
+        status = jr.main(_arguments(), prog_name="jr", standalone_mode=False, windows_expand_args=False)
+        return int(status or ExitStatus.GREEN)
     except click.ClickException as error:
         error.show()
         return ExitStatus.USAGE

@@ -78,7 +78,8 @@ class PytestExecutor(LocalExecutor):
 
     def start(self, job: Job) -> None:
         self._slots_by_job[job.id] = job.slot
-        if job.fresh or self._launcher.about["obstacle"]:
+        about = self._launcher.about
+        if job.fresh or about["obstacle"] or (about["reads_attempt"] and job.assignments[0].number > 1):
             self._spawn(job)
         else:
             self._fork(job)

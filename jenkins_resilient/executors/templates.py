@@ -17,7 +17,7 @@ from jenkins_resilient.frameworks import pytest
 from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Attempt, Discovery, Outcome, Phase, Problem
 from jenkins_resilient.worker.channel import LINK_VARIABLE
-from jenkins_resilient.worker.forkability import SLOT_VARIABLES
+from jenkins_resilient.worker.forkability import JOB_VARIABLES
 
 _MOST_DEADLY_FILES = 10
 _LEAST_IMPORT_SECONDS = 60.0
@@ -33,7 +33,7 @@ class Launcher:
         """Files whose import ends the process, with the story of each. They become collection errors."""
         self.about: dict[str, Any] = {}
         """What the first template found."""
-        for inherited in SLOT_VARIABLES:
+        for inherited in JOB_VARIABLES:
             host.environment.pop(inherited, None)
 
     def slot_variables(self, slot: int) -> dict[str, str]:
@@ -51,7 +51,7 @@ class Launcher:
         args = [*settings.paths, *settings.args]
         env = {LINK_VARIABLE: link.address}
         if slot:
-            env |= self.slot_variables(slot)
+            env |= {**self.slot_variables(slot), "JR_ATTEMPT": "1"}
             if job:
                 env |= {"JR_ATTEMPT": str(job["orders"][0]["number"]), **job["tmpdir"]}
         orders = {

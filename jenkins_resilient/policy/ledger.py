@@ -62,7 +62,7 @@ class Ledger:
             self.entries[case.id] = Entry(case, self._rulebook.terms(case), quarantined)
             self._tests += not case.container
             if case.parent and not self._plan.attempts_fixed:
-                self.max_attempts = max(self.max_attempts, max_attempts(max(1, self._tests)))
+                self.max_attempts = max(self.max_attempts, max_attempts(max(1, self._tests) * self._plan.shards))
         return self.entries[case.id]
 
     def _budget(self, entry: Entry) -> int:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 SLOT_VARIABLES = ("JR_SLOT", "PYTEST_XDIST_WORKER")
+ATTEMPT_VARIABLE = "JR_ATTEMPT"
+JOB_VARIABLES = (*SLOT_VARIABLES, ATTEMPT_VARIABLE)
 
 
 def connections() -> set[str]:
@@ -40,14 +42,16 @@ def obstacle(ours: set[str]) -> str:
 
 
 @contextmanager
-def watching_slot_variables(read: set[str]) -> Iterator[None]:
-    """Note which of the variables are looked for: what is made of them at import time holds for one slot only."""
+def watching_job_variables(read: set[str]) -> Iterator[None]:
+    """Note which of the variables are looked for: what is made of them at import time holds for one job only."""
     original = type(os.environ)
 
     class Watched(original):  # type: ignore[valid-type, misc]
         def __getitem__(self, key: str) -> str:
-            if key in SLOT_VARIABLES and sys._getframe(1).f_code.co_name != "__iter__":
+            if key in JOB_VARIABLES:
                 read.add(key)
+                if key.startswith("JR_"):
+                    return "1"
             return str(super().__getitem__(key))
 
     os.environ.__class__ = Watched

@@ -28,7 +28,7 @@ class Template:
         self._first = orders["workerinput"] is None
         self._attempts = Attempts(streams.Output())
         self._our_connections = forkability.connections()
-        self._slot_variables_read: set[str] = set()
+        self._variables_read: set[str] = set()
         self._watch = ExitStack()
 
     def pytest_addoption(self, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -44,7 +44,7 @@ class Template:
         options.capture = "no"
         if self._first:
             self._channel.send({"collecting": ""})
-            self._watch.enter_context(forkability.watching_slot_variables(self._slot_variables_read))
+            self._watch.enter_context(forkability.watching_job_variables(self._variables_read))
         else:
             options.cov_append = True  # Or it would erase what the other processes have measured.
         outcome = yield
@@ -136,7 +136,8 @@ class Template:
             "basetemp": config.option.basetemp and os.path.abspath(config.option.basetemp),
             "inputs": plugins.worker_inputs(config, self._orders["slots"]),
             "obstacle": forkability.obstacle(self._our_connections),
-            "reads_slot": sorted(self._slot_variables_read),
+            "reads_slot": sorted(self._variables_read.intersection(forkability.SLOT_VARIABLES)),
+            "reads_attempt": forkability.ATTEMPT_VARIABLE in self._variables_read,
             "coverage": plugins.coverage_of(config) is not None,
         }
 

@@ -1,4 +1,4 @@
-"""jr beside pytest-xdist, pytest-forked and pytest-rerunfailures, on generated suites. Name suites to run only those."""
+"""jr beside pytest-xdist, pytest-forked and pytest-rerunfailures, on generated suites. Arguments choose among them."""
 
 import sys
 

@@ -1,3 +1,4 @@
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -26,5 +27,5 @@ def test_no_way_of_cutting_a_stream_lets_a_secret_through(filler):
     for _ in range(4):
         data = filler * ((4 << 20) + random.randrange(30)) + secret + filler * 50
         cuts = [0, *sorted(random.sample(range(len(data) - 50 * len(filler) - 30, len(data)), 30)), len(data)]
-        chunks = (data[start:end] for start, end in zip(cuts, cuts[1:], strict=False))
+        chunks = (data[start:end] for start, end in pairwise(cuts))
         assert b"".join(masker.stream(chunks)) == data.replace(secret, b"****")

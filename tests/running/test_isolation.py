@@ -140,6 +140,11 @@ def test_later_retries_start_an_interpreter_and_each_has_new_folders(project):
     assert [path.name for path in (project.path / "tmp").iterdir()] == ["litter"]
 
 
+def test_an_attempt_number_read_at_import_time_is_the_attempts_own(project):
+    project.write("test_it.py", "import os\nATTEMPT = os.environ['JR_ATTEMPT']\ndef test_a(): assert ATTEMPT == '2'")
+    assert project.jr("run", "--attempts", "3").outcomes("test_a") == ["failed", "passed"]
+
+
 def test_a_test_whose_id_does_not_reappear_is_retried_in_a_fork(project):
     project.write(
         "test_it.py",
