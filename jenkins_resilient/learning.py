@@ -36,7 +36,6 @@ class Learning:
         self._mask = Masker(os.environ).text
         self._trouble: str | None = None
         self._scope: Scope | None = None
-        self._raised: dict[str, int] = {}
 
     @cached_property
     def _history(self) -> History:
@@ -70,9 +69,7 @@ class Learning:
             ]
         problems = quarantine.problems(entries, day_of(now), settings.quarantine_limit)
         plan = replace(plan, quarantine=entries, problems=(*plan.problems, *problems), notices=tuple(notices))
-        plan = informed(plan, history, settings.nightly_streak, settings.target, now)
-        self._raised = plan.raised
-        return plan
+        return informed(plan, history, settings.nightly_streak, settings.target, now)
 
     def conclude(self, record: RunRecord, now: float) -> RunRecord:
         """Record the run, once however often it is given, and add what history then shows."""
@@ -80,7 +77,7 @@ class Learning:
             return _with_notice(record, self._trouble)
         if not any(test.attempts for test in (*record.tests, *record.containers)):
             return replace(record, insights=insights(self._history, record, self._settings.nightly_streak))
-        allowed = self._raised | ruled_attempts((test.case for test in record.tests), self._settings.rule)
+        allowed = record.raised | ruled_attempts((test.case for test in record.tests), self._settings.rule)
         try:
             history = self._update(lambda latest: with_run(latest, record, allowed, self._scope, now))
         except JrError as error:

@@ -2,15 +2,17 @@
 
 import hashlib
 import os
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import read_bytes
 from jenkins_resilient.history.database import load, update
-from jenkins_resilient.junit_reader import fold, read_report
+from jenkins_resilient.junit_reader import MOST_MEGABYTES, fold, parse_report
 from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import TestResult, Value
 from jenkins_resilient.policy.past import History, keys_in
@@ -28,14 +30,19 @@ class Added(Value, frozen=True):
     """The tests that it now knows."""
 
 
+@lru_cache(maxsize=256)
+def _new_in(runs: bytes, old: bytes) -> int:
+    return len(set(keys_in(runs)).difference(keys_in(old)))
+
+
 def _added(before: History, after: History) -> Added:
     # An adopted past has changed its id, but not its alias.
     known = {past.alias: past for past in before.tests.values() if past.alias}
     results = 0
     for test, past in after.tests.items():
         old = before.tests.get(test) or known.get(past.alias)
-        if not past.container and (old is None or old.runs != past.runs):
-            results += len(set(keys_in(past.runs)).difference(keys_in(old.runs if old else b"")))
+        if not past.container:
+            results += _new_in(past.runs, old.runs if old else b"")
     return Added(len(after.times.keys() - before.times.keys()), results, len(after.suite))
 
 
@@ -73,16 +80,16 @@ def _reported_runs(files: Iterable[Path], recorded: Collection[int]) -> Iterator
     from jenkins_resilient.reports.junit import OUR_SUITE
 
     for file in files:
-        report = read_report(file)
+        data = read_bytes(file, MOST_MEGABYTES)
+        report = parse_report(data, str(file))
         tests = fold(report)
         if report.name == OUR_SUITE:
             # jr's own report of a run that is on record already must not count it again.
             if report.started in recorded:
                 continue
             tests = [test for test in tests if test.case.suite != OUR_SUITE]
-        # The key comes from what the report says, so that a copy is the same run however it was saved.
-        content = sorted((test.id, [(each.outcome, each.seconds) for each in test.attempts]) for test in tests)
-        key = hashlib.sha256(msgspec.json.encode([report.started, content])).hexdigest()
+        # A copy is the same run, also with other line ends. Surefire writes no time stamp to tell runs apart by.
+        key = hashlib.sha256(data.removeprefix(BOM_UTF8).translate(None, b" \t\r\n")).hexdigest()
         yield ImportedRun(key, report.started or file.stat().st_mtime, tests)
 
 

@@ -1,6 +1,7 @@
 """What a test's past says about its flakiness. Only a failure followed by a pass in the same run is evidence."""
 
 import math
+import re
 from collections import Counter
 
 from jenkins_resilient.model import Value
@@ -10,6 +11,11 @@ _CHANGE = 0.001
 """How unlikely a pattern of flakes must be under a steady rate, before the rate is taken to have changed."""
 _CLEAN_RECORD = 20
 _NEWLY = 10
+_PASSING = PASSED + FLAKY
+_BRIEF_FAILURE = re.compile(rb"(?<=[PK])F{1,2}(?=[PK])")
+"""Failed runs that may have been bad luck. A longer stretch, or one that has not ended, is a broken branch."""
+_SLACK = 3
+"""Bad luck makes some longer stretches too, so the count of brief ones is too tight a bound."""
 
 
 class Evidence(Value, frozen=True):
@@ -20,8 +26,8 @@ class Evidence(Value, frozen=True):
     """The runs among them that needed a retry."""
     failures: int = 0
     """The attempts that failed in those runs."""
-    allowed: tuple[tuple[int, int], ...] = ()
-    """Each known limit on attempts, with the number of runs under it."""
+    cut_off: tuple[tuple[int, int, int], ...] = ()
+    """A limit on attempts, the runs that passed within it, and the most that can have reached it by flaking."""
 
     @property
     def share(self) -> float:
@@ -29,30 +35,36 @@ class Evidence(Value, frozen=True):
         return self.failures / max(1, self.failures + self.passes)
 
 
+def _passes(letters: bytes) -> int:
+    return letters.count(PASSED) + letters.count(FLAKY)
+
+
 def _confined(flakes: int, span: int, runs: int) -> bool:
     """Whether chance would hardly put all the flakes of these runs within such a span at one end."""
     return math.comb(span, flakes) < _CHANGE * math.comb(runs, flakes)
 
 
+def _cut_off(letters: bytes, allowed: bytes) -> tuple[tuple[int, int, int], ...]:
+    brief = (index for stretch in _BRIEF_FAILURE.finditer(letters) for index in range(*stretch.span()))
+    failed = Counter(allowed[index] for index in brief)
+    passed = Counter(limit for letter, limit in zip(letters, allowed, strict=True) if letter in _PASSING)
+    return tuple((limit, passed[limit], _SLACK * failed[limit]) for limit in sorted(failed) if limit and passed[limit])
+
+
 def evidence_of(past: Past) -> Evidence:
     """Leaves out the runs before a plain change: a test that was fixed, or one that has only begun to flake."""
     letters = past.letters
-    if FLAKY not in letters:
-        return Evidence(letters.count(PASSED))
-    runs = [
-        (failures, allowed)
-        for letter, failures, allowed in zip(letters, past.false_failures, past.allowed, strict=True)
-        if letter in PASSED + FLAKY
-    ]
-    flaky = [index for index, (failures, _) in enumerate(runs) if failures]
-    if not flaky:
-        return Evidence(len(runs))
-    if _confined(len(flaky), flaky[-1] + 1, len(runs)):
-        return Evidence(len(runs) - flaky[-1] - 1)
-    if _confined(len(flaky), len(runs) - flaky[0], len(runs)):
-        runs = runs[flaky[0] :]
-    limits = Counter(allowed for _, allowed in runs if allowed)
-    return Evidence(len(runs), len(flaky), sum(failures for failures, _ in runs), tuple(sorted(limits.items())))
+    flakes, passes = letters.count(FLAKY), _passes(letters)
+    if not flakes:
+        return Evidence(passes)
+    start = letters.index(FLAKY)
+    since = _passes(letters[letters.rindex(FLAKY) + 1 :])
+    if _confined(flakes, passes - since, passes):
+        return Evidence(since)
+    if not _confined(flakes, _passes(letters[start:]), passes):
+        start = 0
+    letters = letters[start:]
+    return Evidence(_passes(letters), flakes, sum(past.false_failures), _cut_off(letters, past.allowed[start:]))
 
 
 def newly_flaky(past: Past) -> int:

@@ -1,9 +1,10 @@
 """What is remembered of a test, and how two memories of it combine."""
 
 import hashlib
+import operator
 import struct
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -116,8 +117,7 @@ def keys_in(runs: bytes) -> Sequence[int]:
 
 
 def runs_used(pasts: Iterable[Past]) -> set[int]:
-    distinct = set(array("I", b"".join({past.runs for past in pasts})))
-    return set(keys_in(array("I", distinct).tobytes()))
+    return set().union(*map(keys_in, {past.runs for past in pasts}))
 
 
 def latest_waits(waits: Iterable[Wait], runs: bytes) -> tuple[Wait, ...]:
@@ -132,33 +132,58 @@ def latest_waits(waits: Iterable[Wait], runs: bytes) -> tuple[Wait, ...]:
     )
 
 
-_Arrays = tuple[bytes, bytes, bytes, bytes, bytes]
+class _Arrays(NamedTuple):
+    runs: bytes
+    marks: bytes
+    false_failures: bytes
+    allowed: bytes
+    seconds: bytes
+
+    def cut(self, start: int, end: int = WINDOW) -> "_Arrays":
+        runs, marks, failures, allowed, seconds = self
+        part = slice(start, end)
+        return _Arrays(
+            runs[4 * start : 4 * end], marks[part], failures[part], allowed[part], seconds[2 * start : 2 * end]
+        )
+
+    def then(self, later: "_Arrays") -> "_Arrays":
+        runs, marks, failures, allowed, seconds = map(operator.add, self, later)
+        kept = slice(-WINDOW, None)
+        return _Arrays(runs[-4 * WINDOW :], marks[kept], failures[kept], allowed[kept], seconds[-2 * WINDOW :])
 
 
-def _appended(first: Past, second: Past) -> _Arrays:
-    return (
-        (first.runs + second.runs)[-4 * WINDOW :],
-        (first.marks + second.marks)[-WINDOW:],
-        (first.false_failures + second.false_failures)[-WINDOW:],
-        (first.allowed + second.allowed)[-WINDOW:],
-        (first.seconds + second.seconds)[-2 * WINDOW :],
-    )
-
-
-def _interleaved(first: Past, second: Past, times: Mapping[int, float]) -> _Arrays:
+def _interleaved(first: _Arrays, second: _Arrays, times: Mapping[int, float]) -> _Arrays:
+    if not (first.runs and second.runs):
+        return first if first.runs else second
     rows: dict[int, tuple[int, int, int, int]] = {}
-    for past in (first, second):
-        seconds = struct.unpack(f"{len(past.marks)}H", past.seconds)
-        for key, row in zip(
-            keys_in(past.runs), zip(past.marks, past.allowed, past.false_failures, seconds, strict=True), strict=True
-        ):
+    for each in (first, second):
+        seconds = struct.unpack(f"{len(each.marks)}H", each.seconds)
+        columns = zip(each.marks, each.allowed, each.false_failures, seconds, strict=True)
+        for key, row in zip(keys_in(each.runs), columns, strict=True):
             # Of two accounts of one run, either order must pick the same; lower case sorts last, so an edit is kept.
             if key not in rows or row > rows[key]:
                 rows[key] = row
     keys = sorted(sorted(rows), key=times.__getitem__)[-WINDOW:]
     marks, allowed, failures, seconds = zip(*map(rows.__getitem__, keys), strict=True)
     packed = struct.pack(f"{len(keys)}H", *seconds)
-    return struct.pack(f"<{len(keys)}I", *keys), bytes(marks), bytes(failures), bytes(allowed), packed
+    return _Arrays(struct.pack(f"<{len(keys)}I", *keys), bytes(marks), bytes(failures), bytes(allowed), packed)
+
+
+def _united(older: Past, newer: Past, times: Mapping[int, float]) -> _Arrays:
+    one = _Arrays(older.runs, older.marks, older.false_failures, older.allowed, older.seconds)
+    other = _Arrays(newer.runs, newer.marks, newer.false_failures, newer.allowed, newer.seconds)
+    start = int.from_bytes(newer.runs[:4], "little")
+    if (times[older.last_run], older.last_run) < (times[start], start):
+        return one.then(other)
+    # Two copies of one history differ only in their last few runs, and only those need to be taken apart.
+    for first, second in ((one, other), (other, one)):
+        offset, misaligned = divmod(first.runs.find(second.runs[:4]), 4)
+        for tail in () if misaligned else (0, 1, 4, 16):
+            shared = min(len(first.marks) - offset, len(second.marks)) - tail
+            if shared > 0 and first.cut(offset, offset + shared) == second.cut(0, shared):
+                rest = _interleaved(first.cut(offset + shared), second.cut(shared), times)
+                return first.cut(0, offset + shared).then(rest)
+    return _interleaved(one, other, times)
 
 
 def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
@@ -168,9 +193,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
     older, newer = sorted((one, other), key=lambda past: (times[past.last_run], past.last_run, past.source, past.seen))
     if older.edited(newer.source):
         older = replace(older, marks=older.marks.lower(), waits=())
-    start = int.from_bytes(newer.runs[:4], "little")
-    follows = (times[older.last_run], older.last_run) < (times[start], start)
-    runs, marks, failures, allowed, seconds = _appended(older, newer) if follows else _interleaved(older, newer, times)
+    runs, marks, failures, allowed, seconds = _united(older, newer, times)
     named = newer if newer.framework or not older.framework else older
     seen, missed = max((one.seen, one.missed), (other.seen, other.missed))
     waits = older.waits + newer.waits

@@ -31,12 +31,15 @@ class Rate(Value, frozen=True):
 def _posterior(evidence: Evidence) -> Floats:
     """Weights over `_RATES`, from Jeffreys' prior.
 
-    A run that used up its attempts is not in the evidence, so each that is counts as one known to have passed within
-    its limit. A plain beta posterior would read a rate of 50% as 25% where the limit is 2.
+    A run that used up its attempts is not in the evidence, so a plain beta posterior would read a rate of 50% as 25%
+    where the limit is 2. The remedy is to sum over how many such runs there were. Failed runs only bound that sum:
+    however many there are, the rate stays at what the runs that passed imply.
     """
     density: Floats = (evidence.failures + 0.5) * _LOG_RATE + (evidence.passes + 0.5) * _LOG_REST
-    for allowed, runs in evidence.allowed:
-        density -= runs * np.log(-np.expm1(allowed * _LOG_RATE))
+    for limit, passed, most in evidence.cut_off:
+        lost = np.arange(most + 1)
+        orders = special.gammaln(passed + lost) - special.gammaln(lost + 1)
+        density += special.logsumexp(orders + limit * np.outer(_LOG_RATE, lost), axis=1)
     return special.softmax(density)
 
 

@@ -5,6 +5,7 @@ from scipy import stats
 
 from jenkins_resilient.policy.flakiness import Evidence, evidence_of
 from jenkins_resilient.policy.forecast import forecast
+from jenkins_resilient.policy.past import Past
 from jenkins_resilient.policy.rates import rate_of, retries_of
 from tests.history.making import history_of, past_of
 
@@ -16,8 +17,10 @@ def observed(chance, first, again, runs, k):
         failures = 0
         while chance.random() < (again if failures else first):
             failures += 1
-        counts += [failures] * (failures < k)
-    return Evidence(len(counts), sum(map(bool, counts)), sum(counts), ((k, len(counts)),))
+        counts.append(failures)
+    marks = "".join("F" if count >= k else "K" if count else "P" for count in counts).encode()
+    false_failures = bytes(count if count < k else 0 for count in counts)
+    return evidence_of(Past(marks=marks, false_failures=false_failures, allowed=bytes([k] * runs)))
 
 
 def suite(history, k, excused=()):
@@ -35,6 +38,13 @@ def test_the_interval_covers_the_true_rate_although_failed_runs_are_ignored(rate
     chance = random.Random(k)
     rates = [rate_of(observed(chance, rate, rate, 150, k)) for _ in range(200)]
     assert sum(each.low <= rate <= each.high for each in rates) >= 180
+
+
+def test_no_number_of_failed_runs_lifts_a_rate_above_what_the_passing_runs_imply():
+    def rate(letters):
+        return rate_of(evidence_of(past_of(letters))).mean
+
+    assert rate("PPPPK" * 15) == pytest.approx(rate("PFPFPFPFKF" * 15), rel=0.001)
 
 
 def test_a_fixed_test_stops_counting_and_a_newly_flaky_one_counts_in_full():

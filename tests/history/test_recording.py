@@ -39,7 +39,7 @@ def test_only_the_passing_attempt_is_timed_and_without_shared_fixtures():
     assert history.tests["t"].durations(9) == [0.5]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(20))
 def test_merging_is_idempotent_and_in_any_order_equals_recording_every_run(seed):
     chance = random.Random(seed)
     runs = [
@@ -51,7 +51,8 @@ def test_merging_is_idempotent_and_in_any_order_equals_recording_every_run(seed)
         )
         for _ in range(chance.choice([5, 300]))
     ]
-    sides = [chance.choice([(0,), (1,), (0, 1)]) for _ in runs]
+    fork = len(runs) - chance.choice([1, 3, 12, 300])
+    sides = [chance.choice([(0,), (1,), (0, 1)]) if index >= fork else (0, 1) for index in range(len(runs))]
     one, other = (
         recorded(*(each for each, side in zip(runs, sides, strict=True) if index in side), scope=()) for index in (0, 1)
     )
