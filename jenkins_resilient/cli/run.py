@@ -1,21 +1,39 @@
 """`jr run`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from jenkins_resilient.cli.options import SuiteCommand, jobs_option, output_options, selection_options, settings_from
+from jenkins_resilient.errors import UsageError
 from jenkins_resilient.reports.console import Console
 from jenkins_resilient.session import run_suite
+from jenkins_resilient.settings import load_settings
 
 
 @click.command("run", cls=SuiteCommand)
 @selection_options
 @jobs_option
 @output_options
-def command(**options: Any) -> int:
+@click.option("--plan", type=Path, metavar="FILE", help="Run one shard of this plan, made by 'jr plan'.")
+@click.option("--shard", type=int, metavar="I", help="Which shard, from 1.")
+def command(plan: Path | None, shard: int | None, **options: Any) -> int:
     """Run each test as its own job, and retry failures alone."""
-    settings, console = settings_from(options), Console()
-    record = run_suite(settings, console)
+    console = Console()
+    if plan is None and shard is None:
+        settings = settings_from(options)
+        record = run_suite(settings, console)
+    elif plan is None or shard is None:
+        raise UsageError("--plan and --shard go together", "give both, as in: jr run --plan plan.json --shard 1")
+    else:
+        from jenkins_resilient.plan_file import read_plan, settings_for
+        from jenkins_resilient.shards import run_shard
+
+        file = read_plan(plan)
+        args = settings_from(options).args
+        # Those of jr.toml are not this command's to insist on: the plan may have been given others.
+        settings = settings_for(file, options if args == load_settings().args else options | {"args": args})
+        record = run_shard(file, shard, settings, console)
     console.summarise(record, settings.out)
     return record.exit_status

@@ -1,0 +1,57 @@
+"""`jr plan`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jenkins_resilient.cli.answers import print_lines
+from jenkins_resilient.cli.options import SuiteCommand, selection_options, settings_from
+from jenkins_resilient.errors import ExitStatus
+from jenkins_resilient.model import Verdict
+from jenkins_resilient.reports.wording import counted, duration, first_line, inline
+
+if TYPE_CHECKING:
+    from jenkins_resilient.plan_file import PlanFile
+
+_MOST_LISTED = 20
+
+
+def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
+    plan = file.plan
+    noun = "job" if any(case.container for case in plan.cases) else "test"
+    left_out = f"; the daily tier leaves out {plan.left_out:,}" if plan.left_out else ""
+    yield (
+        f"Planned {counted(len(plan.cases), noun)} in {counted(len(file.shards), 'shard')}, with up to"
+        f" {counted(plan.max_attempts, 'attempt')} each{left_out}: {inline(str(output))}"
+    )
+    for number, shard in enumerate(file.shards[:_MOST_LISTED], 1):
+        expected = f", about {duration(shard.seconds)} of test time" if plan.estimates and shard.tests else ""
+        yield f"  shard {number}: {counted(len(shard.tests), noun)}{expected}"
+    if untimed := sum(case.id not in plan.estimates for case in plan.cases):
+        basis = "the others' durations stand in" if plan.estimates else "the shards are even by count"
+        yield f"note: history has no duration for {counted(untimed, noun)}, so {basis}"
+    broken = [f"{result.id} could not be loaded" for result in plan.settled if result.verdict is Verdict.FAILED]
+    for reason in [*(problem.message for problem in plan.problems), *broken][:_MOST_LISTED]:
+        yield f"warning: the merge will not be green: {first_line(reason, 400)}"
+
+
+@click.command("plan", cls=SuiteCommand)
+@click.option("--shards", type=int, required=True, metavar="N", help="How many parts to split the tests into.")
+@click.option("--output", type=Path, default="plan.json", show_default=True, metavar="FILE", help="The plan.")
+@click.option("--shared-environment", is_flag=True, help="Shards make first attempts only; the merge retries.")
+@selection_options
+def command(shards: int, output: Path, shared_environment: bool, **options: Any) -> int:
+    """Split the tests into shards of equal duration, for several machines."""
+    from jenkins_resilient.reports.console import Console
+    from jenkins_resilient.shards import make_plan
+
+    console = Console()
+    file = make_plan(settings_from(options), shards, output, console, shared_environment=shared_environment)
+    print_lines(_lines(file, output))
+    for notice in file.plan.notices:
+        console.noticed(notice)
+    # Any other trouble leaves tests worth running, and is the merge's to report.
+    nothing = any(problem.status is ExitStatus.NO_TESTS for problem in file.plan.problems)
+    return ExitStatus.NO_TESTS if nothing else ExitStatus.GREEN
