@@ -1,0 +1,105 @@
+"""Any command: each path, or each line that a listing command prints, is a job."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import MEGABYTE, excerpt, read_text
+from jenkins_resilient.frameworks.command import report
+from jenkins_resilient.frameworks.command.template import Template, split
+from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
+from jenkins_resilient.frameworks.unloadable import unloadable
+from jenkins_resilient.model import Attempt, Case, Discovery, Outcome
+
+_REPORT = "junit.xml"
+_MOST_LISTING_MEGABYTES = 64
+_LONGEST_JOB = 32_000
+
+
+class AnyCommand:
+    stack_signal = ""
+
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        self._settings = settings = tools.settings
+        if settings.command is None:
+            raise UsageError("the command framework has no command", "give one, as in --command 'rspec {}'")
+        self._template = Template([*split(settings.command, "--command", tools), *settings.args])
+
+    def discover(self) -> Discovery:
+        if self._settings.paths:
+            jobs = list(self._expanded())
+        elif self._settings.list_command is not None:
+            listing = self._tools.scratch / "listing"
+            argv = split(self._settings.list_command, "--list-command", self._tools)
+            ended = self._tools.run(Command(tuple(argv), self._settings.cwd), listing)
+            if ended.status or ended.timed_out:
+                # What it printed before it failed may be a part of the suite, so none of it is run.
+                said = excerpt(ended.output, MEGABYTE) or excerpt(listing, MEGABYTE)
+                message = f"the listing command exited with status {ended.status}"
+                return Discovery((), (unloadable(Case("list-command"), message, said),))
+            try:
+                jobs = read_text(listing, _MOST_LISTING_MEGABYTES).replace("\r\n", "\n").split("\n")
+            except UsageError as error:
+                message = error.message.replace(str(listing), "the output of --list-command")
+                raise UsageError(message, "have it print one job a line, in UTF-8") from error
+        else:
+            raise UsageError("there are no jobs for the command", "give paths, or --list-command")
+        cases = (self._case(job) for job in jobs if job.strip())
+        return Discovery(tuple({case.id: case for case in cases}.values()))
+
+    def _expanded(self) -> Iterator[str]:
+        """No shell has expanded the patterns in jr.toml."""
+        cwd = self._settings.cwd
+        for path in self._settings.paths:
+            if os.path.lexists(cwd / path) or not ("*" in path or "?" in path):
+                yield path
+            elif matches := sorted(glob.glob(path, root_dir=cwd, recursive=True)):
+                yield from matches
+            else:
+                raise UsageError(f"no file matches {path}", "check the pattern")
+
+    def _case(self, job: str) -> Case:
+        if "\0" in job or len(job) > _LONGEST_JOB:
+            remedy = f"give one job a line, of at most {_LONGEST_JOB:,} characters and without NUL"
+            raise UsageError(f"the job that starts with {job[:40]!r} cannot be an argument", remedy)
+        name, source, path = job, "", os.path.join(self._settings.cwd, job)
+        if os.path.exists(path):
+            name = os.path.relpath(path, self._settings.root).replace(os.sep, "/")
+            job = os.path.join(os.curdir, job) if job.startswith("-") else job
+            with suppress(OSError):
+                if os.path.isfile(path):
+                    with open(path, "rb") as file:
+                        source = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        elif job.startswith("-") and self._template.misreads_dashes:
+            raise UsageError(f"the job '{job}' would be read as an option", "put -- before {} in --command")
+        name = name.encode(errors="backslashreplace").decode()
+        return Case(name, selector=job, source=source, container=self._template.reports)
+
+    def command(self, cases: Sequence[Case], folder: Path) -> Command:
+        return Command(self._template.fill(report.argument(cases[0]), str(folder / _REPORT)), self._settings.cwd)
+
+    def progress(self, folder: Path) -> int:
+        return 0
+
+    def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
+        if self._template.reports:
+            return [report.read(cases[0], folder / _REPORT, ended)]
+        if ended.status < 0:
+            return [Reading(cases[0], Attempt(Outcome.CRASHED, ended.seconds))]
+        if not ended.status:
+            return [Reading(cases[0], Attempt(Outcome.PASSED, ended.seconds))]
+        message = f"the command exited with status {ended.status}"
+        return [Reading(cases[0], Attempt(Outcome.FAILED, ended.seconds, message=message))]
+
+    def reproduce(self, case: Case) -> Sequence[str]:
+        place = os.path.relpath(self._settings.out / "reproduced.xml", self._settings.cwd)
+        return self._template.fill(report.argument(case), place)
+
+
+def create(tools: Tools) -> Framework:
+    return AnyCommand(tools)

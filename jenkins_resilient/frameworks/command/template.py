@@ -1,0 +1,58 @@
+"""A command as the user wrote it, split into words once, so that a job can only ever be one argument."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.frameworks.protocol import Tools
+
+JOB = "{}"
+REPORT = "{junit}"
+_PLACEHOLDER = re.compile(r"\{(junit)?\}")
+_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?[<>].*")
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.S)
+_SHELL = re.compile(r"(ba|da|a|k|z)?sh")
+_THROUGH_A_SHELL = """for shell syntax, write sh -c 'COMMAND "$1"' sh {}"""
+
+
+def split(text: str, option: str, tools: Tools) -> list[str]:
+    """Split as a POSIX shell would, and check that the program exists."""
+    try:
+        words = shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
+    except ValueError as error:
+        raise UsageError(f"cannot read {option}: {str(error).lower()}", "balance its quotes") from error
+    if not words:
+        raise UsageError(f"{option} is empty", "name a program")
+    if operator := next(filter(_OPERATOR.fullmatch, _QUOTED.sub("_", text).split()), None):
+        remedy = _THROUGH_A_SHELL if option == "--command" else "for shell syntax, write sh -c 'COMMAND'"
+        raise UsageError(f"{option} has '{operator}', but no shell reads it", remedy)
+    program = words[0]
+    place = str(tools.settings.cwd / program) if os.path.dirname(program) else program
+    if JOB not in program and not shutil.which(place, path=tools.environment.get("PATH")):
+        remedy = "set variables with 'env NAME=VALUE PROGRAM'" if "=" in program else "install it, or check PATH"
+        raise UsageError(f"cannot find the program '{program}' of {option}, or it is not executable", remedy)
+    return words
+
+
+class Template:
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = words
+        if not any(JOB in word for word in words):
+            raise UsageError("--command has no {}, so every job would be the same", "put {} where the path goes")
+        shell = next((at for at, word in enumerate(words) if _SHELL.fullmatch(os.path.basename(word))), len(words))
+        for flag, script in zip(words[shell + 1 :], words[shell + 2 :], strict=False):
+            if re.fullmatch(r"-[a-z]*c[a-z]*", flag) and JOB in script:
+                raise UsageError("--command has {} inside a script, where a name would run as code", _THROUGH_A_SHELL)
+        self.reports = any(REPORT in word for word in words)
+        options = words[: words.index("--")] if "--" in words else words
+        self.misreads_dashes = any(word.startswith(JOB) for word in options)
+
+    def fill(self, job: str, report: str) -> tuple[str, ...]:
+        argv = [_PLACEHOLDER.sub(lambda match: report if match[1] else job, word) for word in self._words]
+        if self._words[0] == JOB and not os.path.dirname(job):
+            argv[0] = os.path.join(os.curdir, job)
+        return tuple(argv)

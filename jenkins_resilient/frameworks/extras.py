@@ -1,0 +1,47 @@
+"""What a framework may offer or use beyond `Framework`. Most need none of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from jenkins_resilient.model import Case, Problem
+
+OUTPUT = "jr-output.log"
+"""In a job's folder: its standard output and error so far, for `progress` to look at."""
+
+
+class Helper(Protocol):
+    """A process that runs beside the jobs, until it exits or the run ends.
+
+    It finds "PORT:NAME" in JR_LINK, connects to that port on loopback, and sends {"name": NAME, "pid": PID}. From then
+    on each side writes one JSON object a line.
+    """
+
+    @property
+    def output(self) -> Path: ...
+
+    def tell(self, message: dict[str, Any]) -> None: ...
+
+    def hear(self) -> dict[str, Any] | None:
+        """Wait for its next message. None means that it has ended."""
+
+    def wait(self) -> int:
+        """Wait for it to end, and return its exit status."""
+
+
+@runtime_checkable
+class Finishing(Protocol):
+    def finish(self) -> Sequence[Problem]:
+        """Called once every job has ended, unless the run is aborted: to merge coverage, say."""
+
+
+@runtime_checkable
+class Reusable(Protocol):
+    """Under `auto` and `worker`, its process goes on from one case to the next until something fails.
+
+    The process connects as a `Helper` does, and sends a message when it has finished its case: {"more": false} if it
+    will take no other. The answer is what `further` returned, or {} to make it exit. Its cases have no `batch`.
+    """
+
+    def further(self, case: Case, folder: Path) -> dict[str, Any]:
+        """What `command` would have said, for a process that is running already."""
