@@ -1,0 +1,81 @@
+"""The one run of Maven, which compiles the project and records how it would fork its tests."""
+
+import os
+import re
+
+import msgspec
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import MEGABYTE, excerpt, writing
+from jenkins_resilient.frameworks.maven.forks import FORK_MARK, Fork, read_forks
+from jenkins_resilient.frameworks.maven.toolchain import find_maven, maven_home, nearest, our_jar
+from jenkins_resilient.frameworks.protocol import Command, Ended, Tools
+from jenkins_resilient.model import Attempt, Outcome, Phase
+
+_EXTENSIONS = "maven.ext.class.path"
+_THEIR_EXTENSIONS = re.compile(rf"""{re.escape(_EXTENSIONS)}=(?:"([^"]+)"|([^\s"]+))""")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_ERROR = re.compile(r"^\[(?:ERROR|FATAL)\] +(\S.*)", re.MULTILINE)
+_MISUSE = re.compile(
+    r"^(?:\[ERROR\] )*((?:Unable to parse command line|Unknown lifecycle phase|Could not find the selected project"
+    r"|POM file \S+ specified).*?)(?:\. You must specify.*)?$",
+    re.MULTILINE,
+)
+
+
+def _failure(ended: Ended) -> Attempt:
+    said = _COLOUR.sub("", excerpt(ended.output, MEGABYTE))
+    if misuse := _MISUSE.search(said):
+        raise UsageError(f"Maven refused its arguments: {misuse[1]}", "check what follows '--'")
+    errors = _ERROR.findall(said.partition("[ERROR] To see the full stack trace")[0])
+    located = [error for error in errors if re.search(r"\.\w+:? ?[\[(]?\d+[,:]", error)]
+    message = "Maven did not finish in time" if ended.timed_out else [*located, *errors, "Maven failed"][0]
+    detail = "\n".join(dict.fromkeys(errors)) or said
+    return Attempt(Outcome.FAILED, round(ended.seconds, 3), phase=Phase.COLLECT, message=message, detail=detail)
+
+
+class Build:
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        settings = tools.settings
+        if publishing := [word for word in settings.args if word in ("install", "deploy")]:
+            message = f"'{publishing[0]}' would publish the build before its tests have run"
+            raise UsageError(message, f"leave it out, and run 'mvn {publishing[0]} -DskipTests' after jr")
+        self.maven = find_maven(tools)
+        self.pom = nearest(settings.cwd, "pom.xml")
+        if any(re.match(r"-f(?!(ae|f|n|os)$)|--file", word) for word in settings.args):
+            self.pom = None
+        elif not self.pom:
+            raise UsageError(f"there is no pom.xml in {settings.cwd} or above it", "run jr in a Maven project")
+        self._folder = self.pom.parent if self.pom else settings.cwd
+        self.jar = our_jar(tools, self.maven, self._folder)
+
+    def _extensions(self) -> str:
+        """Ours replaces the property, so it must carry any that are given, such as that of Jenkins's withMaven."""
+        config = nearest(self._folder, ".mvn/maven.config")
+        texts = [self._tools.environment.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "MAVEN_ARGS")]
+        texts += [excerpt(config, MEGABYTE) if config else ""]
+        theirs = ["".join(groups) for groups in _THEIR_EXTENSIONS.findall(" ".join(texts))]
+        theirs += [word.partition("=")[2] for word in self._tools.settings.args if f"{_EXTENSIONS}=" in word]
+        return f"-D{_EXTENSIONS}={os.pathsep.join([*theirs[-1:], str(self.jar)])}"
+
+    def run(self) -> list[Fork] | Attempt:
+        """The forks, or how the build failed."""
+        tools, captures = self._tools, self._tools.scratch / "maven"
+        with writing(captures):
+            captures.mkdir()
+        env = {"JR_MAVEN_CAPTURES": str(captures), "JR_MAVEN_JAR": str(self.jar), "JR_MAVEN_FORK_MARK": FORK_MARK}
+        argv = (*self.maven, "--batch-mode", *tools.settings.args, self._extensions())
+        ended = tools.run(Command(argv, self._folder, env))
+        # Under --fail-never, a failed build exits with 0.
+        if ended.status or ended.timed_out or (captures / "failed").exists():
+            if not (captures / "begun").exists():
+                maven_home(tools, self.maven, self._folder)
+            return _failure(ended)
+        if (stoppers := captures / "stoppers.json").exists():
+            goals = ", ".join(dict.fromkeys(msgspec.json.decode(stoppers.read_bytes(), type=list[str])))
+            tools.notice(
+                f"Maven has run post-integration-test ({goals}) before the tests:"
+                " start any service that they need with 'setup' in jr.toml"
+            )
+        return read_forks(captures, tools.environment)

@@ -1,0 +1,41 @@
+"""What a test is called: in Surefire's XML, which differs by version, and in our ids, which do not."""
+
+import re
+
+from jenkins_resilient.frameworks.maven.forks import Execution
+from jenkins_resilient.frameworks.maven.holders import Holder
+from jenkins_resilient.frameworks.maven.journal import Event
+
+# TestNG's count of invocations, and the address of an object, change from run to run.
+_UNSTEADY = re.compile(r"(?<=\])\(\d+\)$|@[0-9a-f]{4,8}\b|(?<=\$\$Lambda)[$/0-9a-fx]+")
+
+
+def _release(version: str) -> tuple[int, ...]:
+    """3.0.0-M4 is (3, 0, 0, 4), and comes before 3.0.0."""
+    numbers, _, milestone = version.partition("-M")
+    parts = [*map(int, re.findall(r"\d+", numbers)), 0, 0, 0][:3]
+    return (*parts, int(milestone) if milestone.isdecimal() else 99)
+
+
+def xml_names(execution: Execution, event: Event) -> tuple[str, str]:
+    """The `classname` and `name` that Surefire's StatelessXmlReporter writes."""
+    release = _release(execution.version)
+    classname, name = event.source or event.owner, event.name
+    suffix = execution.suffix and f"({execution.suffix})"
+    if release < (3, 0, 0, 4):
+        return classname + suffix, name[: name.rfind("(")] if name.rfind("(") > 0 else name
+    if execution.phrased_class:
+        classname = event.source_text if event.source_text.strip() else classname
+    elif release >= (3, 6):
+        classname = event.qualified or event.source_text or classname
+    elif release >= (3, 5, 4) and event.source_text:
+        classname, suffix = event.source_text, ""
+    return classname + suffix, event.name_text if execution.phrased_method and event.name_text.strip() else name
+
+
+def id_of(holder: Holder, event: Event) -> str:
+    name = _UNSTEADY.sub("", event.name.removesuffix(f"({event.owner})"))
+    # Each method may have a JVM of its own, so the name alone must keep it apart from other methods' tests.
+    if not re.match(rf"{re.escape(event.method)}(?![\w$])", name):
+        name = "::".join(filter(None, (event.method, name)))
+    return holder.qualified(event.owner, name)

@@ -1,0 +1,3 @@
+module shop.core {
+    exports shop.core;
+}
