@@ -192,7 +192,7 @@ def parse_report(data: bytes, origin: str) -> Report:
             raise ValueError(f"its root is <{_tag(root)}> and it has no <testcase>")
     except (etree.XMLSyntaxError, ValueError) as error:
         remedy = "give the complete report, as the test tool wrote it"
-        raise UsageError(f"{origin} is not a JUnit XML report: {error}", remedy) from error
+        raise UsageError(f"{origin} is not a JUnit XML report: {getattr(error, 'msg', error)}", remedy) from error
     stamps = {_attributes(group).get("timestamp", "") for group in groups}
     return Report(suites, min(filter(None, map(_moment, stamps - {""})), default=None), root.get("name", ""))
 

@@ -97,8 +97,11 @@ class _Odds:
 
     def allocate(self, target: float) -> Allocation:
         """Give each further attempt to the known-flaky test on which it gains most."""
-        budget = -math.log(target)
-        hazard = -float(np.sum(np.log1p(-self.red(self.k)[self.gating])))
+        hazards = -np.log1p(-self.red(self.k)) * self.gating
+        raisable = np.array([each.flakes > 0 for each in self.evidences]) & self.gating & (self.fixed == 0)
+        budget, hazard, floor = -math.log(target), float(hazards.sum()), float(hazards[~raisable].sum())
+        # Where the other tests alone miss the target, no number of attempts for these would make up for it.
+        goal = floor + _MARGIN * (budget - floor if floor < budget else budget)
         raised: dict[str, int] = {}
         offers: list[tuple[float, int, int]] = []
 
@@ -106,11 +109,10 @@ class _Odds:
             if k < MOST_RAISED:
                 heapq.heappush(offers, (self._hazard(index, k + 1) - self._hazard(index, k), index, k + 1))
 
-        for index, evidence in enumerate(self.evidences):
-            if evidence.flakes and self.gating[index] and not self.fixed[index]:
-                offer(index, self.k)
+        for index in np.flatnonzero(raisable).tolist():
+            offer(index, self.k)
         negligible = _NEGLIGIBLE * budget / max(1, len(offers))
-        while offers and hazard > _MARGIN * budget and -offers[0][0] > negligible:
+        while offers and hazard > goal and -offers[0][0] > negligible:
             change, index, k = heapq.heappop(offers)
             hazard += change
             raised[self.tests[index]] = k

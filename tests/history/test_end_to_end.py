@@ -119,3 +119,16 @@ def test_learned_limits_end_a_hang_early_but_never_fail_a_test(project, monkeypa
     assert record.green
     assert [[attempt.learned for attempt in test.attempts] for test in record.tests] == [[True, False]] * 2
     assert [past.marks for past in load(path).tests.values()] == [b"P" * 11] * 2
+
+
+def test_a_container_takes_its_tier_from_the_imported_pasts_of_its_tests(project):
+    project.write("jr.toml", "nightly-streak = 2")
+    for name, inside in (("calm", ""), ("shaky", "<flakyFailure/>")):
+        cases = f'<testcase classname="{name}" name="a"/><testcase classname="{name}" name="b">{inside}</testcase>'
+        project.write(f"{name}.xml", f"<testsuite>{cases}</testsuite>")
+    project.jr("history", "import", "calm.xml", "shaky.xml")
+    daily = ("run", "--tier", "daily", "--command", "cp {} {junit}", "calm.xml", "shaky.xml")
+    assert len(project.jr(*daily).results["tests"]) == 4
+    ran = project.jr(*daily)
+    assert (ran.results["left_out"], {test["case"]["parent"] for test in ran.results["tests"]}) == (2, {"shaky.xml"})
+    assert len(load(project.path / ".jr/history.db").suite) == 4
