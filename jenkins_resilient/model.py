@@ -74,9 +74,19 @@ class Case(Value, frozen=True):
     """Finds a parameter of a test again in a process where it has another id."""
     batch: str = ""
     """Under `auto` and `worker`, first attempts with the same non-empty batch may share a job."""
+    group: str = ""
+    """Tests that declare that they build on each other have the same group."""
+    locks: frozenset[str] = frozenset()
+    """Those that the test itself declares, beside those of the rules."""
     container: bool = False
     parent: str = ""
     """The id of the container in which it was found."""
+
+    def together(self, isolation: Isolation) -> str:
+        """Cases with the same non-empty answer run in one job and are retried as one."""
+        if isolation is Isolation.TEST:
+            return ""
+        return self.group or (self.file or self.id if isolation is Isolation.FILE else "")
 
 
 class Attempt(Value, frozen=True):

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.executors.links import Link, Listener, Message, Switchboard
@@ -21,6 +21,9 @@ from jenkins_resilient.interrupts import Interrupts
 from jenkins_resilient.model import DEFAULT_TIMEOUT
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, LINK_VARIABLE
+
+if TYPE_CHECKING:
+    from jenkins_resilient.executors.helpers import HelperProcess
 
 WORKER = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
@@ -157,6 +160,7 @@ class Host:
     ) -> Message:
         """What a keeper needs to start a command. Only a command given as one string goes to the shell."""
         environment = {**self.environment, **env}
+        argv = argv if isinstance(argv, str) else list(map(str, argv))
         return {"argv": argv, "cwd": str(cwd), "env": environment, "output": str(output), "stdout": str(stdout or "")}
 
     def finish(self, process: Process, output: Path, what: str) -> Ended:
@@ -171,6 +175,11 @@ class Host:
         if process.status is None:
             raise InfrastructureError(f"{what} was lost before it ended", "check what killed it, and run again")
         return Ended(process.status, output, time.monotonic() - began, timed_out)
+
+    def helper(self, command: Command) -> "HelperProcess":
+        from jenkins_resilient.executors.helpers import HelperProcess
+
+        return HelperProcess(self, command)
 
     def run(self, command: Command, stdout: Path | None = None) -> Ended:
         output = self.path("output")

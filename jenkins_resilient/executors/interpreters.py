@@ -69,6 +69,8 @@ class PytestExecutor(LocalExecutor):
             self.host.notice(f"each slot collects for itself, as {about['reads_slot'][0]} is read at import time")
         else:
             self._templates[0] = first
+        if about["dist"] in ("loadfile", "loadscope") and self.host.settings.isolation is not Isolation.FILE:
+            self.host.notice(f"--dist {about['dist']} has no effect; --isolation file keeps a file's tests together")
         if about["junit"] and not self.host.settings.junit:
             self.host.notice(f"pytest's own {about['junit']} is not written; name that file with --junit")
 
@@ -96,17 +98,17 @@ class PytestExecutor(LocalExecutor):
         }
 
     def _brief(self, job: Job) -> Message:
-        isolation = self.host.settings.isolation
-        basetemp = f"{self._basetemp}{os.sep}{job.id}"
         return {
             "id": job.id,
             "orders": [self._order(assignment) for assignment in job.assignments],
             "extensible": job.extensible,
-            "isolation": str(isolation),
-            "basetemp": basetemp,
+            "isolation": str(self.host.settings.isolation),
             "tmpdir": self.temporary_variables(job),
-            "waits": f"{self.host.scratch}{os.sep}waits-{job.id}",
         }
+
+    def _basetemp_of(self, slot: int) -> str:
+        """All have one parent, where tests that follow xdist's advice put what their workers share."""
+        return str(self._basetemp / f"slot{slot}")
 
     def _template(self, slot: int) -> Template:
         key = slot if self._launcher.about["reads_slot"] else 0
@@ -124,11 +126,14 @@ class PytestExecutor(LocalExecutor):
 
     def _fork(self, job: Job) -> None:
         slot = job.slot
-        if slot not in self._forkers or self._forkers[slot][0].closed:
+        if slot not in self._forkers or any(link.closed for link in self._forkers[slot]):
+            for stale in self._forkers.get(slot, ()):
+                stale.close()
             template = self._template(slot)
             talk = self.host.board.expect(lambda message: self._converse(slot, message), started_by=template.link)
             request = {
                 "talk": talk.address,
+                "basetemp": self._basetemp_of(slot),
                 "output": str(self.output_of(slot)),
                 "env": self._launcher.slot_variables(slot),
                 "workerinput": self._launcher.about["inputs"][slot - 1],
@@ -143,11 +148,13 @@ class PytestExecutor(LocalExecutor):
         running = self.track(job, self.plain_keeper(job.slot))
         link = self.host.board.expect(lambda message: self._converse(job.slot, message))
         roams = job.extensible and (self._worth_collecting_all or self.host.settings.isolation is Isolation.WORKER)
-        file = "" if roams else job.assignments[0].case.file
+        files = {assignment.case.file for assignment in job.assignments}
+        file = "" if roams or len(files) > 1 else files.pop()
         path = os.path.normpath(os.path.join(self._launcher.about["root"], file))
         only = path if file and os.path.isfile(path) else ""
         self._talks[job.slot] = _Talk(link, forked=False, only=only and file)
-        running.keeper.send({"start": self._launcher.order(link, running.output, job.slot, self._brief(job), only)})
+        brief = {**self._brief(job), "basetemp": self._basetemp_of(job.slot)}
+        running.keeper.send({"start": self._launcher.order(link, running.output, job.slot, brief, only)})
 
     def _begin(self, running: Running) -> None:
         talk = self._talks[running.job.slot]
@@ -223,6 +230,7 @@ class PytestExecutor(LocalExecutor):
             if status in (0, 5):
                 return "pytest did not find it again; its id differs from one process to the next"
             return f"pytest {describe_status(status)} before it got to it: {self.out.masker.text(said)[-500:]}"
+        Path(f"{self._basetemp_of(job.slot)}-waits").unlink(missing_ok=True)
         assignment, end = running.owed[0], self.size(running)
         tail = b"".join(file_chunks(running.output, max(min(running.offset, end), end - _STACK_BYTES)))
         crash = pytest.crash(assignment.case, round(time.time() - running.began, 6), tail.decode(errors="replace"))

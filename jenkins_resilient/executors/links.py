@@ -1,17 +1,19 @@
 """Connections to our own processes, all served by one loop."""
 
-import json
 import os
 import selectors
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from jenkins_resilient.worker.channel import NAME_LENGTH, pack, unpack
+
 Message = dict[str, Any]
 Listener = Callable[[Message | None], None]
-_LONGEST_GREETING = 200
+_GREETING_LENGTH = NAME_LENGTH + 4
 _MOST_STRANGERS = 300
 
 
@@ -20,8 +22,8 @@ class Link:
 
     def __init__(self, board: "Switchboard", listener: Listener) -> None:
         self.listener = listener
-        self.name = os.urandom(16).hex()
-        self.address = f"{board.port}:{self.name}"
+        self.name = os.urandom(NAME_LENGTH // 2).hex()
+        self.address = f"{board.place}:{self.name}"
         self.socket: socket.socket | None = None
         self.pid = 0
         self.connected_at = 0.0
@@ -33,7 +35,7 @@ class Link:
         self._unread = bytearray()
 
     def send(self, message: Message) -> None:
-        self._unsent += json.dumps(message).encode() + b"\n"
+        self._unsent += pack(message)
         self.flush()
 
     def flush(self) -> None:
@@ -44,28 +46,22 @@ class Link:
 
     def hear(self, data: bytes) -> None:
         self._unread += data
-        if b"\n" not in data:
-            return
-        *lines, self._unread = self._unread.split(b"\n")
-        for line in lines:
+        while not self.closed:
             try:
-                message = json.loads(line)
-            except ValueError:
-                continue  # Its writer was killed in the middle.
-            if not self.closed:
-                self.listener(message)
+                message = unpack(self._unread)
+            except (ValueError, EOFError, TypeError):
+                self.close(broken=True)  # A test has written to a descriptor that is not its own.
+                return
+            if message is None:
+                return
+            self.listener(message)
 
     def drain(self) -> None:
-        """Hear all that a process said before it ended, and drop a line that it left unfinished."""
+        """Hear all that a process said before it ended, and drop a message that it left unfinished."""
         if not self.socket:
             self._board.poll(0)
-        if self.socket and not self.closed:
-            self.socket.setblocking(False)
-            with suppress(OSError):
-                while data := self.socket.recv(1 << 18):
-                    self.hear(data)
-            with suppress(OSError):
-                self.socket.setblocking(True)
+        while self.socket and not self.closed and (data := _receive(self.socket)):
+            self.hear(data)
         self._unread.clear()
 
     def close(self, *, broken: bool = False) -> None:
@@ -82,9 +78,13 @@ class Link:
 
 class Switchboard:
     def __init__(self) -> None:
-        self._server = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        if sys.platform == "linux":
+            self.place = f"jr-{os.urandom(8).hex()}"
+            self._server = socket.create_server(f"\0{self.place}", family=socket.AF_UNIX, backlog=4096)
+        else:
+            self._server = socket.create_server(("127.0.0.1", 0), backlog=4096)
+            self.place = str(self._server.getsockname()[1])
         self._server.setblocking(False)
-        self.port: int = self._server.getsockname()[1]
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._server, selectors.EVENT_READ)
         self._links: dict[str, Link] = {}
@@ -128,7 +128,8 @@ class Switchboard:
             while True:
                 connection, _ = self._server.accept()
                 connection.setblocking(True)
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if connection.family == socket.AF_INET:
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 if len(self._strangers) >= _MOST_STRANGERS:
                     self._hang_up(next(iter(self._strangers)))
                 self._strangers[connection] = b""
@@ -140,23 +141,19 @@ class Switchboard:
         data = _receive(connection) if connection in self._strangers else None
         if data is None:
             return
-        self._strangers[connection] += data
-        greeting, complete, rest = self._strangers[connection].partition(b"\n")
-        if data and not complete and len(greeting) < _LONGEST_GREETING:
+        heard = self._strangers[connection] = self._strangers[connection] + data
+        if data and len(heard) < _GREETING_LENGTH:
             return
-        try:
-            hello = json.loads(greeting[:_LONGEST_GREETING])
-            link = self._links[hello["name"]]
-        except (ValueError, LookupError, TypeError):
-            link = None
-        if link is None or link.socket:
+        link = self._links.get(heard[:NAME_LENGTH].decode("latin-1"))
+        if link is None or link.socket or not data:
             self._hang_up(connection)
             return
         del self._strangers[connection]
-        link.socket, link.pid, link.connected_at = connection, hello["pid"], time.monotonic()
+        link.socket, link.connected_at = connection, time.monotonic()
+        link.pid = int.from_bytes(heard[NAME_LENGTH:_GREETING_LENGTH], "big")
         self._selector.modify(connection, selectors.EVENT_READ, link)
         link.flush()
-        link.hear(rest)
+        link.hear(heard[_GREETING_LENGTH:])
 
     def close(self) -> None:
         for key in list(self._selector.get_map().values()):

@@ -15,7 +15,7 @@ from jenkins_resilient.executors.local import describe_status
 from jenkins_resilient.files import excerpt, writing
 from jenkins_resilient.frameworks import pytest
 from jenkins_resilient.masking import Masker
-from jenkins_resilient.model import Attempt, Discovery, Outcome, Phase, Problem
+from jenkins_resilient.model import Attempt, Discovery, Isolation, Outcome, Phase, Problem
 from jenkins_resilient.worker.channel import LINK_VARIABLE
 from jenkins_resilient.worker.forkability import JOB_VARIABLES
 
@@ -57,6 +57,7 @@ class Launcher:
         orders = {
             "args": args,
             "slots": self.host.slots,
+            "many_forks": settings.isolation in (Isolation.AUTO, Isolation.TEST),
             "deadly": self.deadly,
             "workerinput": self.about["inputs"][slot - 1] if slot else None,
             "job": job,

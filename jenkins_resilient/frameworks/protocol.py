@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from jenkins_resilient.frameworks.extras import Helper
 from jenkins_resilient.model import Attempt, Case, Discovery, Value
 from jenkins_resilient.settings import Settings
 
@@ -61,6 +62,9 @@ class Tools(Protocol):
 
         A program that cannot be started raises `UsageError`.
         """
+
+    def helper(self, command: Command) -> Helper:
+        """Start a process that stays beside the jobs. The end of the run ends it."""
 
     def notice(self, text: str) -> None: ...
 

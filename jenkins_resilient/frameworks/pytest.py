@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Phase, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict
 from jenkins_resilient.settings import Settings
 
 _DUMP = re.compile(
@@ -52,7 +52,16 @@ def cases(about: Mapping[str, Any]) -> list[Case]:
         return sets[key] if key in sets else sets.setdefault(key, frozenset(key))
 
     return [
-        _case(node, about, source=source, address=address, markers=shared(markers), needs=shared(needs))
+        _case(
+            node,
+            about,
+            source=source,
+            address=address,
+            markers=shared(markers),
+            needs=shared(needs),
+            group=about["groups"].get(node.partition("::")[0], ""),
+            locks=shared(about["locks"].get(node, ())),
+        )
         for node, source, address, markers, needs in about["tests"]
     ]
 
@@ -84,7 +93,7 @@ def crash(case: Case, seconds: float, output: str) -> Attempt:
 
 
 def reproduce(case: Case, settings: Settings, python: str, root: str) -> list[str]:
-    inside = "" if settings.isolation is Isolation.FILE else case.id[len(case.file) :]
+    inside = "" if case.together(settings.isolation) else case.id[len(case.file) :]
     path = os.path.relpath(os.path.join(root, case.file), settings.cwd)
     if not os.path.exists(settings.cwd / path):
         # pytest names a file outside its root folder relative to the argument that led to it.

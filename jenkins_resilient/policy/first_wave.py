@@ -34,6 +34,15 @@ def _spread(units: Sequence[Unit], bins: int) -> Iterator[list[Case]]:
     return (cases for _, _, cases in heap)
 
 
+def groups(cases: Sequence[Case], isolation: Isolation) -> dict[str, list[Case]]:
+    """The cases that must run together."""
+    found: dict[str, list[Case]] = {}
+    for case in cases:
+        if key := case.together(isolation):
+            found.setdefault(key, []).append(case)
+    return found
+
+
 class FirstWave:
     """A job keeps its locks until it ends, since its process may hold on to what they guard."""
 
@@ -65,15 +74,12 @@ class FirstWave:
         return Unit(cases, locks, seconds)
 
     def _group(self, cases: Sequence[Case], isolation: Isolation, slots: int) -> list[Unit]:
-        if isolation is Isolation.FILE:
-            files: dict[str, list[Case]] = defaultdict(list)
-            for case in cases:
-                files[case.file or case.id].append(case)
-            return [self._unit(group) for group in files.values()]
-        units: list[Unit] = []
+        units = [self._unit(group) for group in groups(cases, isolation).values()]
         batches: dict[tuple[str, float], list[Unit]] = defaultdict(list)
-        total = 0.0
+        total = sum(unit.seconds for unit in units)
         for case in cases:
+            if case.together(isolation):
+                continue
             unit = self._unit((case,))
             total += unit.seconds
             batched = case.batch and isolation is not Isolation.TEST and not unit.locks

@@ -1,7 +1,6 @@
 """The scheduler: events and the time go in, jobs come out. It serves local runs, shards and Jenkins builds."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -9,7 +8,7 @@ from random import Random
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.events import Assignment, AttemptFinished, Job, JobEnded, JobLost, MoreWanted
 from jenkins_resilient.model import Case, Isolation, Outcome, Plan, Problem, TestResult
-from jenkins_resilient.policy.first_wave import FirstWave
+from jenkins_resilient.policy.first_wave import FirstWave, groups
 from jenkins_resilient.policy.ledger import Entry, Ledger
 
 MOST_LOSSES = 3
@@ -43,10 +42,7 @@ class Scheduler:
         entries = self.ledger.entries
         untried = [entry.case for entry in entries.values() if not entry.attempts and not entry.verdict]
         self._wave = FirstWave(untried, plan, lambda case: entries[case.id].terms, slots)
-        self._files: dict[str, list[Case]] = defaultdict(list)
-        if plan.isolation is Isolation.FILE:
-            for case in plan.cases:
-                self._files[case.file or case.id].append(case)
+        self._groups = groups(plan.cases, plan.isolation)
         self._free = list(range(1, slots + 1))
         self._flights: dict[int, _Flight] = {}
         self._last_job = 0
@@ -83,17 +79,15 @@ class Scheduler:
         return None
 
     def _with_companions(self, entry: Entry) -> Sequence[Case]:
-        if self._plan.isolation is not Isolation.FILE:
-            return (entry.case,)
         entries = self.ledger.entries
-        case = entries.get(entry.case.parent, entry).case
-        return [other for other in self._files[case.file or case.id] if entries[other.id].attempts] or (entry.case,)
+        key = entries.get(entry.case.parent, entry).case.together(self._plan.isolation)
+        return [other for other in self._groups.get(key, ()) if entries[other.id].attempts] or (entry.case,)
 
     def _launch(self, cases: Sequence[Case], *, retry: bool) -> Job:
         self._last_job += 1
         assignments = tuple(map(self._assign, cases))
         fresh = retry and any(self._needs_fresh(self.ledger.entries[case.id]) for case in cases)
-        extensible = not retry and self._plan.isolation in (Isolation.AUTO, Isolation.WORKER)
+        extensible = not (retry or cases[0].group) and self._plan.isolation in (Isolation.AUTO, Isolation.WORKER)
         job = Job(self._last_job, heapq.heappop(self._free), assignments, fresh, extensible)
         self._flights[job.id] = _Flight(job, {assignment.case.id: assignment for assignment in assignments}, retry)
         return job
@@ -121,8 +115,9 @@ class Scheduler:
         if unit is None:
             return None
         case, *others = unit.cases
-        if others:
-            self._wave.put_back(others)
+        if others or case.group:
+            self._wave.put_back(unit.cases)
+            return None
         flight.owed[case.id] = self._assign(case)
         return flight.owed[case.id]
 

@@ -42,10 +42,10 @@ class Rulebook:
         ]
 
     def terms(self, case: Case) -> Terms:
-        if not self._rules:
+        if not (self._rules or case.locks):
             return self._default
         timeout, attempts, retry = self._default.timeout, None, True
-        locks: frozenset[str] = frozenset()
+        locks = case.locks
         patterns: tuple[str, ...] = ()
         for rule in self.matching(case):
             timeout = rule.timeout or timeout

@@ -16,6 +16,7 @@ import pytest
 
 from jenkins_resilient.worker import internals, outcomes
 from jenkins_resilient.worker.channel import Channel
+from jenkins_resilient.worker.describing import plain
 from jenkins_resilient.worker.holdings import Holdings
 from jenkins_resilient.worker.streams import Output
 from jenkins_resilient.worker.watchdog import Watchdog
@@ -34,23 +35,26 @@ class Attempts:
         self._holdings = Holdings()
         self._depth = 0
 
-    def prepare(self, session: pytest.Session, channel: Channel, find: Callable[[Order], pytest.Item | None]) -> None:
+    def prepare(
+        self, session: pytest.Session, channel: Channel, find: Callable[[Order], pytest.Item | None], basetemp: str
+    ) -> None:
         """What can be done once for a slot, rather than in each process forked for it."""
         self._session, self._channel, self._find = session, channel, find
         self._log = os.dup(2)
         self._watchdog = Watchdog(self._log)
         self._clock = Watchdog.clock[0]
         os.environ["JR_ATTEMPT"] = self._attempt_variable = "1"
+        self._basetemp = basetemp
+        os.environ["JR_WAITS_FILE"] = self._waits = f"{basetemp}-waits"
+        internals.use_temporary_folder(session.config, basetemp)
 
     def run(self, job: dict[str, Any]) -> None:
         self._job, self._pid = job, getpid()
         self._watchdog.watch_termination()
         self._queue: list[Order] = job["orders"][::-1]
-        internals.use_temporary_folder(self._session.config, job["basetemp"])
         if job["tmpdir"]:
             os.environ.update(job["tmpdir"])
             tempfile.tempdir = None
-        os.environ["JR_WAITS_FILE"] = job["waits"]
         going = True
         while going and self._queue:
             order = self._queue.pop()
@@ -90,7 +94,7 @@ class Attempts:
         if self._shared_seconds:
             result["shared_seconds"] = round(self._shared_seconds, 6)
         if item.user_properties:
-            result["properties"] = [[str(name), str(value)] for name, value in item.user_properties]
+            result["properties"] = [[plain(name), plain(value)] for name, value in item.user_properties]
         if order["waits"]:
             os.environ.pop("JR_WAITS", None)
         going = result["outcome"] != "crashed" and not (result["outcome"] == "failed" and self._job["extensible"])
@@ -103,9 +107,9 @@ class Attempts:
 
     def _take_waits(self) -> list[Any]:
         try:
-            with open(self._job["waits"], encoding="utf-8") as file:
+            with open(self._waits, encoding="utf-8") as file:
                 waits = [json.loads(line) for line in file]
-            os.unlink(self._job["waits"])
+            os.unlink(self._waits)
         except (OSError, ValueError):
             return []
         return waits
@@ -169,8 +173,12 @@ class Attempts:
         if call.excinfo and report.failed:
             self._position = self._position or outcomes.position(item, call.excinfo.tb)
             hook.pytest_exception_interact(node=item, call=call, report=report)
-            self._watchdog.resume()
         return bool(report.passed)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_exception_interact(self) -> None:
+        if self._item is not None:
+            self._watchdog.resume()  # pytest has just stopped it.
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -180,6 +188,10 @@ class Attempts:
         if fixturedef.scope == "function" or self._item is None:
             yield
             return
+        if self._basetemp:
+            # Not sooner, as most jobs never need it.
+            internals.use_temporary_folder(self._session.config, f"{self._basetemp}-{self._job['id']}")
+            self._basetemp = ""
         self._lift_learned_limit(True)
         self._depth += 1
         began = self._clock()

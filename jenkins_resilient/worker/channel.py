@@ -1,10 +1,14 @@
-"""A connection to the controlling process: one JSON object a line, over loopback."""
+"""A connection to the controlling process, on this machine.
+
+After a greeting, each message is its length and a marshalled dict. marshal is one C call, where JSON would have every
+forked process copy dozens of pages; it is safe here since only a process that knows the link's secret name is heard.
+"""
 
 from __future__ import annotations
 
 import os
-from json import JSONDecoder, JSONEncoder
-from socket import AF_INET, IPPROTO_TCP, SOCK_STREAM, TCP_NODELAY, socket
+import socket
+from marshal import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,10 +18,10 @@ if TYPE_CHECKING:
 
 LINK_VARIABLE = "JR_LINK"
 KEEPER_VARIABLE = "JR_KEEPER"
-
-# Bound now, before a test can patch the json module.
-_encode = JSONEncoder(separators=(",", ":"), check_circular=False, default=str).encode
-_decode = JSONDecoder().raw_decode
+NAME_LENGTH = 32
+_MARSHAL_VERSION = 4
+# Bound now, before a conftest can patch the module.
+_Socket = socket.socket
 
 
 def take_address() -> str:
@@ -25,34 +29,50 @@ def take_address() -> str:
     return os.environ.pop(LINK_VARIABLE)
 
 
+def pack(message: Message) -> bytes:
+    data = dumps(message, _MARSHAL_VERSION)
+    return len(data).to_bytes(4, "big") + data
+
+
+def unpack(unread: bytearray) -> Message | None:
+    """Take the first message off, if all of it is there."""
+    end = 4 + int.from_bytes(unread[:4], "big")
+    if len(unread) < end:
+        return None
+    message: Message = loads(unread[4:end])
+    del unread[:end]
+    return message
+
+
 class Channel:
     def __init__(self, address: str) -> None:
-        """`address` is "port:name". The name is a secret, which keeps other local users out."""
-        port, _, name = address.partition(":")
-        self.socket = socket(AF_INET, SOCK_STREAM)
+        """`address` is "place:name", where the place is a port on loopback or one of Linux's abstract sockets."""
+        place, _, name = address.partition(":")
+        self.socket = _Socket(socket.AF_INET if place.isdigit() else socket.AF_UNIX)
         self.socket.settimeout(None)
-        self.socket.connect(("127.0.0.1", int(port)))
-        self.socket.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
-        self.unread = b""
-        self.send({"name": name, "pid": os.getpid()})
+        if place.isdigit():
+            self.socket.connect(("127.0.0.1", int(place)))
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        else:
+            self.socket.connect(f"\0{place}")
+        self.socket.sendall(name.encode() + os.getpid().to_bytes(4, "big"))
+        self.unread = bytearray()
 
     def send(self, message: Message) -> None:
-        # try/except, as contextlib.suppress would touch more pages in a process that was just forked.
+        # Not contextlib.suppress, which would touch more pages in a process that was just forked.
         try:  # noqa: SIM105
-            self.socket.sendall(_encode(message).encode() + b"\n")
+            self.socket.sendall(pack(message))
         except OSError:
             pass  # The controller is gone, which the next `receive` or our keeper acts on.
 
     def receive(self) -> Message | None:
         """None once the controller is gone."""
-        while b"\n" not in self.unread:
+        while (message := unpack(self.unread)) is None:
             try:
-                data = self.socket.recv(65536)
+                data = self.socket.recv(16384)
             except OSError:
                 return None
             if not data:
                 return None
             self.unread += data
-        line, _, self.unread = self.unread.partition(b"\n")
-        message: Message = _decode(line.decode())[0]
         return message

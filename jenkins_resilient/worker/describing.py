@@ -19,8 +19,9 @@ from jenkins_resilient.worker.internals import shared_fixture_names
 _DEFINITION = re.compile(rb"(\s*)(async\s+)?def\s")
 
 
-def encodable(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+def plain(value: object) -> str:
+    """As text that can be sent and written: no subclass of str, and no lone surrogate."""
+    return str(value).encode(errors="backslashreplace").decode()
 
 
 def selectors(items: Sequence[pytest.Item]) -> list[str]:
@@ -28,7 +29,7 @@ def selectors(items: Sequence[pytest.Item]) -> list[str]:
     seen: Counter[str] = Counter()
     result = []
     for item in items:
-        name = encodable(item.nodeid)
+        name = plain(item.nodeid)
         seen[name] += 1
         result.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
     return result
@@ -97,5 +98,24 @@ def describe(items: Sequence[pytest.Item], names: Sequence[str]) -> list[list[An
     for item, name, address in zip(items, names, addresses(names)):
         code = code_of(item)
         source = _function_fingerprint(code.co_filename, code) if code else _file_fingerprint(str(item.path))
-        rows.append([name, source, address, [marker.name for marker in item.iter_markers()], needs(item)])
+        rows.append([name, source, address, [plain(marker.name) for marker in item.iter_markers()], needs(item)])
     return rows
+
+
+def ties(items: Sequence[pytest.Item], rows: Sequence[list[Any]]) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """What markers say about tests that cannot be run apart: groups by file, and locks by test.
+
+    pytest-dependency skips a test whose dependency ran in another process, which would turn failures into green.
+    """
+    groups, locks = {}, {}
+    for item, (name, _, _, markers, _) in zip(items, rows):
+        if "dependency" in markers:
+            groups[name.partition("::")[0]] = name.partition("::")[0]
+            if any(mark.kwargs.get("scope") in ("session", "package") for mark in item.iter_markers("dependency")):
+                groups[""] = ""
+        if "xdist_group" in markers:
+            marks = item.iter_markers("xdist_group")
+            locks[name] = [f"xdist_group {mark.args[0] if mark.args else mark.kwargs.get('name')}" for mark in marks]
+    if groups.pop("", None) is not None:
+        groups = dict.fromkeys(groups, "dependency")
+    return groups, locks

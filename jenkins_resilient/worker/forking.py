@@ -5,9 +5,9 @@ from __future__ import annotations
 import atexit
 import gc
 import os
-import signal
 import sys
 import traceback
+from _signal import set_wakeup_fd, signal  # type: ignore[import-not-found]
 from typing import Any
 
 import pytest
@@ -30,8 +30,12 @@ class ForkingKeeper(Keeper):
         self._config, self._attempts = session.config, attempts
         self._coverage = plugins.coverage_of(session.config)
         plugins.become_worker(session.config, request["workerinput"])
-        attempts.prepare(session, Channel(request["talk"]), find)
+        attempts.prepare(session, Channel(request["talk"]), find, request["basetemp"])
         super().__init__(request["keeper"])
+        # The functions of `signal` proper convert to and from enums, which costs each child 40 copied pages.
+        self.handlers = {
+            number: handler if callable(handler) else int(handler) for number, handler in self.handlers.items()
+        }
         os.environ.update({**request["env"], KEEPER_VARIABLE: self.mark})
         # What was registered during collection is the template's to run, once.
         atexit._clear()
@@ -44,9 +48,9 @@ class ForkingKeeper(Keeper):
             return
         try:
             setpgid(0, 0)
-            signal.set_wakeup_fd(-1)
+            set_wakeup_fd(-1)
             for number, handler in self.handlers.items():
-                signal.signal(number, handler)
+                signal(number, handler)
             self.control.socket.close()
             self._attempts.run(command)
             if self._coverage:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from jenkins_resilient.worker.describing import encodable, needs
+from jenkins_resilient.worker.describing import needs, plain
 
 COSTLY_SECONDS = 0.05
 
@@ -47,7 +47,7 @@ class Holdings:
         costly = [fixture for fixture in self._live.values() if fixture.costly]
         offers = []
         for fixture in sorted(costly, key=lambda fixture: -len(fixture.node.listchain())):
-            scope = encodable(fixture.node.nodeid)
+            scope = plain(fixture.node.nodeid)
             inside_file = fixture.node.getparent(pytest.File) is not None
             place = [scope.partition("::")[0], f"{scope}::"] if inside_file else ["", ""]
             need = [] if to_any_test else fixture.need

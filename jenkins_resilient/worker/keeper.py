@@ -10,9 +10,9 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from selectors import EVENT_READ, DefaultSelector
+from select import select
 from socket import socketpair
-from time import monotonic, sleep
+from time import monotonic
 
 from jenkins_resilient.worker import reaping
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
@@ -39,9 +39,6 @@ class Keeper:
         self._terminated = False
         self.woken, self.waker = socketpair()
         self.waker.setblocking(False)
-        self.selector = DefaultSelector()
-        self.selector.register(self.woken, EVENT_READ)
-        self.selector.register(self.control.socket, EVENT_READ)
         signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
         self.handlers = {
             number: signal.signal(number, self._note) or signal.SIG_DFL
@@ -94,15 +91,10 @@ class Keeper:
             return True
         if sys.platform == "win32" and self.child:
             seconds = 0.02
-        heard = False
-        for key, _ in self.selector.select(seconds):
-            if key.fileobj is self.woken:
-                self.woken.recv(4096)
-            else:
-                heard = True
-        if heard and not control:
-            sleep(0.01)
-        return heard
+        ready = select([self.woken, self.control.socket] if control else [self.woken], (), (), seconds)[0]
+        if self.woken in ready:
+            self.woken.recv(256)
+        return self.control.socket in ready
 
     def start(self, command: Message) -> None:
         self._status = None

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.describing import code_of
+from jenkins_resilient.worker.describing import code_of, plain
 
 _MOST_CHARACTERS = 200_000
 
@@ -22,15 +22,15 @@ def position(item: pytest.Item, trace: TracebackType | None) -> int:
 
 def _bounded(text: str) -> str:
     half = _MOST_CHARACTERS // 2
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
+    return plain(text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}")
 
 
 def explain(report: Any) -> dict[str, Any]:
     """The message and the detail of a test or collection report that did not pass."""
     if hasattr(report, "wasxfail") and report.skipped:
-        return {"message": report.wasxfail.removeprefix("reason: "), "expected": True}
+        return {"message": plain(report.wasxfail).removeprefix("reason: "), "expected": True}
     if isinstance(report.longrepr, tuple):
-        return {"message": str(report.longrepr[2]).removeprefix("Skipped: ")}
+        return {"message": plain(report.longrepr[2]).removeprefix("Skipped: ")}
     detail = report.longreprtext
     crash = getattr(report.longrepr, "reprcrash", None)
     errors = [line[1:].strip() for line in detail.splitlines() if line.startswith("E ")]

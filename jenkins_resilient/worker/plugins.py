@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import uuid
 import warnings
@@ -118,7 +119,8 @@ def worker_inputs(config: pytest.Config, slots: int) -> list[dict[str, Any]]:
             configure(
                 node=SimpleNamespace(workerinput=given, config=config, gateway=SimpleNamespace(id=given["workerid"]))
             )
-    return inputs
+    sendable: list[dict[str, Any]] = json.loads(json.dumps(inputs, default=str))
+    return sendable
 
 
 def become_worker(config: Any, given: dict[str, Any]) -> None:

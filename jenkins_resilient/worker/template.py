@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,7 @@ class Template:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
         plugins.refuse_options(config.option)
+        self._dist = getattr(config.option, "dist", "no")
         self._junit_file = getattr(config.option, "xmlpath", None)
         plugins.override_options(config.option)
         plugins.stop_retrying(config)
@@ -79,7 +80,7 @@ class Template:
 
     def pytest_collectstart(self, collector: Any) -> None:
         if isinstance(collector, pytest.File):
-            name = describing.encodable(collector.nodeid)
+            name = describing.plain(collector.nodeid)
             if name in self._orders["deadly"]:
 
                 def refuse() -> None:
@@ -92,7 +93,7 @@ class Template:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed and self._first:
             attempt = {"outcome": report.outcome, "seconds": 0, "phase": "collect", **outcomes.explain(report)}
-            self._channel.send({"settled": describing.encodable(report.nodeid), "attempt": attempt})
+            self._channel.send({"settled": describing.plain(report.nodeid), "attempt": attempt})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -108,10 +109,15 @@ class Template:
             plugins.become_worker(session.config, self._orders["workerinput"])
         gc.set_threshold(*self._gc_threshold)
         if job := self._orders["job"]:
-            self._attempts.prepare(session, self._channel, self._find)
+            self._attempts.prepare(session, self._channel, self._find, job["basetemp"])
             self._channel.send({"ready": os.fstat(2).st_size})
             self._attempts.run(job)
         else:
+            if self._orders["many_forks"]:
+                # pytest caches this. Working it out once here spares each child a tenth of the pages that it copies.
+                with suppress(Exception):
+                    for item in session.items:
+                        _ = item.location
             last = breed(self._channel, lambda request: ForkingKeeper(request, session, self._attempts, self._find))
             session.testsfailed = last["failed"] if last else 1
         if not self._first and (coverage := plugins.coverage_of(session.config)):
@@ -127,12 +133,17 @@ class Template:
     def _describe(self, session: pytest.Session, names: list[str]) -> dict[str, Any]:
         config = session.config
         has_junit = config.pluginmanager.has_plugin("junitxml")
+        rows = describing.describe(session.items, names)
+        groups, locks = describing.ties(session.items, rows)
         return {
-            "tests": describing.describe(session.items, names),
+            "tests": rows,
+            "groups": groups,
+            "locks": locks,
+            "dist": self._dist,
             "root": str(config.rootpath),
             "suite": config.getini("junit_suite_name") if has_junit else "pytest",
             "prefix": config.getoption("junitprefix", None) or "",
-            "junit": self._junit_file,
+            "junit": describing.plain(self._junit_file or ""),
             "basetemp": config.option.basetemp and os.path.abspath(config.option.basetemp),
             "inputs": plugins.worker_inputs(config, self._orders["slots"]),
             "obstacle": forkability.obstacle(self._our_connections),

@@ -28,8 +28,11 @@ class Watchdog:
             faulthandler.register(signal.SIGTERM, self._log, chain=True)
 
     def set(self, seconds: float) -> None:
-        self._due = self.clock[0]() + seconds
-        self.resume()
+        """Starting its thread again would take longer than a quick test, so it may go off 1% early."""
+        due = self.clock[0]() + seconds
+        if not 0 <= due - self._due < min(seconds / 100, 1.0):
+            self._due = due
+            self.resume()
 
     def _pause(self) -> None:
         if self._due:

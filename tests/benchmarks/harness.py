@@ -16,6 +16,8 @@ from pathlib import Path
 JR = [str(Path(sys.executable).with_name("jr"))]
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
 WORKSPACE = Path(os.environ.get("JR_BENCHMARK_DIR", Path(tempfile.gettempdir(), "jr-benchmarks")))
+# Python may cache bytecode, as it does by default.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 def fresh_folder(name):
@@ -58,7 +60,7 @@ class Contender:
         with tempfile.TemporaryFile() as output:
             began = time.perf_counter()
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            status = subprocess.call(list(map(str, self.argv)), cwd=self.cwd, env=os.environ | self.env, **streams)
+            status = subprocess.call(list(map(str, self.argv)), cwd=self.cwd, env=ENVIRONMENT | self.env, **streams)
             seconds = time.perf_counter() - began
             if status not in self.statuses:
                 output.seek(0)

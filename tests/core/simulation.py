@@ -119,6 +119,7 @@ def chaotic_run(seed):
             markers=frozenset(random.sample("abcdefgh", 2)),
             needs=frozenset(random.sample("xy", 1)),
             batch=random.choice(["", "", "jvm"]),
+            group=random.choice([""] * 9 + ["chain"]) * (not container),
             container=container,
         )
         for number in range(3, 3 + random.randint(1, 12))

@@ -56,6 +56,24 @@ def test_distributing_and_rerunning_plugins_neither_fight_us_nor_hide_attempts(p
     assert not (project.path / "theirs.xml").exists()
 
 
+def test_tests_that_declare_a_dependency_are_kept_together_rather_than_skipped(project):
+    project.write(
+        "test_it.py",
+        """
+        import os, pytest
+
+        @pytest.mark.dependency()
+        def test_first(): pass
+        @pytest.mark.dependency(depends=["test_first"])
+        def test_second(): assert os.environ["JR_ATTEMPT"] == "2"
+        """,
+    )
+    project.write("test_other.py", "import pytest\n@pytest.mark.xdist_group('db')\ndef test_apart(): pass")
+    ran = project.jr("run", "-j2")
+    assert ran.verdicts == {"test_first": "passed", "test_second": "flaky", "test_apart": "passed"}
+    assert ran.tests["test_apart"]["case"]["locks"] == ["xdist_group db"]
+
+
 def test_a_worker_name_read_at_import_time_is_the_slots_own(project):
     project.write(
         "test_it.py",
