@@ -118,7 +118,7 @@ class Host:
 
         parent = parent or self._nursery()
         link = self.board.expect(hear, started_by=parent)
-        parent.send({"keeper": link.address, **(request or {})})
+        parent.send({"keeper": link.quick_address, **(request or {})})
         self._keepers = [keeper for keeper in self._keepers if not keeper.closed] + [link]
         return link
 
@@ -160,7 +160,6 @@ class Host:
     ) -> Message:
         """What a keeper needs to start a command. Only a command given as one string goes to the shell."""
         environment = {**self.environment, **env}
-        argv = argv if isinstance(argv, str) else list(map(str, argv))
         return {"argv": argv, "cwd": str(cwd), "env": environment, "output": str(output), "stdout": str(stdout or "")}
 
     def finish(self, process: Process, output: Path, what: str) -> Ended:

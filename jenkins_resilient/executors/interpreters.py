@@ -132,7 +132,7 @@ class PytestExecutor(LocalExecutor):
             template = self._template(slot)
             talk = self.host.board.expect(lambda message: self._converse(slot, message), started_by=template.link)
             request = {
-                "talk": talk.address,
+                "talk": talk.quick_address,
                 "basetemp": self._basetemp_of(slot),
                 "output": str(self.output_of(slot)),
                 "env": self._launcher.slot_variables(slot),

@@ -1,5 +1,6 @@
 """Connections to our own processes, all served by one loop."""
 
+import json
 import os
 import selectors
 import socket
@@ -9,11 +10,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from jenkins_resilient.worker.channel import NAME_LENGTH, pack, unpack
-
 Message = dict[str, Any]
 Listener = Callable[[Message | None], None]
-_GREETING_LENGTH = NAME_LENGTH + 4
+_LONGEST_GREETING = 200
 _MOST_STRANGERS = 300
 
 
@@ -22,8 +21,10 @@ class Link:
 
     def __init__(self, board: "Switchboard", listener: Listener) -> None:
         self.listener = listener
-        self.name = os.urandom(NAME_LENGTH // 2).hex()
-        self.address = f"{board.place}:{self.name}"
+        self.name = os.urandom(16).hex()
+        self.address = f"{board.port}:{self.name}"
+        self.quick_address = f"{board.quick_place}:{self.name}"
+        """For our Python workers, which can use Linux's cheaper sockets."""
         self.socket: socket.socket | None = None
         self.pid = 0
         self.connected_at = 0.0
@@ -35,7 +36,7 @@ class Link:
         self._unread = bytearray()
 
     def send(self, message: Message) -> None:
-        self._unsent += pack(message)
+        self._unsent += json.dumps(message).encode() + b"\n"
         self.flush()
 
     def flush(self) -> None:
@@ -46,18 +47,19 @@ class Link:
 
     def hear(self, data: bytes) -> None:
         self._unread += data
-        while not self.closed:
+        if b"\n" not in data:
+            return
+        *lines, self._unread = self._unread.split(b"\n")
+        for line in lines:
             try:
-                message = unpack(self._unread)
-            except (ValueError, EOFError, TypeError):
-                self.close(broken=True)  # A test has written to a descriptor that is not its own.
-                return
-            if message is None:
-                return
-            self.listener(message)
+                message = json.loads(line)
+            except ValueError:
+                continue  # Its writer was killed in the middle.
+            if isinstance(message, dict) and not self.closed:
+                self.listener(message)
 
     def drain(self) -> None:
-        """Hear all that a process said before it ended, and drop a message that it left unfinished."""
+        """Hear all that a process said before it ended, and drop a line that it left unfinished."""
         if not self.socket:
             self._board.poll(0)
         while self.socket and not self.closed and (data := _receive(self.socket)):
@@ -78,15 +80,15 @@ class Link:
 
 class Switchboard:
     def __init__(self) -> None:
+        self._servers = [socket.create_server(("127.0.0.1", 0), backlog=4096)]
+        self.quick_place = self.port = str(self._servers[0].getsockname()[1])
         if sys.platform == "linux":
-            self.place = f"jr-{os.urandom(8).hex()}"
-            self._server = socket.create_server(f"\0{self.place}", family=socket.AF_UNIX, backlog=4096)
-        else:
-            self._server = socket.create_server(("127.0.0.1", 0), backlog=4096)
-            self.place = str(self._server.getsockname()[1])
-        self._server.setblocking(False)
+            self.quick_place = f"jr-{os.urandom(8).hex()}"
+            self._servers.append(socket.create_server(f"\0{self.quick_place}", family=socket.AF_UNIX, backlog=4096))
         self._selector = selectors.DefaultSelector()
-        self._selector.register(self._server, selectors.EVENT_READ)
+        for server in self._servers:
+            server.setblocking(False)
+            self._selector.register(server, selectors.EVENT_READ)
         self._links: dict[str, Link] = {}
         self._strangers: dict[socket.socket, bytes] = {}
 
@@ -112,8 +114,8 @@ class Switchboard:
         for key, _ in self._selector.select(seconds):
             connection, link = key.fileobj, key.data
             assert isinstance(connection, socket.socket)
-            if connection is self._server:
-                self._accept()
+            if connection in self._servers:
+                self._accept(connection)
             elif link is None:
                 self._greet(connection)
             elif not link.closed:
@@ -123,10 +125,10 @@ class Switchboard:
                 elif data is not None:
                     link.close(broken=True)
 
-    def _accept(self) -> None:
+    def _accept(self, server: socket.socket) -> None:
         with suppress(BlockingIOError, ConnectionError):
             while True:
-                connection, _ = self._server.accept()
+                connection, _ = server.accept()
                 connection.setblocking(True)
                 if connection.family == socket.AF_INET:
                     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -141,19 +143,23 @@ class Switchboard:
         data = _receive(connection) if connection in self._strangers else None
         if data is None:
             return
-        heard = self._strangers[connection] = self._strangers[connection] + data
-        if data and len(heard) < _GREETING_LENGTH:
+        self._strangers[connection] += data
+        greeting, complete, rest = self._strangers[connection].partition(b"\n")
+        if data and not complete and len(greeting) < _LONGEST_GREETING:
             return
-        link = self._links.get(heard[:NAME_LENGTH].decode("latin-1"))
-        if link is None or link.socket or not data:
+        try:
+            hello = json.loads(greeting[:_LONGEST_GREETING])
+            link = self._links[hello["name"]]
+        except (ValueError, LookupError, TypeError):
+            link = None
+        if link is None or link.socket:
             self._hang_up(connection)
             return
         del self._strangers[connection]
-        link.socket, link.connected_at = connection, time.monotonic()
-        link.pid = int.from_bytes(heard[NAME_LENGTH:_GREETING_LENGTH], "big")
+        link.socket, link.pid, link.connected_at = connection, hello["pid"], time.monotonic()
         self._selector.modify(connection, selectors.EVENT_READ, link)
         link.flush()
-        link.hear(heard[_GREETING_LENGTH:])
+        link.hear(rest)
 
     def close(self) -> None:
         for key in list(self._selector.get_map().values()):

@@ -1,14 +1,11 @@
-"""A connection to the controlling process, on this machine.
-
-After a greeting, each message is its length and a marshalled dict. marshal is one C call, where JSON would have every
-forked process copy dozens of pages; it is safe here since only a process that knows the link's secret name is heard.
-"""
+"""A connection to the controlling process: one JSON object a line, on this machine."""
 
 from __future__ import annotations
 
 import os
 import socket
-from marshal import dumps, loads
+from _json import encode_basestring_ascii, make_encoder
+from json import JSONDecoder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,9 +15,10 @@ if TYPE_CHECKING:
 
 LINK_VARIABLE = "JR_LINK"
 KEEPER_VARIABLE = "JR_KEEPER"
-NAME_LENGTH = 32
-_MARSHAL_VERSION = 4
-# Bound now, before a conftest can patch the module.
+
+# Bound now, before a test can patch them. json's Python wrappers would have each fork copy dozens of pages more.
+_encode = make_encoder(None, str, encode_basestring_ascii, None, ":", ",", False, False, True)
+_decode = JSONDecoder().scan_once  # type: ignore[attr-defined]
 _Socket = socket.socket
 
 
@@ -29,24 +27,9 @@ def take_address() -> str:
     return os.environ.pop(LINK_VARIABLE)
 
 
-def pack(message: Message) -> bytes:
-    data = dumps(message, _MARSHAL_VERSION)
-    return len(data).to_bytes(4, "big") + data
-
-
-def unpack(unread: bytearray) -> Message | None:
-    """Take the first message off, if all of it is there."""
-    end = 4 + int.from_bytes(unread[:4], "big")
-    if len(unread) < end:
-        return None
-    message: Message = loads(unread[4:end])
-    del unread[:end]
-    return message
-
-
 class Channel:
     def __init__(self, address: str) -> None:
-        """`address` is "place:name", where the place is a port on loopback or one of Linux's abstract sockets."""
+        """`address` is "place:name": a port on loopback or an abstract socket, and a secret that keeps others out."""
         place, _, name = address.partition(":")
         self.socket = _Socket(socket.AF_INET if place.isdigit() else socket.AF_UNIX)
         self.socket.settimeout(None)
@@ -55,19 +38,19 @@ class Channel:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         else:
             self.socket.connect(f"\0{place}")
-        self.socket.sendall(name.encode() + os.getpid().to_bytes(4, "big"))
-        self.unread = bytearray()
+        self.unread = b""
+        self.send({"name": name, "pid": os.getpid()})
 
     def send(self, message: Message) -> None:
-        # Not contextlib.suppress, which would touch more pages in a process that was just forked.
+        # try/except, as contextlib.suppress would touch more pages in a process that was just forked.
         try:  # noqa: SIM105
-            self.socket.sendall(pack(message))
+            self.socket.sendall("".join(_encode(message, 0)).encode() + b"\n")
         except OSError:
             pass  # The controller is gone, which the next `receive` or our keeper acts on.
 
     def receive(self) -> Message | None:
         """None once the controller is gone."""
-        while (message := unpack(self.unread)) is None:
+        while b"\n" not in self.unread:
             try:
                 data = self.socket.recv(16384)
             except OSError:
@@ -75,4 +58,6 @@ class Channel:
             if not data:
                 return None
             self.unread += data
+        line, _, self.unread = self.unread.partition(b"\n")
+        message: Message = _decode(line.decode(), 0)[0]
         return message

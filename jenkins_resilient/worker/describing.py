@@ -20,7 +20,7 @@ _DEFINITION = re.compile(rb"(\s*)(async\s+)?def\s")
 
 
 def plain(value: object) -> str:
-    """As text that can be sent and written: no subclass of str, and no lone surrogate."""
+    """As text that can be written as UTF-8: with no lone surrogate."""
     return str(value).encode(errors="backslashreplace").decode()
 
 

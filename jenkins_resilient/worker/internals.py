@@ -11,7 +11,7 @@ import pytest
 def shared_fixture_names(item: Any) -> list[str]:
     """The fixtures of class scope or wider that the test asks for, directly or not."""
     definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
-    return [str.__str__(name) for name, chain in definitions.items() if chain and chain[-1].scope != "function"]
+    return [name for name, chain in definitions.items() if chain and chain[-1].scope != "function"]
 
 
 def use_temporary_folder(config: Any, folder: str) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import uuid
 import warnings
@@ -119,8 +118,7 @@ def worker_inputs(config: pytest.Config, slots: int) -> list[dict[str, Any]]:
             configure(
                 node=SimpleNamespace(workerinput=given, config=config, gateway=SimpleNamespace(id=given["workerid"]))
             )
-    sendable: list[dict[str, Any]] = json.loads(json.dumps(inputs, default=str))
-    return sendable
+    return inputs
 
 
 def become_worker(config: Any, given: dict[str, Any]) -> None:
