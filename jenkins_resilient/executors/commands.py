@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -102,7 +103,8 @@ class CommandExecutor(LocalExecutor):
     def inspect(self, running: Running) -> None:
         """The full limit is each test's. A learned one was learned from the whole of a container, and stays whole."""
         work = self._work[running.job.slot]
-        several = len(running.owed) > 1 or (running.owed and running.owed[0].case.container and not running.learned)
+        cases = [assignment.case for assignment in islice(running.owed, 2)]
+        several = len(cases) > 1 or (cases and (cases[0].container or cases[0].parent) and not running.learned)
         if several and (progress := self._framework.progress(work.folder)) != work.progress:
             work.progress, running.since = progress, time.monotonic()
 

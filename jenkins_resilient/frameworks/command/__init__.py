@@ -1,16 +1,15 @@
 """Any command: each path, or each line that a listing command prints, is a job."""
 
 import glob
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.files import MEGABYTE, excerpt, read_text
 from jenkins_resilient.frameworks.command import report
 from jenkins_resilient.frameworks.command.template import Template, split
+from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Attempt, Case, Discovery, Outcome
@@ -71,10 +70,7 @@ class AnyCommand:
         if os.path.exists(path):
             name = os.path.relpath(path, self._settings.root).replace(os.sep, "/")
             job = os.path.join(os.curdir, job) if job.startswith("-") else job
-            with suppress(OSError):
-                if os.path.isfile(path):
-                    with open(path, "rb") as file:
-                        source = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            source = fingerprint(path)
         elif job.startswith("-") and self._template.misreads_dashes:
             raise UsageError(f"the job '{job}' would be read as an option", "put -- before {} in --command")
         name = name.encode(errors="backslashreplace").decode()

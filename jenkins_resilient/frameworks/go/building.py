@@ -1,0 +1,122 @@
+"""Builds each package's test binary once.
+
+`go test` itself does it, with a stand-in for running the binaries. So the flags, GOFLAGS and vet mean just what they
+usually do, and two packages may have one name, which `go test -c` refuses.
+"""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.files import MEGABYTE, excerpt, read_bytes
+from jenkins_resilient.frameworks.protocol import Command, Tools
+from jenkins_resilient.frameworks.unloadable import unloadable
+from jenkins_resilient.model import Case, TestResult, Value
+
+_MOST_SOURCE_MEGABYTES = 256
+_LIST = re.compile(r"^var (?:tests|fuzzTargets|examples) = .*\{\n((?:.*\n)*?)\}", re.M)
+_ENTRY = re.compile(r'^\t\{"([^"]+)", ', re.M)
+_IMPORT_PATH = re.compile(r'^\ttestdeps\.ImportPath = "(.*)"$', re.M)
+_FUNCTION = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.M)
+_FUNCTION_END = re.compile(r"^(?:\}|(?=func\b))", re.M)
+_BROKEN = re.compile(r"^FAIL\t(.+) \[(?:build|setup) failed\]$", re.M)
+_RAN = re.compile(r"^(?:ok  \t|FAIL\t)\S+\t", re.M)
+_WRONG_USAGE = 2
+
+
+class Source(Value, frozen=True):
+    file: str
+    lines: range
+    digest: str
+
+
+class Package(Value, frozen=True):
+    path: str
+    folder: Path
+    binary: Path
+    arguments: tuple[str, ...]
+    search_path: str
+    """PATH, as go gives it to tests."""
+    tests: tuple[str, ...]
+    has_main: bool
+    sources: dict[str, Source]
+
+
+def _sources(folder: Path) -> dict[str, Source]:
+    """Only for fingerprints and positions: which tests there are is read from the main file that go generates."""
+    found: dict[str, Source] = {}
+    for file in sorted(each for each in folder.glob("*_test.go") if each.is_file()):
+        text = read_bytes(file, _MOST_SOURCE_MEGABYTES).decode(errors="replace").replace("\r\n", "\n")
+        line, counted = 1, 0
+        for start in _FUNCTION.finditer(text):
+            end = _FUNCTION_END.search(text, start.end())
+            body = text[start.start() : end.end() if end else None].rstrip()
+            line, counted = line + text.count("\n", counted, start.start()), start.start()
+            # Files with different build tags may each have a test of this name.
+            twin = found[start[1]].digest if start[1] in found else ""
+            digest = hashlib.sha256((twin + body).encode()).hexdigest()[:16]
+            found[start[1]] = Source(file.name, range(line, line + body.count("\n") + 1), digest)
+    return found
+
+
+def _package(kept: Path) -> Package:
+    binary, folder, search_path, *arguments = map(os.fsdecode, (kept / "facts").read_bytes().split(b"\0"))
+    main = (kept / "main.txt").read_text("utf-8")
+    lists, path = _LIST.findall(main), _IMPORT_PATH.search(main)
+    if len(lists) != 3 or not path:
+        raise UsageError("jr cannot read the list of tests that this version of Go makes", "use Go 1.20 or newer")
+    tests = tuple(name for entries in lists for name in _ENTRY.findall(entries))
+    has_main = ".TestMain(m)" in main
+    sources = _sources(Path(folder))
+    return Package(
+        path[1] or folder, Path(folder), kept / binary, tuple(arguments), search_path, tests, has_main, sources
+    )
+
+
+def _broken(listing: str, errors: str) -> list[TestResult]:
+    blocks: dict[str, str] = {}
+    for block in re.split(r"^(?=# )", errors, flags=re.M):
+        if header := re.match(r"# \[?([^\s\]]+)", block):
+            path = header[1].removesuffix("_test")
+            blocks[path] = blocks.get(path, "") + block
+    results = []
+    for path in _BROKEN.findall(listing):
+        # A package that has no errors of its own imports one that has.
+        detail = blocks.get(path) or errors[: MEGABYTE // 16]
+        cause = next((line for line in detail.splitlines() if not line.startswith(("#", "go: downloading"))), "")
+        results.append(unloadable(Case(path, path, path, "[build failed]", path), f"build failed: {cause}", detail))
+    return results
+
+
+def _word(text: str) -> str:
+    """Go splits -exec at spaces, and knows quotes but no escapes."""
+    return f'"{text}"' if "'" in text else f"'{text}'"
+
+
+def build(
+    cwd: Path, patterns: Sequence[str], arguments: Sequence[str], store: Path, tools: Tools
+) -> tuple[list[Package], list[TestResult]]:
+    """The packages that have tests, and the failures of those that did not compile or pass vet."""
+    store.mkdir()
+    stand_in = (sys.executable, "-I", "-S", str(Path(__file__).with_name("capture.py")), str(store))
+    ours = ("-exec", " ".join(map(_word, stand_in)), "-count=1", "-timeout=0", "-json=false", "-failfast=false")
+    listing = store.with_suffix(".log")
+    # The binaries must be built on the store's file system, to be linked into it.
+    env = {"GOTMPDIR": str(tools.scratch), "PWD": str(cwd)}
+    ended = tools.run(Command(("go", "test", *ours, *patterns, *arguments), cwd, env), listing)
+    said, errors = excerpt(listing, 64 * MEGABYTE), excerpt(ended.output, 16 * MEGABYTE)
+    kept = [facts.parent for facts in store.glob("*/facts")]
+    if len(kept) != len(_RAN.findall(said)):
+        raise InfrastructureError(f"cannot keep Go's test binaries: {said[-2000:]}", "check the temporary folder")
+    broken = _broken(said, errors)
+    if ended.status and not broken:
+        if ended.status == _WRONG_USAGE and not kept:
+            raise UsageError(f"go test refused to start: {errors.strip()[:1000]}", "check the arguments after --")
+        if kept or "no packages to test" not in errors:
+            message = errors.strip().partition("\n")[0] or f"go test exited with status {ended.status}"
+            broken = [unloadable(Case(f"go test {' '.join(patterns)}"), message, errors + said)]
+    return sorted(map(_package, kept), key=lambda package: package.path), broken

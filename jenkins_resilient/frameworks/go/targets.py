@@ -1,0 +1,89 @@
+"""From the user's paths to the packages to build, in each module."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import MEGABYTE, excerpt
+from jenkins_resilient.frameworks.protocol import Command, Tools
+from jenkins_resilient.model import Value
+
+_IGNORED = ("vendor", "testdata", "node_modules")
+
+
+class Target(Value, frozen=True):
+    cwd: Path
+    pattern: str
+    file: str = ""
+    name: str = ""
+    """With `file`: either narrows it to some of the package's tests."""
+
+
+def _above(folder: Path, name: str) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / name).is_file()), None)
+
+
+def _modules_below(base: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(base):
+        folders[:] = sorted(name for name in folders if name[0] not in "._" and name not in _IGNORED)
+        if "go.mod" in files and parent != str(base):
+            yield Path(parent)
+
+
+def _workspace(base: Path, tools: Tools) -> set[Path] | None:
+    """The modules of the workspace, if there is one."""
+    chosen = tools.environment.get("GOWORK", "")
+    if chosen == "off" or not (chosen or _above(base, "go.work")):
+        return None
+    listing = tools.scratch / "go-modules"
+    ended = tools.run(Command(("go", "list", "-m", "-f", "{{.Dir}}"), base), listing)
+    if ended.status:
+        raise UsageError(f"go cannot read the workspace: {excerpt(ended.output, 2000).strip()}", "correct go.work")
+    return {Path(line).resolve() for line in excerpt(listing, MEGABYTE).splitlines()}
+
+
+def _local(folder: Path, tools: Tools, ending: str = "", file: str = "", name: str = "") -> Target:
+    """Go runs where the user is if it can, so that relative paths among its arguments mean the same."""
+    cwd, module = tools.settings.cwd.resolve(), _above(folder, "go.mod")
+    if module and module != _above(cwd, "go.mod"):
+        cwd = module
+    return Target(cwd, f"./{Path(os.path.relpath(folder, cwd), ending).as_posix()}", file, name)
+
+
+def _recursive(base: Path, tools: Tools) -> list[Target]:
+    """`go test ./...` stops at each go.mod. That is kept where the pattern has a module, and no workspace says more."""
+    owner, below = _above(base, "go.mod"), list(_modules_below(base))
+    members = _workspace(base, tools) if below else None
+    chosen = [module for module in below if (module in members if members is not None else not owner)]
+    if others := [os.path.relpath(module, tools.settings.cwd) for module in below if module not in chosen]:
+        tools.notice(
+            f"as under 'go test', separate modules run only if named, as in ./{others[0]}/...: {', '.join(others)}"
+        )
+    if owner and (members is None or owner in members):
+        chosen.insert(0, base)
+    if not chosen:
+        raise UsageError(f"there is no Go module in or above {base}", "run jr in the folder that has go.mod")
+    return [_local(folder, tools, "...") for folder in chosen]
+
+
+def targets(tools: Tools) -> list[Target]:
+    found = []
+    for given in tools.settings.paths or ["./..."]:
+        text, _, name = given.partition("::")
+        path = tools.settings.cwd / text
+        recursive = path.name == "..."
+        path = (path.parent if recursive else path).resolve()
+        if path.is_file():
+            if not path.name.endswith("_test.go"):
+                raise UsageError(f"{text} is no Go test file", "name a package, a pattern or a _test.go file")
+            found.append(_local(path.parent, tools, file=path.name, name=name))
+        elif path.is_dir() and (recursive or not any(path.glob("*.go"))):
+            found += (Target(each.cwd, each.pattern, name=name) for each in _recursive(path, tools))
+        elif path.is_dir():
+            found.append(_local(path, tools, name=name))
+        elif text.startswith(("-", "./", "../")) or os.path.isabs(text) or text.endswith(".go"):
+            raise UsageError(f"{text} does not exist", "check the path")
+        else:
+            found.append(Target(tools.settings.cwd.resolve(), text, name=name))
+    return found

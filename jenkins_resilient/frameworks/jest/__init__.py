@@ -1,0 +1,155 @@
+"""Jest: files are first-attempt jobs, and a failed test is retried alone.
+
+One real Jest process stays beside the jobs (main.cjs), so that globalSetup runs once and coverage adds up. A job is
+what Jest's own worker would be (worker.cjs).
+"""
+
+import json
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.files import excerpt
+from jenkins_resilient.frameworks.fingerprint import fingerprint
+from jenkins_resilient.frameworks.jest import journal
+from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
+from jenkins_resilient.model import Case, Discovery, Problem
+
+_HERE = Path(__file__).parent
+_MOST_SAID = 20_000
+_REFUSED = {
+    **dict.fromkeys(("i", "runinband", "w", "maxworkers"), "give jr -j N instead"),
+    **dict.fromkeys(("json", "outputfile", "reporters", "testresultsprocessor"), "jr writes the reports: see --out"),
+    **dict.fromkeys(("testsequencer", "f", "onlyfailures"), "jr orders the files, from its history"),
+    **dict.fromkeys(("watch", "watchall", "listtests", "collecttests", "showconfig"), "run jest itself for that"),
+}
+
+
+class Jest:
+    stack_signal = ""
+
+    def __init__(self, tools: Tools) -> None:
+        node = shutil.which("node", path=tools.environment.get("PATH"))
+        if not node:
+            raise UsageError("cannot find the program 'node'", "install Node.js, or check PATH")
+        for word in tools.settings.args:
+            option = word.partition("=")[0]
+            if option.startswith("-") and (remedy := _REFUSED.get(option.replace("-", "").lower())):
+                raise UsageError(f"Jest's {option} cannot be used under jr", remedy)
+        self._node = node
+        self._tools = tools
+        self._settings = tools.settings
+        self._root = self._settings.root.resolve()
+        self._store = tools.scratch / "jest"
+        self._wanted: list[int] = []
+        self._files: dict[tuple[str, str], tuple[str, int]] = {}
+        """By relative path and project: the full path, and the project's place in Jest's list."""
+        self._named: set[str] = set()
+
+    def _said(self) -> str:
+        return excerpt(self._main.output, _MOST_SAID).strip()
+
+    def _paths(self) -> list[Path]:
+        paths = [self._settings.cwd / path for path in self._settings.paths]
+        if missing := next(
+            (given for given in self._settings.paths if not (self._settings.cwd / given).exists()), None
+        ):
+            raise UsageError(f"{missing} does not exist", "name files or folders; Jest's patterns and -t go after --")
+        return [path.resolve() for path in paths]
+
+    def discover(self) -> Discovery:
+        paths = self._paths()
+        self._store.mkdir()
+        argv = (self._node, str(_HERE / "main.cjs"), str(self._store), *self._settings.args)
+        self._main = self._tools.helper(Command((*argv, f"--maxWorkers={self._tools.slots}"), self._settings.cwd))
+        found = self._main.hear()
+        if found is None:
+            raise UsageError(
+                f"Jest did not start: {self._said()}", "check its configuration, and the arguments after --"
+            )
+        if "unusable" in found:
+            raise UsageError(found["unusable"], "install Jest 29 or newer in the project; jr never downloads it")
+        cases, asked, matched = [], set(paths), set()
+        seen: Counter[tuple[str, str]] = Counter()
+        for index, (path, place) in sorted(enumerate(found["files"]), key=lambda each: each[1]):
+            holders = asked.intersection((Path(path), *Path(path).parents)) if asked else set()
+            if asked and not holders:
+                continue
+            matched |= holders
+            name, runner = found["projects"][place]["name"], found["projects"][place]["runner"]
+            if runner:
+                remedy = "leave that project out with -- --ignoreProjects NAME, or use --framework command"
+                raise UsageError(f"jr cannot drive the custom Jest runner {runner}", remedy)
+            relative = Path(os.path.relpath(path, self._root)).as_posix()
+            seen[relative, name] += 1
+            project = name if seen[relative, name] == 1 else f"{name} {seen[relative, name]}".strip()
+            self._files[relative, project] = (path, place)
+            self._named.add(name)
+            self._wanted.append(index)
+            file, selector = f"{relative}[{project}]" if project else relative, journal.selector(relative, project)
+            cases.append(Case(file, file, selector=selector, source=fingerprint(path), container=True))
+        if cases and (idle := next((path for path in paths if path not in matched and path.is_file()), None)):
+            raise UsageError(f"Jest does not take {idle} for a test file", "check testMatch and the ignore patterns")
+        return Discovery(tuple(cases))
+
+    @cached_property
+    def _environment(self) -> dict[str, str]:
+        """Known once globalSetup has run, which waits for the first job: making a plan must start no database."""
+        if not self._wanted:
+            return {}
+        self._main.tell({"wanted": self._wanted})
+        ready = self._main.hear()
+        if ready is None:
+            raise InfrastructureError(f"Jest failed before any test: {self._said()}", "check its globalSetup")
+        return dict(ready["env"])
+
+    def further(self, case: Case, folder: Path) -> dict[str, Any]:
+        relative, project, test = json.loads(case.selector)
+        # A file that was planned on another machine may be missing here, and then fails to load.
+        path, place = self._files.get((relative, project), (str(self._store / "missing" / relative), 0))
+        return {"path": path, "project": place, "test": test, "journal": str(folder / journal.NAME)}
+
+    def command(self, cases: Sequence[Case], folder: Path) -> Command:
+        order = json.dumps(self.further(cases[0], folder))
+        argv = (self._node, str(_HERE / "worker.cjs"), str(self._store / "setup.json"), order)
+        return Command(argv, self._settings.cwd, self._environment)
+
+    def progress(self, folder: Path) -> int:
+        return (folder / journal.NAME).stat().st_size if (folder / journal.NAME).exists() else 0
+
+    def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
+        return journal.read(cases[0], folder, ended)
+
+    def finish(self) -> Sequence[Problem]:
+        if not (self._store / "setup.json").exists():
+            return ()
+        self._main.tell({"finish": True})
+        status, said = self._main.wait(), self._said()
+        if status:
+            message = f"after the tests, Jest exited with status {status}" + (said and f":\n{said}")
+            return [
+                Problem(
+                    message, "check coverageThreshold, globalTeardown and obsolete snapshots, which 'jest -u' removes"
+                )
+            ]
+        if said:
+            self._tools.notice(said)
+        return ()
+
+    def reproduce(self, case: Case) -> Sequence[str]:
+        relative, project, test = json.loads(case.selector)
+        path = os.path.join(os.curdir, os.path.relpath(self._root / relative, self._settings.cwd))
+        title = re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", case.name.removeprefix(" "))
+        options = ["-t", f"^{title}$"] if test else []
+        options += ["--selectProjects", project] if project and project in self._named else []
+        return ["npx", "--no-install", "jest", "--runTestsByPath", path, *self._settings.args, *options]
+
+
+def create(tools: Tools) -> Framework:
+    return Jest(tools)

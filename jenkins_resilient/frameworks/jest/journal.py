@@ -1,0 +1,103 @@
+"""What a job's journal proves. worker.cjs writes a line as each test starts and ends, and one for the file."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from jenkins_resilient.files import MEGABYTE
+from jenkins_resilient.frameworks.protocol import Ended, Reading
+from jenkins_resilient.model import Attempt, Case, Outcome, Phase
+from jenkins_resilient.outputs import file_chunks
+
+NAME = "journal.jsonl"
+_OUTCOMES = {"passed": Outcome.PASSED, "pending": Outcome.SKIPPED, "skipped": Outcome.SKIPPED, "todo": Outcome.SKIPPED}
+_RUNNER_FRAME = re.compile(
+    r"^ +at .*(node_modules[/\\](@jest|jest-(circus|runner|runtime|each)|expect)[/\\]|node:internal|\(<anonymous>\)"
+    r"|frameworks[/\\]jest[/\\]).*\n?",
+    re.M,
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_MOST_OUTPUT = 32 * MEGABYTE
+
+
+def _entries(folder: Path) -> list[dict[str, Any]]:
+    entries = []
+    with suppress(FileNotFoundError, ValueError), (folder / NAME).open("rb") as file:
+        for line in file:  # The last is cut short if the process was killed while writing it.
+            entries.append(json.loads(line))
+    return entries
+
+
+def _failure(errors: list[str], case: Case, seconds: float, phase: Phase) -> Attempt:
+    detail = _RUNNER_FRAME.sub("", _COLOUR.sub("", "\n\n".join(dict.fromkeys(errors)))).strip()
+    first = _COLOUR.sub("", errors[0]) if errors else "it failed"
+    message = " ".join(re.split(r"\n +at ", first)[0][:2000].split()).removeprefix("Error: ")
+    # The outermost frame in the file is the test's body.
+    lines = re.findall(rf"{re.escape(os.path.basename(path_of(case)))}:(\d{{1,9}}):\d", first)
+    position = int(lines[-1]) if lines and phase is Phase.CALL else 0
+    return Attempt(Outcome.FAILED, seconds, phase=phase, position=position, message=message, detail=detail)
+
+
+def _attempt(test: dict[str, Any], case: Case) -> Attempt:
+    seconds = (test.get("ms") or 0) / 1000
+    if outcome := _OUTCOMES.get(test["status"]):
+        return Attempt(outcome, seconds, message="todo" if test["status"] == "todo" else "")
+    return _failure(test["errors"], case, seconds, Phase(test.get("phase", "call")))
+
+
+def selector(path: str, project: str, test: str = "") -> str:
+    return json.dumps([path, project, test])
+
+
+def path_of(case: Case) -> str:
+    return str(json.loads(case.selector)[0])
+
+
+def _parts(file: Case, tests: list[dict[str, Any]], ended: Ended) -> tuple[Reading, ...]:
+    """With the names that jest-junit gives them by default."""
+    path, project, _ = json.loads(file.selector)
+    tests = sorted(tests, key=lambda test: test["order"])
+    suite = tests[0]["names"][0] if tests and len(tests[0]["names"]) > 1 else "undefined"
+    parts = []
+    for test in tests:
+        if not test["deselected"]:
+            *blocks, title = test["names"]
+            name, key = f"{' '.join(blocks)} {title}", selector(path, project, test["key"])
+            case = Case(f"{file.id}::{' > '.join(test['names'])}", file.file, name, name, suite, key, file.source)
+            start, end = test.get("from", 0), test.get("to", 0)
+            chunks = file_chunks(ended.output, max(start, end - _MOST_OUTPUT), end) if end > start else ()
+            parts.append(Reading(case, _attempt(test, case), b"".join(chunks).decode(errors="replace")))
+    return tuple(parts)
+
+
+def _crash(case: Case, entries: list[dict[str, Any]], ended: Ended) -> Reading:
+    finished = [entry["ended"] for entry in entries if "ended" in entry]
+    keys = {test["key"] for test in finished}
+    running = [entry["started"] for entry in entries if "started" in entry and entry["started"]["key"] not in keys]
+    detail = "\n".join(f"While running: {' > '.join(test['names'])}" for test in running)
+    phase = Phase.CALL if running else Phase.TEARDOWN if finished else Phase.COLLECT
+    attempt = Attempt(Outcome.CRASHED, ended.seconds, phase=phase, detail=detail)
+    # Only the failures are passed on, as evidence. The file must run again, and then all of its tests are counted.
+    failures = [test for test in finished if test["status"] == "failed" and test["key"].endswith("-1-1")]
+    return Reading(case, attempt, parts=_parts(case, failures, ended) if case.container else ())
+
+
+def read(case: Case, folder: Path, ended: Ended) -> list[Reading]:
+    entries = _entries(folder)
+    if ended.status or not entries or "file" not in entries[-1]:
+        return [_crash(case, entries, ended)]
+    tests, error = entries[-1]["file"]["tests"], entries[-1]["file"]["error"]
+    outside = _failure([error], case, ended.seconds, Phase.TEARDOWN if tests else Phase.COLLECT) if error else None
+    if case.container:
+        return [Reading(case, outside or Attempt(Outcome.PASSED, ended.seconds), parts=_parts(case, tests, ended))]
+    key = json.loads(case.selector)[2]
+    own = next((_attempt(test, case) for test in tests if test["key"] == key), None)
+    if outside and not (own and own.failed):
+        return [Reading(case, outside)]
+    missing = Attempt(Outcome.FAILED, ended.seconds, phase=Phase.COLLECT, message="its file no longer has this test")
+    return [Reading(case, own or replace(missing, detail="Its title may hold a value that changes, such as the time."))]

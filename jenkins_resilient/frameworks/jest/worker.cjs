@@ -1,0 +1,82 @@
+// A job: Jest's own worker, which runs one file, or one test in it, and then any further files that jr gives it.
+'use strict';
+
+// Taken now, since tests share the core modules with us and may replace their functions.
+const {closeSync, fstatSync, openSync, readFileSync, renameSync, writeFileSync, writeSync} = require('node:fs');
+const {join} = require('node:path');
+const {ask} = require('./link.cjs');
+const adapter = require('./circus.cjs');
+
+const exit = process.exit.bind(process);
+const setup = JSON.parse(readFileSync(process.argv[2], 'utf8'));
+const retry = process.env.JR_ATTEMPT !== '1';
+process.env.JEST_WORKER_ID = process.env.JR_SLOT;
+const jest = require(setup.worker);
+
+function keepLeftovers({testFilePath, testExecError, coverage, v8Coverage, snapshot}, whole) {
+  const judged = whole && !testExecError && setup.globalConfig.updateSnapshot !== 'all';
+  const obsolete = judged ? snapshot.uncheckedKeys : [];
+  if (!coverage && !v8Coverage && obsolete.length === 0) return;
+  const name = join(setup.leftovers, `${process.pid}-${process.hrtime.bigint()}`);
+  writeFileSync(name, JSON.stringify({file: testFilePath, obsolete, coverage, v8Coverage}));
+  renameSync(name, `${name}.json`);
+}
+
+function summary(result, job) {
+  if (result.testResults.length === 0) return {tests: [], error: 'Your test suite must contain at least one test.'};
+  if (!job.tests?.every((about, index) => about && about.names.at(-1) === result.testResults[index]?.title)) {
+    return {tests: [], error: 'jr can follow only the default testRunner, jest-circus'};
+  }
+  const tests = result.testResults.map(({status, duration, failureMessages, invocations}, index) => ({
+    ...job.tests[index],
+    // Should a retry of Jest's own ever get past circus.cjs, the failure before it still counts.
+    status: invocations > 1 ? 'failed' : status,
+    ms: duration,
+    errors: failureMessages,
+  }));
+  const outside = result.testExecError && (result.testExecError.stack || result.testExecError.message || 'an error');
+  return {tests, error: outside || (result.leaks ? 'the test suite is leaking memory' : '')};
+}
+
+async function run({path, project, test, journal}) {
+  const {config} = setup.projects[project];
+  const file = openSync(journal, 'a');
+  const job = (adapter.job = {
+    test,
+    testRunner: config.testRunner,
+    note: entry => writeSync(file, `${JSON.stringify(entry)}\n`),
+    written: () => fstatSync(1).size,
+  });
+  const updateSnapshot = retry ? 'none' : setup.globalConfig.updateSnapshot;
+  let outcome;
+  try {
+    // With `verbose`, the console is written at once, so that a crash loses none of it.
+    const result = await jest.worker({
+      path,
+      context: setup.context,
+      config: {...config, verbose: true, testRunner: require.resolve('./circus.cjs')},
+      globalConfig: {...setup.globalConfig, verbose: true, updateSnapshot},
+    });
+    keepLeftovers(result, !test);
+    outcome = summary(result, job);
+  } catch (error) {
+    const {message = '', stack = ''} = error ?? {};
+    outcome = {tests: [], error: (stack.includes(message) ? stack : `${message}\n${stack}`) || 'it threw a value'};
+  }
+  job.note({file: outcome});
+  job.note = () => {};
+  closeSync(file);
+}
+
+async function main() {
+  await jest.setup({serializableResolvers: setup.projects});
+  const limit = setup.globalConfig.workerIdleMemoryLimit ?? Infinity;
+  for (let order = JSON.parse(process.argv[3]); order.path; ) {
+    await run(order);
+    order = await ask({more: process.memoryUsage().heapUsed < limit});
+  }
+  // Handles that a test left open must not keep the job alive.
+  exit(0);
+}
+
+main();
