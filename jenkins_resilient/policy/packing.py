@@ -2,11 +2,13 @@
 
 import heapq
 from collections.abc import Sequence
+from random import Random
 
 TOLERANCE = 1.05
 _CLOSE = 1.01
 _RESOLUTION = 1 << 14
-_MOST_EXCHANGES = 20_000
+_MOST_EXCHANGES = 30_000
+_EXCHANGES_FOR_A_PAIR = 20
 _MOST_STEPS = 300_000
 
 Bins = list[list[int]]
@@ -38,36 +40,47 @@ def _fill(bins: Bins, items: Sequence[int], sizes: Sequence[float]) -> None:
         heapq.heapreplace(heap, (load + sizes[item], index))
 
 
-def _halve(items: Sequence[int], sizes: Sequence[float]) -> Bins:
-    """The most even split in two. Bit n of a number says that some subset weighs n."""
+def _divide(items: Sequence[int], sizes: Sequence[float], most: float) -> Bins:
+    """The rest, and the heaviest subset up to about `most`. Bit n of a number says that some subset weighs n."""
     scale = _RESOLUTION / sum(sizes[item] for item in items)
     weights = [round(sizes[item] * scale) for item in items]
     reachable = [1]
     for weight in weights:
         reachable.append(reachable[-1] | reachable[-1] << weight)
-    left = (reachable[-1] & (2 << sum(weights) // 2) - 1).bit_length() - 1
-    halves: Bins = [[], []]
+    left = (reachable[-1] & (2 << min(sum(weights), int(most * scale))) - 1).bit_length() - 1
+    parts: Bins = [[], []]
     for index in reversed(range(len(items))):
         needed = not reachable[index] >> left & 1
-        halves[needed].append(items[index])
+        parts[needed].append(items[index])
         left -= weights[index] * needed
-    return halves
+    return parts
 
 
-def _exchange(bins: Bins, sizes: Sequence[float], enough: float) -> None:
+def _exchange(bins: Bins, sizes: Sequence[float], bound: float) -> None:
     """Share out the fullest bin with another, for as long as that helps."""
-    loads, budget = _loads(bins, sizes), _MOST_EXCHANGES
-    while budget > 0 and max(loads) > enough:
+    loads, random = _loads(bins, sizes), Random(0)
+    budget = min(_MOST_EXCHANGES, _EXCHANGES_FOR_A_PAIR * len(bins) ** 2)
+
+    def redivide(one: int, other: int, most: float, below: float) -> bool:
+        nonlocal budget
+        budget -= 1
+        items = bins[one] + bins[other]
+        if not items or fullest(parts := _divide(items, sizes, most), sizes) >= below:
+            return False
+        bins[one], bins[other] = parts
+        loads[one], loads[other] = _loads(parts, sizes)
+        return True
+
+    while budget > 0 and (top := max(loads)) > _CLOSE * bound:
         *others, worst = sorted(range(len(bins)), key=loads.__getitem__)
-        for other in others:
-            budget -= 1
-            halves = _halve(bins[worst] + bins[other], sizes)
-            if fullest(halves, sizes) < 0.9995 * loads[worst]:
-                bins[worst], bins[other] = halves
-                loads[worst], loads[other] = _loads(halves, sizes)
-                break
-        else:
+        if any(redivide(worst, other, (top + loads[other]) / 2, 0.9995 * top) for other in others):
+            continue
+        if top <= TOLERANCE * bound or len(others) < 2:
             return
+        # Stuck, and not known to be good enough. Filling some bins up gathers the free room in others.
+        for _ in others:
+            one, other = random.sample(others, 2)
+            redivide(one, other, random.uniform(bound, top), top)
 
 
 def _search(items: Sequence[int], sizes: Sequence[float], count: int, capacity: float) -> Bins | None:
@@ -106,9 +119,9 @@ def pack(sizes: Sequence[float], count: int) -> Bins:
     large = [item for item in ordered if sizes[item] > (_CLOSE - 1) * bound]
     bins: Bins = [[] for _ in range(count)]
     _fill(bins, large, sizes)
-    _exchange(bins, sizes, _CLOSE * bound)
+    _exchange(bins, sizes, bound)
     while (capacity := fullest(bins, sizes) / TOLERANCE) > bound and (better := _search(large, sizes, count, capacity)):
         bins = better
-        _exchange(bins, sizes, _CLOSE * bound)
+        _exchange(bins, sizes, bound)
     _fill(bins, ordered[len(large) :], sizes)
     return bins

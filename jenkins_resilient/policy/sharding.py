@@ -63,8 +63,8 @@ def _groupings(plan: Plan, seconds: Sequence[float], share: float) -> Iterator[l
     ties = [[("lock", lock) for lock in rulebook.terms(case).locks] for case in plan.cases]
     files: dict[str, list[int]] = defaultdict(list)
     for index, case in enumerate(plan.cases):
-        if plan.isolation is Isolation.FILE:
-            ties[index].append(("file", case.file or case.id))
+        if job := case.together(plan.isolation):
+            ties[index].append(("job", job))
         elif case.file and case.needs and case.id in plan.estimates and plan.isolation is not Isolation.TEST:
             files[case.file].append(index)
     yield _joined(ties)
