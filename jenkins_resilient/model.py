@@ -10,6 +10,8 @@ from jenkins_resilient.errors import ExitStatus
 
 DEFAULT_TIMEOUT = 1800.0
 MOST_ATTEMPTS = 100
+WINDOW = 150
+"""The runs that history keeps for each test."""
 
 
 class Outcome(StrEnum):

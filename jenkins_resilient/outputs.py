@@ -137,7 +137,9 @@ class OutputFolder:
         if mask(everything) != everything:
             for index, case in enumerate(result):
                 kept = case.file if case.id.startswith(case.file) else ""
-                result[index] = replace(case, id=kept + mask(case.id[len(kept) :]), name=mask(case.name))
+                hidden = replace(case, id=kept + mask(case.id[len(kept) :]), name=mask(case.name))
+                if hidden != case:
+                    result[index] = replace(hidden, classname=mask(case.classname), suite=mask(case.suite))
         taken = {case.id for case in result}
         if len(taken) < len(result):
             seen: dict[str, int] = {}

@@ -12,8 +12,7 @@ import msgspec
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.files import read_text
-from jenkins_resilient.model import DEFAULT_TIMEOUT, MOST_ATTEMPTS, Isolation, Rule, Tier
-from jenkins_resilient.policy.past import WINDOW
+from jenkins_resilient.model import DEFAULT_TIMEOUT, MOST_ATTEMPTS, WINDOW, Isolation, Rule, Tier
 from jenkins_resilient.policy.probability import check_count
 
 FILE_NAME = "jr.toml"

@@ -16,7 +16,7 @@ from jenkins_resilient.executors.local import LocalExecutor, Running, describe_s
 from jenkins_resilient.executors.templates import Launcher, Template, collect
 from jenkins_resilient.files import excerpt, writing
 from jenkins_resilient.frameworks import pytest
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Case, Discovery, Isolation, Problem
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Isolation, Problem
 from jenkins_resilient.outputs import OutputFolder, file_chunks
 
 _MOST_RESTARTS = 3
@@ -36,9 +36,15 @@ class _Talk:
     """It has got as far as a test."""
     testing: bool = False
     """The first test that it owes is in hand, and is to blame if the process dies."""
+    last_words: Attempt | None = None
+    """What it reported after we had begun to end it."""
 
 
 class PytestExecutor(LocalExecutor):
+    # A KeyboardInterrupt says where the test hung, and lets its fixtures be torn down.
+    stack_signal = "SIGINT"
+    stack_seconds = 2.0
+
     def __init__(self, host: Host, out: OutputFolder) -> None:
         super().__init__(host, out)
         self._launcher = Launcher(host)
@@ -164,10 +170,13 @@ class PytestExecutor(LocalExecutor):
 
     def _converse(self, slot: int, message: Message | None) -> None:
         running = self.running.get(slot)
-        if message is None or running is None or running.stopped or not running.owed:
+        if message is None or running is None or not running.owed:
             return
         talk, current = self._talks[slot], running.owed[0]
-        if "attempt" in message:
+        if running.stopped:
+            if "attempt" in message and message["test"] == current.case.selector:
+                talk.last_words = pytest.attempt(message)
+        elif "attempt" in message:
             self._record(running, talk, message)
         elif "offers" in message:
             holdings = [Holding(frozenset(needs), file, prefix) for needs, file, prefix in message["offers"]]
@@ -234,6 +243,8 @@ class PytestExecutor(LocalExecutor):
         assignment, end = running.owed[0], self.size(running)
         tail = b"".join(file_chunks(running.output, max(min(running.offset, end), end - _STACK_BYTES)))
         crash = pytest.crash(assignment.case, round(time.time() - running.began, 6), tail.decode(errors="replace"))
+        if talk.last_words and not crash.detail:
+            crash = replace(crash, detail=talk.last_words.detail, position=talk.last_words.position)
         attempt = replace(self.casualty(running, status, crash), started=round(running.began, 3), slot=job.slot)
         self.emit(
             AttemptFinished(job.id, assignment.case.id, self.out.keep(assignment, attempt, self.output(running, end)))

@@ -60,6 +60,8 @@ class LocalExecutor(ABC):
     """An `Executor` that also finds the suite's tests."""
 
     stack_signal = ""
+    stack_seconds = 1.0
+    """A job that has reached its limit gets this signal and this long, and is then terminated."""
 
     def __init__(self, host: Host, out: OutputFolder) -> None:
         self.host = host
@@ -215,7 +217,9 @@ class LocalExecutor(ABC):
         else:
             return
         if running.keeper.socket:
-            running.keeper.send({"end": [(self.stack_signal, 1.0)] * bool(self.stack_signal) + TERMINATE})
+            running.keeper.send(
+                {"end": [(self.stack_signal, self.stack_seconds)] * bool(self.stack_signal) + TERMINATE}
+            )
         else:
             running.keeper.close(broken=True)
 

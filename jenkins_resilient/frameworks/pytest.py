@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.worker.watchdog import RUNNER_FILE
 
 _DUMP = re.compile(
     r"^(Fatal Python error: |Timeout \(|(Current thread|Thread) 0x\w+ .*\(most recent call first\))", re.M
 )
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')
 _PHASES = {"pytest_runtest_setup": Phase.SETUP, "pytest_runtest_teardown": Phase.TEARDOWN}
-_RUNNER_FRAME = re.compile(r'^  File ".*[/\\](_pytest|pluggy|jenkins_resilient[/\\]worker)[/\\].*\n?', re.M)
+_RUNNER_FRAME = re.compile(rf'^  File ".*{RUNNER_FILE}.*\n?', re.M)
 
 
 def find_interpreter(settings: Settings, environment: Mapping[str, str]) -> str:

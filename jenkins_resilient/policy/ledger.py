@@ -58,8 +58,7 @@ class Ledger:
 
     def entry(self, case: Case) -> Entry:
         if case.id not in self.entries:
-            quarantined = case.id in self._quarantined or case.parent in self._quarantined
-            self.entries[case.id] = Entry(case, self._rulebook.terms(case), quarantined)
+            self.entries[case.id] = Entry(case, self._rulebook.terms(case), case.id in self._quarantined)
             self._tests += not case.container
             if case.parent and not self._plan.attempts_fixed:
                 self.max_attempts = max(self.max_attempts, max_attempts(max(1, self._tests) * self._plan.shards))

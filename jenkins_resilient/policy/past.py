@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Case, Value
+from jenkins_resilient.model import WINDOW, Case, Value
 
-WINDOW = 150
-"""The runs kept for each test."""
 MISSED_UNTIL_GONE = 5
 PASSED, FLAKY, FAILED, SKIPPED = b"P", b"K", b"F", b"S"
 MARKS = PASSED + FLAKY + FAILED + SKIPPED

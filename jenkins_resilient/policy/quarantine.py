@@ -16,7 +16,7 @@ def days_left(added: date, today: date, days: int) -> int:
 def excused(entries: Sequence[QuarantineEntry], cases: Sequence[Case]) -> set[str]:
     """The cases whose failure does not gate."""
     listed = {entry.id for entry in entries if entry.days_left > 0}
-    return {case.id for case in cases if case.id in listed or case.parent in listed}
+    return {case.id for case in cases if case.id in listed}
 
 
 def problems(entries: Sequence[QuarantineEntry], today: date, limit: int) -> list[Problem]:

@@ -101,7 +101,9 @@ class Scheduler:
         entry = self.ledger.entries[case.id]
         number, timeout = len(entry.attempts) + 1, entry.terms.timeout
         learned, waits = None, {}
-        if number < self.ledger.allowed(entry) and all(attempt.learned for attempt in entry.attempts):
+        # Ending one of the tests that build on each other could make those after it fail.
+        alone = len(self._groups.get(case.together(self._plan.isolation), ())) <= 1
+        if alone and number < self.ledger.allowed(entry) and all(attempt.learned for attempt in entry.attempts):
             if number == 1:
                 waits = self._plan.waits.get(case.id, {})
             if limit := self._plan.learned.get(case.id):

@@ -37,11 +37,9 @@ def nightly(history: History, streak: int, quarantined: Collection[str]) -> set[
 def daily(cases: Sequence[Case], history: History, stable: Collection[str], isolation: Isolation) -> list[Case]:
     """The cases that the daily tier runs: the new, the edited and those that are not `stable`."""
     chosen = [case for case in cases if case.id not in stable or history.tests[case.id].edited(case.source)]
-    if isolation is not Isolation.FILE:
-        return chosen
-    # These tests build on each other, so a file runs whole or not at all.
-    files = {case.file or case.id for case in chosen}
-    return [case for case in cases if (case.file or case.id) in files]
+    # Tests that build on each other run all together or not at all.
+    units = {case.together(isolation) or case.id for case in chosen}
+    return [case for case in cases if (case.together(isolation) or case.id) in units]
 
 
 def overdue(history: History, tests: Collection[str], now: float) -> str | None:

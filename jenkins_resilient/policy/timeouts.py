@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from jenkins_resilient.policy.past import WINDOW, Past
+from jenkins_resilient.model import WINDOW
+from jenkins_resilient.policy.past import Past
 
 LEAST_SAMPLES = 10
 FLOOR = 10.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Sequence
 from types import TracebackType
@@ -10,6 +11,7 @@ from typing import Any
 import pytest
 
 from jenkins_resilient.worker.describing import code_of, plain
+from jenkins_resilient.worker.watchdog import RUNNER_FILE
 
 _MOST_CHARACTERS = 200_000
 
@@ -65,9 +67,11 @@ def summarise(reports: Sequence[Any]) -> dict[str, Any]:
 def interruption(item: pytest.Item, error: BaseException) -> dict[str, Any]:
     """pytest.exit, KeyboardInterrupt or an error in a hook, any of which would have ended a plain pytest run."""
     cause = "pytest.exit() was called" if isinstance(error, pytest.exit.Exception) else type(error).__name__
+    stack = traceback.TracebackException.from_exception(error)
+    stack.stack[:] = [frame for frame in stack.stack if not re.search(RUNNER_FILE, frame.filename)]
     return {
         "outcome": "crashed",
         "position": position(item, error.__traceback__),
         "message": _bounded(f"{cause} before the test ended: {error}"),
-        "detail": _bounded("".join(traceback.format_exception(type(error), error, error.__traceback__))),
+        "detail": _bounded("".join(stack.format())),
     }

@@ -10,6 +10,9 @@ import threading
 from faulthandler import cancel_dump_traceback_later, dump_traceback_later
 from time import perf_counter
 
+RUNNER_FILE = r"[/\\](_pytest|pluggy|jenkins_resilient[/\\]worker)[/\\]"
+"""Frames in these files are left out of the stacks that we show."""
+
 
 class Watchdog:
     # In a tuple, where libraries that freeze time do not find it.

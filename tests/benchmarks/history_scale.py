@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from jenkins_resilient.history import merge_files, update
 from jenkins_resilient.learning import Learning
-from jenkins_resilient.model import Attempt, Case, Outcome, Plan, RunRecord, TestResult, Verdict
-from jenkins_resilient.policy.past import WINDOW, History
+from jenkins_resilient.model import WINDOW, Attempt, Case, Outcome, Plan, RunRecord, TestResult, Verdict
+from jenkins_resilient.policy.past import History
 from jenkins_resilient.policy.recording import with_run
 from jenkins_resilient.settings import load_settings
 

@@ -10,8 +10,8 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.history import import_reports, load, merge_files, update
 from jenkins_resilient.history.database import VERSION
 from jenkins_resilient.learning import Learning
-from jenkins_resilient.model import Tier
-from jenkins_resilient.policy.past import WINDOW, History, alias_of, run_key
+from jenkins_resilient.model import WINDOW, Tier
+from jenkins_resilient.policy.past import History, alias_of, run_key
 from jenkins_resilient.settings import load_settings
 from tests.history.making import START, case, history_of, plan, result, run
 from tests.support import REPOSITORY

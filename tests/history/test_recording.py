@@ -3,9 +3,9 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict
+from jenkins_resilient.model import WINDOW, Attempt, Case, Outcome, Phase, TestResult, Verdict
 from jenkins_resilient.policy.flakiness import evidence_of
-from jenkins_resilient.policy.past import WINDOW, History
+from jenkins_resilient.policy.past import History
 from jenkins_resilient.policy.recording import DAY, ImportedRun, gathered, merged, with_imports
 from tests.history.making import START, case, history_of, latest, past_of, recorded, result, run
 

@@ -84,6 +84,10 @@ def test_a_crash_and_a_hang_come_with_their_stacks(ran):
     assert "SIGKILL" in ran.tests["test_is_killed"]["attempts"][0]["message"]
 
 
+def test_the_fixtures_of_a_test_that_hung_are_torn_down(ran):
+    assert (ran.out.parent / "torn-down").exists()
+
+
 def test_the_phase_of_a_fixture_error_is_recorded(ran):
     for scope in SCOPES:
         assert ran.tests[f"test_setup_error[{scope}]"]["attempts"][0]["phase"] == "setup"

@@ -55,7 +55,8 @@ def test_forks_a_child_that_passes_while_it_fails():
 
 
 @pytest.mark.hangs
-def test_hangs():
+def test_hangs(request):
+    request.addfinalizer(Path("torn-down").touch)
     time.sleep(600)
 
 
