@@ -29,8 +29,11 @@ final class Node {
         String function = (String) Mirror.ask(source, "getMethodName");
         boolean template = id.substring(id.lastIndexOf('[')).contains("class-template:");
 
-        path = parent == null ? "" : parent.path + "\n" + display;
-        method = parent != null && parent.method != null ? parent.method : function != null || test || template ? this : null;
+        Node above = parent == null ? null : parent.method;
+        method = above == null && (function != null || test || template) ? this : above;
+        // Overloaded methods may share a display name.
+        Object signature = method == this ? Mirror.call(identifier, "getLegacyReportingName") : "";
+        path = parent == null ? "" : parent.path + "\n" + signature + "\n" + display;
         name = function != null ? function : template ? "" : display;
         // The source of an inherited method may name the class that declares it.
         boolean inherits = parent != null && !parent.owner.isEmpty() && (type == null || function != null);

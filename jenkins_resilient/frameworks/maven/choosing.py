@@ -6,6 +6,8 @@ from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.maven.holders import Holder
+from jenkins_resilient.model import Isolation
+from jenkins_resilient.settings import Settings
 
 Choice = tuple[str, str, str]
 """A holder's id, then the class and name of a method in it; these two are empty for all of it."""
@@ -20,8 +22,9 @@ def _named(holders: Sequence[Holder], cwd: Path, place: str) -> Iterator[Holder]
             yield holder
 
 
-def choose(holders: Sequence[Holder], cwd: Path, paths: Sequence[str]) -> list[Choice]:
+def choose(holders: Sequence[Holder], settings: Settings) -> list[Choice]:
     """A path is a folder, a source file or a class, or one of the last two followed by `::METHOD`."""
+    cwd, paths = settings.cwd, settings.paths
     if not paths:
         return [(holder.id, "", "") for holder in holders]
     choices: list[Choice] = []
@@ -32,7 +35,7 @@ def choose(holders: Sequence[Holder], cwd: Path, paths: Sequence[str]) -> list[C
         if not found and (inside or not (cwd / place).exists()):
             raise UsageError(f"no test class matches {path}", "give a folder, a test's source file or its class name")
         for holder in found:
-            if inside and not holder.tied:
+            if inside and not holder.tied and settings.isolation is not Isolation.FILE:
                 choices.append((holder.id, "$".join([holder.classname, *inside[:-1]]), inside[-1]))
             else:
                 choices.append((holder.id, "", ""))

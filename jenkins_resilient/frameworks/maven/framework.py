@@ -41,7 +41,7 @@ class Maven:
         namer = Namer(settings.root)
         self._holders = {holder.id: holder for fork in forks for holder in self._holders_of(fork, namer)}
         cases = []
-        for identity, owner, method in choose(list(self._holders.values()), settings.cwd, settings.paths):
+        for identity, owner, method in choose(list(self._holders.values()), settings):
             methods = None if owner else self._methods.get(identity)
             cases += [self._holders[identity].case(*each) for each in methods or [(owner, method)]]
         return Discovery(tuple(cases))

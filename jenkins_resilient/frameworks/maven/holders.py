@@ -60,7 +60,7 @@ class Holder(Value, frozen=True):
             suite=self.classname,
             selector=Selector(self.id, owner, method).encode(),
             source=self.source,
-            batch=self.batch,
+            batch="" if owner else self.batch,
             container=True,
         )
 
@@ -95,6 +95,7 @@ class Namer:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._taken: set[str] = set()
+        self._files: set[Path] = set()
 
     def _claim(self, fork: Fork, name: str) -> str:
         suffixes = ("", f"@{fork.execution.id}", f"@{fork.execution.id}.{fork.provider}")
@@ -116,7 +117,8 @@ class Namer:
             if path:
                 source = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
                 # `--isolation file` gives the cases of one file to one JVM, which can serve only one execution.
-                if identity == prefix + name and "$" not in name:
+                if path not in self._files:
+                    self._files.add(path)
                     file = _relative(path, self._root)
             yield Holder(identity, fork, tuple(classes), name, path, file, source, batch)
 

@@ -18,7 +18,8 @@ from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 MOST_OUTPUT_BYTES = 8 * MEGABYTE
 _MACHINERY = re.compile(
     r"\n\tat (?:\S*/)?(?:jenkinsresilient|org\.apache\.maven\.surefire|(?:sun|jdk\.internal|java\.lang)\.reflect"
-    r"|org\.junit\.(?:runners?|internal|platform|vintage|jupiter\.engine)|org\.testng\.internal)\.[^\n]*"
+    r"|org\.junit\.(?:runners?|internal|platform|vintage|jupiter\.engine)|org\.testng\.internal"
+    r"|java\.util\.ArrayList(?=\.forEach))\.[^\n]*"
 )
 
 
