@@ -45,6 +45,10 @@ class Learning:
             self._trouble = self._mask(f"running without history: {error}")
             return History()
 
+    def preload(self) -> None:
+        """Read the history now, at a time when jr would only be waiting."""
+        _ = self._history
+
     def _quarantine(self, now: float) -> tuple[QuarantineEntry, ...]:
         entries = read_quarantine(self._settings, now)
         return tuple(replace(entry, id=self._mask(entry.id), reason=self._mask(entry.reason)) for entry in entries)

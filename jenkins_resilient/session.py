@@ -190,11 +190,13 @@ class Session:
 NO_TESTS = Problem("no test was found", "check the paths and the selection", ExitStatus.NO_TESTS)
 
 
-def _preload(shard: int) -> None:
-    """Import what the end of a run needs while another process collects the tests."""
-    with suppress(Exception):  # Whoever needs the module meets the error again, and reports it.
-        time.sleep(0.06)
-        import_module("jenkins_resilient.learning")
+def _preload(session: Session, shard: int) -> None:
+    """Get ready for the rest of the run while another process collects the tests."""
+    with suppress(Exception):  # Whoever needs the same thing meets the error again, and reports it.
+        # Until that process has started, this thread would only be in the main one's way.
+        time.sleep(0.05)
+        if not shard:
+            session.learning.preload()
         reports.preload()
         if not shard:
             import_module("scipy.special")
@@ -209,7 +211,7 @@ def conduct(
     """
     with Interrupts() as interrupts, OutputFolder(settings.out, Masker(os.environ), settings.junit) as out:
         session = Session(settings, out, progress, interrupts, plan)
-        preloading = threading.Thread(target=_preload, args=(shard,), daemon=True)
+        preloading = threading.Thread(target=_preload, args=(session, shard), daemon=True)
         try:
             with session.opened():
                 preloading.start()

@@ -1,5 +1,6 @@
 """The `jr` command: wiring and error display only."""
 
+import gc
 import os
 import signal
 import sys
@@ -85,4 +86,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    sys.exit(_status())
+    # jr makes many values and next to no cycles, so the collector's usual pace, and its pass at exit, only cost time.
+    gc.set_threshold(100_000)
+    status = _status()
+    gc.freeze()
+    sys.exit(status)

@@ -12,6 +12,7 @@ from jenkins_resilient.errors import ExitStatus, InfrastructureError, UsageError
 from jenkins_resilient.executors.host import TERMINATE, WORKER, Host, Process
 from jenkins_resilient.executors.links import Link, Message
 from jenkins_resilient.executors.local import describe_status
+from jenkins_resilient.executors.machine import available_cpus
 from jenkins_resilient.files import excerpt, writing
 from jenkins_resilient.frameworks import pytest
 from jenkins_resilient.masking import Masker
@@ -58,6 +59,8 @@ class Launcher:
             "args": args,
             "slots": self.host.slots,
             "many_forks": settings.isolation in (Isolation.AUTO, Isolation.TEST),
+            "cpus": 1 if slot else available_cpus(),
+            "rewritten": str(self.host.path("rewritten")),
             "deadly": self.deadly,
             "workerinput": self.about["inputs"][slot - 1] if slot else None,
             "job": job,

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,3 +34,30 @@ def release_fixture_values(item: Any) -> None:
 
 def tear_down_everything(session: pytest.Session) -> None:
     session._setupstate.teardown_exact(None)
+
+
+def _rewriter() -> Any:
+    return sys.modules.get("_pytest.assertion.rewrite")
+
+
+@contextmanager
+def rewriting_with(function: Callable[[Path, pytest.Config], Any]) -> Iterator[Any]:
+    """Stand in for the function that compiles a test module, and yield it; or None if this pytest's is different."""
+    module = _rewriter()
+    original = getattr(module, "_rewrite_test", None)
+    if original is None or list(inspect.signature(original).parameters) != ["fn", "config"]:
+        yield None
+        return
+    module._rewrite_test = function
+    try:
+        yield original
+    finally:
+        module._rewrite_test = original
+
+
+def is_rewritten(file: Path) -> bool:
+    """Whether pytest's cache seems to have this module."""
+    with suppress(AttributeError, OSError):
+        cached: Path = _rewriter().get_cache_dir(file) / (file.stem + _rewriter().PYC_TAIL)
+        return cached.stat().st_mtime >= file.stat().st_mtime
+    return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from jenkins_resilient.worker.attempts import Attempts, Order
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.forking import ForkingKeeper
 from jenkins_resilient.worker.nursery import breed
+from jenkins_resilient.worker.rewriting import Rewriters
 
 Wrapper = Generator[None, Any, None]
 
@@ -33,6 +35,8 @@ class Template:
 
     def pytest_addoption(self, pluginmanager: pytest.PytestPluginManager) -> None:
         pluginmanager.register(self._attempts, "jr-attempts")
+        if self._first and sys.platform == "linux":
+            pluginmanager.register(Rewriters(self._orders["rewritten"], self._orders["cpus"] - 1), "jr-rewriters")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
