@@ -1,0 +1,28 @@
+"""The calls that the library may make. Jenkins' script-security plugin allows each of them by default.
+
+Look a call up in that plugin's lists before adding it here: they go by overload, so that `String.findAll` is allowed
+with a closure and refused without one.
+"""
+
+import re
+
+ALLOWED = {
+    r"static:\S+": "isInstance",
+    r"static:\S+ScriptBytecodeAdapter": r"compare\w+|asType",
+    r"static:\S+GStringImpl": "new",
+    r"static:groovy.json.JsonOutput": "toJson java.lang.String",
+    r"java.lang.String": "contains|find|length|matches|plus|replace|replaceAll|replaceFirst|startsWith|take|toLowerCase"
+    "|toString|tokenize|trim",
+    r"\S+GStringImpl": "plus|toString",
+    r"java.lang.Integer": "div|minus|next|plus|toString",
+    r"java.util.(ArrayList|LinkedHashSet|LinkedHashMap\$LinkedKeySet)": "add|any|collect|contains|every|find|findAll"
+    "|getAt|join|minus|plus|remove|size|toString",
+    r"java.util.LinkedHashMap": "containsValue|each|getAt|keySet|plus|putAll|putAt",
+    r"\S+Exception": r"\.message",
+    r"Build": r"\.description|\.number|\.previousCompletedBuild|getBuildCauses",
+}
+
+
+def refused(calls):
+    """Each call reads "receiver method argument...", with classes for the receiver and the arguments."""
+    return [call for call in calls if not any(re.match(f"{of} ({names})( |$)", call) for of, names in ALLOWED.items())]

@@ -1,0 +1,292 @@
+"""The steps. Each takes the parameters that it has in Jenkins and no others, and does what it does there."""
+
+import inspect
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+from lxml import etree
+
+REMOVED = "Agent was removed"
+PATIENCE = 240
+SYMBOLS = {"agent", "nonresumable", "usernamePassword", "legacySCM", "buildDiscarder", "logRotator", "cron"}
+SYMBOLS |= {"pipelineTriggers"}
+COPY_ARTIFACT = {"copyArtifacts", "specific", "lastWithArtifacts"}
+ANYWHERE = {"node", "parallel", "retry", "waitUntil", "echo", "error", "unstable", "catchError", "withEnv", "stage"}
+ANYWHERE |= {"timeout", "library", "properties"}
+
+
+class Thrown(Exception):
+    """A Java exception."""
+
+    def __init__(self, type, message):
+        self.type, self.message = type, message
+
+
+def failure(message):
+    return Thrown("AbortException", message)
+
+
+def matching(folder, pattern, excludes=""):
+    """The files that an Ant pattern names. Ant leaves out git's files by default."""
+    found = folder.glob(f"{pattern}/*" if pattern.endswith("**") else pattern)
+    left_out = (".gitignore", excludes.removeprefix("**/"))
+    return [path.relative_to(folder) for path in found if path.is_file() and path.name not in left_out]
+
+
+def copy(files, source, target):
+    for file in files:
+        (target / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / file, target / file)
+
+
+class Steps:
+    def __init__(self, build, context):
+        self._build, self._context, self._jenkins = build, context, build.jenkins
+
+    def perform(self, name, args):
+        if (name in COPY_ARTIFACT and not self._jenkins.copy_artifact) or not (
+            name in SYMBOLS | COPY_ARTIFACT or hasattr(self, name)
+        ):
+            raise Thrown("NoSuchMethodError", f"No such DSL method '{name}'")
+        if not hasattr(self, name):
+            return {"symbol": name, "given": args[0] if args else None}
+        block = {"body": args.pop()} if "body" in inspect.signature(getattr(self, name)).parameters else {}
+        named = args.pop() if args and isinstance(args[0], dict) else {}
+        self._build.steps.append(name)
+        self._jenkins.before(self._build, self._context, name, named or args)
+        if name not in ANYWHERE:
+            assert self._context.agent, f"{name} needs an agent"
+            if self._context.agent.lost:
+                raise Thrown("AgentOfflineException", f"{self._context.agent.name} is offline")
+        return getattr(self, name)(*args, **named, **block)
+
+    def _wait(self, condition, pause=0.02):
+        deadline, branch, agent = time.monotonic() + PATIENCE, self._context.branch, self._context.agent
+        while True:
+            if thrown := branch.interruption:
+                branch.interruption = None
+                raise thrown
+            if agent and agent.lost:
+                raise Thrown("FlowInterruptedException", REMOVED)
+            if value := condition():
+                return value
+            assert time.monotonic() < deadline, "the build is stuck"
+            time.sleep(pause)
+
+    def _within(self, body, **changes):
+        return self._build.within(self._context, body, **changes)
+
+    def node(self, label, *, body):
+        def take():
+            with self._jenkins.queue:
+                for agent in self._jenkins.agents:
+                    if not (agent.busy or agent.lost) and (not label or label in agent.labels.split()):
+                        agent.busy = True
+                        return agent
+            return None
+
+        agent = self._wait(take)
+        workspace = self._jenkins.workspace(agent, self._build.job)
+        workspace.mkdir(parents=True, exist_ok=True)
+        env = {"NODE_NAME": agent.name, "NODE_LABELS": f"{agent.name} {agent.labels}", "WORKSPACE": str(workspace)}
+        try:
+            return self._within(body, agent=agent, cwd=workspace, env=self._context.env | env)
+        finally:
+            agent.busy = False
+
+    def parallel(self, failFast=False, **bodies):
+        parent, failures = self._context.branch, []
+
+        def follow(name, branch):
+            try:
+                self._within(bodies[name], branch=branch)
+            except Thrown as thrown:
+                failures.append(thrown)
+                if failFast and len(failures) == 1:
+                    parent.interrupt(f"Failed in branch {name}")
+            except BaseException as fault:
+                self._build.faults.append(fault)
+                parent.interrupt("the harness failed")
+
+        parent.children = [type(parent)() for _ in bodies]
+        threads = [threading.Thread(target=follow, args=each) for each in zip(bodies, parent.children, strict=True)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        parent.children = []
+        assert not self._build.faults, self._build.faults
+        if failures:
+            raise failures[0]
+
+    def retry(self, count, conditions, *, body):
+        assert {condition["symbol"] for condition in conditions} == {"agent", "nonresumable"}
+        for _ in range(count - 1):
+            try:
+                return self._within(body)
+            except Thrown as thrown:
+                if thrown.type != "AgentOfflineException" and thrown.message != REMOVED:
+                    raise
+        return self._within(body)
+
+    def waitUntil(self, quiet=False, *, body):
+        self._wait(lambda: self._within(body), 0.1)
+
+    def catchError(self, buildResult, stageResult, catchInterruptions, *, body):
+        try:
+            self._within(body)
+        except Thrown as thrown:
+            if thrown.type == "FlowInterruptedException" and not catchInterruptions:
+                raise
+            self._build.worsen(buildResult)
+
+    def stage(self, name, *, body):
+        return self._within(body)
+
+    def timeout(self, time, unit, *, body):
+        return self._within(body)
+
+    def library(self, identifier, retriever):
+        assert "@" in identifier
+
+    def properties(self, properties):
+        assert all(each["symbol"] in SYMBOLS for each in properties)
+
+    def dir(self, path, *, body):
+        return self._within(body, cwd=self._context.cwd / path)
+
+    def withEnv(self, overrides, *, body):
+        return self._within(body, env=self._context.env | dict(each.split("=", 1) for each in overrides))
+
+    def withCredentials(self, bindings, *, body):
+        (names,) = (binding["given"] for binding in bindings)
+        if names["credentialsId"] not in self._jenkins.credentials:
+            raise failure(f"Could not find credentials entry with ID '{names['credentialsId']}'")
+        user, token = self._jenkins.credentials[names["credentialsId"]]
+        bound = {names["usernameVariable"]: user, names["passwordVariable"]: token}
+        return self._within(body, env=self._context.env | bound)
+
+    def echo(self, message):
+        self._build.lines.append(message)
+
+    def error(self, message):
+        raise failure(message)
+
+    def unstable(self, message):
+        self._build.worsen("UNSTABLE")
+
+    def isUnix(self):
+        return self._context.agent.unix
+
+    def pwd(self, tmp=False):
+        return f"{self._context.cwd}{'@tmp' * tmp}"
+
+    def checkout(self, scm):
+        """Like a job that is not multibranch, it takes whatever the branch holds now."""
+        git, here = self._jenkins.git, self._context.cwd
+        git("init", "-q", cwd=here)
+        git("fetch", "-q", str(self._jenkins.repository.path), "main", cwd=here)
+        git("checkout", "-q", "-f", "FETCH_HEAD", cwd=here)
+
+    def sh(self, script, **how):
+        assert self._context.agent.unix
+        return self._shell(script, "-e" if script.startswith("#!") else "-xe", **how)
+
+    def bat(self, script, **how):
+        """There is no cmd.exe here. The few forms that mean the same in sh are translated; any other is refused."""
+        assert not self._context.agent.unix and not re.search(r"[$'\n]|/dev/null", script)
+        translated = re.sub(r"%(\w+)%", r"${\1}", script.removeprefix("@")).replace("2>nul", "2>/dev/null")
+        return self._shell(translated, "-e", **how)
+
+    def _shell(self, script, flags, returnStatus=False, returnStdout=False, label="", encoding=""):
+        context, build = self._context, self._build
+        context.cwd.mkdir(parents=True, exist_ok=True)
+        build.lines.append(f"[{context.agent.name}] {script}")
+        if given := re.search(r" @(\S+)$", script):
+            build.commands.append((context, json.loads((context.cwd / given[1]).read_text())))
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
+            process = psutil.Popen(["sh", flags, "-c", script], cwd=context.cwd, env=context.env, **streams)
+            try:
+                self._wait(
+                    lambda: self._jenkins.before(build, context, "running", process) or process.poll() is not None
+                )
+            except BaseException:
+                self._end(process)
+                raise
+            finally:
+                output.seek(0), errors.seek(0)
+                said = output.read()
+                build.lines += [*([] if returnStdout else said.splitlines()), *errors.read().splitlines()]
+        status = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        if status and not returnStatus:
+            raise failure(f"script returned exit code {status}")
+        return status if returnStatus else said if returnStdout else None
+
+    def _end(self, process):
+        """An abort sends SIGTERM to children before their parents. With a lost agent, everything just stops."""
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children(recursive=True)]
+            for member in family if self._context.agent.lost else reversed(family):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill() if self._context.agent.lost else member.terminate()
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    while member.status() != psutil.STATUS_ZOMBIE:
+                        time.sleep(0.02)
+        process.wait()
+
+    def fileExists(self, file):
+        return (self._context.cwd / file).exists()
+
+    def readFile(self, file, encoding):
+        return (self._context.cwd / file).read_text(encoding)
+
+    def writeFile(self, file, text, encoding):
+        (self._context.cwd / file).parent.mkdir(parents=True, exist_ok=True)
+        (self._context.cwd / file).write_text(text, encoding)
+
+    def deleteDir(self):
+        shutil.rmtree(self._context.cwd, ignore_errors=True)
+
+    def stash(self, name, includes, allowEmpty=False):
+        assert not re.search(r"[?*/\\%!@#$^&|<>\[\]:;]|\.$", name)
+        files, target = matching(self._context.cwd, includes), self._build.folder / "stashes" / name
+        if not (files or allowEmpty):
+            raise failure(f"No files included in stash '{name}'")
+        shutil.rmtree(target, ignore_errors=True)
+        target.mkdir(parents=True)
+        copy(files, self._context.cwd, target)
+
+    def unstash(self, name):
+        if not (source := self._build.folder / "stashes" / name).exists():
+            raise failure(f"No such saved stash '{name}'")
+        copy(matching(source, "**"), source, self._context.cwd)
+
+    def archiveArtifacts(self, artifacts, excludes="", allowEmptyArchive=False, followSymlinks=True):
+        if not ((files := matching(self._context.cwd, artifacts, excludes)) or allowEmptyArchive):
+            raise failure(f"No artifacts found that match the file pattern '{artifacts}'")
+        copy(files, self._context.cwd, self._build.artifacts)
+
+    def junit(self, testResults, allowEmptyResults=False, keepProperties=False):
+        files = matching(self._context.cwd, testResults)
+        cases = [case for file in files for case in etree.parse(str(self._context.cwd / file)).iter("testcase")]
+        if not (cases or allowEmptyResults):
+            raise failure("No test report files were found")
+        self._build.reports.append([case.get("name") for case in cases])
+        if any(case.xpath("(failure|error)[not(../skipped)]") for case in cases):
+            self._build.worsen("UNSTABLE")
+
+    def copyArtifacts(self, projectName, selector, filter, target, optional=False):
+        builds = self._jenkins.builds.get(projectName.removeprefix("/"))
+        if builds is None:
+            raise failure(f"Unable to find project for artifact copy: {projectName}")
+        source = builds[int(selector["given"]) - 1 if selector["symbol"] == "specific" else -1].artifacts
+        copy(matching(source, filter), source, self._context.cwd / target)

@@ -1,0 +1,153 @@
+"""Whole builds in which the agents behave."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from tests.support import REPOSITORY, eventually
+
+ALL = ["test[a]", "test[b]", "test[c]", "test[d]"]
+
+
+def attempts(jenkins):
+    return [line.split() for line in (jenkins.home / "attempts").read_text().splitlines()]
+
+
+def hold_shards_until_each_has_an_agent(jenkins, count):
+    """Otherwise one quick agent may run them all."""
+    arrived = set()
+
+    def before(build, context, step, arguments):
+        if step == "sh" and arguments.get("label") == "jr run":
+            arrived.add(context.agent.name)
+            eventually(lambda: len(arrived) >= count)
+
+    jenkins.before = before
+
+
+def test_a_flaky_build_on_two_agents_succeeds_and_publishes_once(jenkins):
+    hold_shards_until_each_has_an_agent(jenkins, 2)
+    script = "resilientTests(paths: ['test_suite.py'], agents: 2, label: 'linux', setup: 'touch ready')"
+    build = jenkins.build(script, FLAKY="b")
+    assert (build.result, build.description) == ("SUCCESS", "3 passed, 1 flaky, P(green) 84.93%")
+    assert build.reports == [ALL]
+    summary = build.value
+    assert (summary["green"], summary["passed"], summary["flaky"], summary["maxAttempts"]) == (True, 3, 1, 2)
+    assert (build.artifacts / summary["report"]).with_suffix(".css").exists()
+    failure = build.results()["tests"][1]["attempts"][0]
+    assert "output of b" in (build.artifacts / "jr-results" / failure["log"]).read_text()
+    assert (build.artifacts / ".jr/history.db").exists()
+    assert "there is no history yet" in build.log
+    assert {agent for _, _, agent in attempts(jenkins)} == {"agent1", "agent2"}
+    for agent in jenkins.agents:
+        assert "?? ready" in (status := jenkins.git("status", "--short", cwd=jenkins.workspace(agent)))
+        assert ".jr" not in status
+
+
+def test_a_failed_test_fails_the_build_and_stops_it_after_publishing(jenkins):
+    build = jenkins.build("resilientTests(); echo 'deployed'", BROKEN="c")
+    assert (build.result, build.description) == ("FAILURE", "RED: 1 failed, 3 passed")
+    assert build.reports == [ALL]
+    assert (build.artifacts / ".jr/history.db").exists()
+    assert "deployed" not in build.lines
+
+
+def test_two_calls_keep_their_results_apart_and_each_has_its_own_terms(jenkins):
+    script = """
+        currentBuild.description = 'Release 7'
+        def first = resilientTests(unstableOnFlaky: true, args: ['-k', '[a] or [b]'])
+        def second = resilientTests(stopOnFailure: false, paths: 'test_suite.py::test[c]', attempts: 3, history: false)
+        [first, second]
+    """
+    results = []
+    jenkins.before = lambda build, _context, step, _arguments: step == "node" and results.append(build.result)
+    build = jenkins.build(script, FLAKY="b", BROKEN="c")
+    assert [*results, build.result] == ["SUCCESS", "UNSTABLE", "FAILURE"]
+    assert [summary["green"] for summary in build.value] == [True, False]
+    assert build.description.splitlines()[::2] == ["Release 7", "2: RED: 1 failed"]
+    assert build.verdicts() == {"test[a]": "passed", "test[b]": "flaky"}
+    assert len(build.results("jr-results-2")["tests"][0]["attempts"]) == 3
+    assert [path.name for path in (build.artifacts / ".jr").iterdir()] == ["history.db"]
+
+
+def test_with_a_shared_environment_retries_wait_for_every_shard_and_run_on_one_agent(jenkins):
+    hold_shards_until_each_has_an_agent(jenkins, 2)
+    build = jenkins.build("resilientTests(agents: 2, sharedEnvironment: true)", FLAKY="ab")
+    assert (build.result, build.value["flaky"]) == ("SUCCESS", 2)
+    assert [number for _, number, _ in attempts(jenkins)] == ["1", "1", "1", "1", "2", "2"]
+    failed_on = {agent for name, number, agent in attempts(jenkins) if name in "ab" and number == "1"}
+    assert (len(failed_on), len({agent for _, _, agent in attempts(jenkins)[4:]})) == (2, 1)
+
+
+def test_one_executor_is_enough_even_if_the_caller_holds_it(jenkins):
+    """As a Declarative pipeline with `agent any` does. Its checkout is used as it is."""
+    del jenkins.agents[1:]
+    script = """
+        node('linux') {
+            checkout scm
+            sh 'echo "def test_added(): pass" >> test_suite.py'
+            resilientTests(agents: 2, label: 'linux')
+        }
+    """
+    build = jenkins.build(script)
+    assert (build.result, build.reports) == ("SUCCESS", [[*ALL, "test_added"]])
+    assert build.steps.count("checkout") == 1
+
+
+def test_a_caller_on_another_kind_of_agent_runs_no_test_there_and_a_closure_wraps_the_run(jenkins):
+    jenkins.agents[0].labels = "small"
+    script = """
+        node('small') {
+            resilientTests(label: 'linux', setup: { tests -> withEnv(['FLAKY=a']) { tests() } })
+        }
+    """
+    build = jenkins.build(script)
+    assert (build.result, build.verdicts()["test[a]"]) == ("SUCCESS", "flaky")
+    assert {agent for _, _, agent in attempts(jenkins)} == {"agent2"}
+
+
+def test_every_agent_tests_the_same_commit_though_the_branch_moves_on(jenkins):
+    hold_shards_until_each_has_an_agent(jenkins, 2)
+    hold, first = jenkins.before, jenkins.git("rev-parse", "HEAD")
+
+    def before(build, context, step, arguments):
+        if step == "checkout" and context.agent.name == "agent2":
+            eventually(lambda: build.ran("plan"))
+            jenkins.repository.write("test_later.py", "def test_later(): assert False")
+            jenkins.commit()
+        hold(build, context, step, arguments)
+
+    jenkins.before = before
+    build = jenkins.build("resilientTests(agents: 2)")
+    assert (build.result, build.reports) == ("SUCCESS", [ALL])
+    assert {jenkins.git("rev-parse", "HEAD", cwd=jenkins.workspace(agent)) for agent in jenkins.agents} == {first}
+
+
+def test_text_reaches_jr_unchanged_and_no_shell_on_unix_or_windows(jenkins):
+    odd = """-it's "$(touch hit)" `touch hit` %PATH% & ${env.X} é"""
+    jenkins.repository.write(f"{odd}/test_odd.py", "def test_odd(): pass")
+    jenkins.commit()
+    jenkins.agents[1].labels, jenkins.agents[1].unix = "windows", False
+    rest = "paths: [env.ODD], args: ['--deselect', env.ODD + '/x'], setup: 'echo'"
+    build = jenkins.build(f"resilientTests(label: 'linux', {rest}); resilientTests(label: 'windows', {rest})", ODD=odd)
+    assert (build.result, build.reports) == ("SUCCESS", [["test_odd"], ["test_odd"]])
+    assert [args[-4:] for _, args in build.ran("run")] == [[f"./{odd}", "--", "--deselect", f"{odd}/x"]] * 2
+    assert "bat" in build.steps
+    assert not [line for line in build.lines if line.startswith("[agent") and "touch" in line]
+    assert not list(jenkins.home.rglob("hit"))
+
+
+def test_the_jenkinsfile_builds_the_project_and_runs_the_example_through_the_step(jenkins):
+    """Its CI script is the one that runs this test, and its environment is this one, so those two are stood in for."""
+    repository = jenkins.repository
+    shutil.copytree(REPOSITORY / "docs/example", repository.path / "docs/example", ignore=lambda *_: [".jr"])
+    repository.write(".ci/run", "#!/bin/sh\necho checked").chmod(0o755)
+    repository.write("Makefile", f".venv/.demo:\n\tln -sfn {json.dumps(str(Path(sys.executable).parent.parent))} .venv")
+    assert "$(VENV)/.demo:" in (REPOSITORY / "Makefile").read_text()
+    jenkins.commit()
+    build = jenkins.build((REPOSITORY / "Jenkinsfile").read_text())
+    assert "checked" in build.lines
+    assert build.result == "SUCCESS"
+    assert build.verdicts()["test_the_total_is_price_times_count[mug-700-2]"] == "passed"
+    assert len(build.ran("run")) == 2

@@ -1,0 +1,37 @@
+"""How history gets from one build to the next."""
+
+import json
+import shutil
+
+from tests.support import Project
+
+FLAKY = "test_suite.py::test[b]"
+
+
+def wipe_workspaces(jenkins):
+    shutil.rmtree(jenkins.home / "agents")
+
+
+def runs_and_flakes(jenkins, file):
+    shown = Project(jenkins.home).jr("history", "show", "--json", "--history", file)
+    return next((test["runs"], test["flakes"]) for test in json.loads(shown.stdout)["tests"] if test["id"] == FLAKY)
+
+
+def test_copy_artifact_brings_the_history_of_earlier_builds_and_of_the_target_branch(jenkins):
+    jenkins.copy_artifact = True
+    first = jenkins.build("resilientTests()", "shop/release%2F7", FLAKY="b", BROKEN="d", BRANCH_NAME="release/7")
+    assert (first.result, "there is no history yet" in first.log) == ("FAILURE", True)
+    jenkins.build("error 'a build with no history file'", "shop/release%2F7")
+    wipe_workspaces(jenkins)
+    third = jenkins.build("resilientTests(agents: 2)", "shop/release%2F7")
+    assert (third.result, "no history" in third.log, "of test time" in third.log) == ("SUCCESS", False, True)
+    assert runs_and_flakes(jenkins, third.artifacts / ".jr/history.db") == (2, 1)
+    request = jenkins.build("resilientTests()", "shop/PR-1", BRANCH_NAME="PR-1", CHANGE_TARGET="release/7")
+    assert runs_and_flakes(jenkins, request.artifacts / ".jr/history.db") == (3, 1)
+
+
+def test_a_history_on_a_shared_path_is_used_where_it_is_and_not_archived(jenkins):
+    shared = jenkins.home / "shared" / "history.db"
+    build = jenkins.build("resilientTests(agents: 2, history: env.SHARED)", SHARED=str(shared), FLAKY="b")
+    assert runs_and_flakes(jenkins, shared) == (1, 1)
+    assert not list(build.artifacts.rglob("*.db"))

@@ -1,0 +1,152 @@
+"""Whole builds in which agents vanish, set-up fails or somebody presses the stop button."""
+
+import sys
+import sysconfig
+import zipfile
+
+import pytest
+
+from tests.pipeline.steps import failure
+from tests.support import REPOSITORY
+
+GREEN = dict.fromkeys(["test[a]", "test[b]", "test[c]", "test[d]"], "passed")
+
+
+def when_stuck(jenkins, name, action):
+    """Act once, on the command in which this test hangs."""
+    marker, acted = jenkins.home / f"stuck-{name}", []
+
+    def before(build, context, step, process):
+        if step == "running" and not acted and marker.exists() and marker.read_text() == context.agent.name:
+            acted.append(True)
+            action(build, context.agent, process)
+
+    jenkins.before = before
+
+
+def lose(_build, agent, _process):
+    agent.lost = True
+
+
+def kill(_build, _agent, process):
+    for member in [process, *process.children(recursive=True)]:
+        member.kill()
+
+
+def abort(build, _agent, _process):
+    build.trunk.interrupt("Aborted by a user")
+
+
+@pytest.mark.parametrize("mishap", [lose, kill])
+def test_a_lost_shard_runs_again_and_no_test_is_blamed(jenkins, mishap):
+    when_stuck(jenkins, "b", mishap)
+    build = jenkins.build("resilientTests(agents: 2)", STUCK="b")
+    assert (build.result, build.verdicts(), len(build.reports)) == ("SUCCESS", GREEN, 1)
+    assert all(len(test["attempts"]) == 1 for test in build.results()["tests"])
+    assert sorted(args[2] for _, args in build.ran("run")) == ["--shard=1", "--shard=2", "--shard=2"]
+
+
+def test_a_shard_that_loses_three_agents_is_named_and_the_rest_is_published(jenkins):
+    jenkins.agents += [type(jenkins.agents[0])(f"spare{number}") for number in (1, 2)]
+
+    def before(_build, context, step, arguments):
+        if step == "writeFile" and "--shard=2" in arguments["text"]:
+            context.agent.lost = True
+
+    jenkins.before = before
+    build = jenkins.build("resilientTests(agents: 2)")
+    assert (build.result, build.description) == ("FAILURE", "RED: 2 not run, 2 passed, 1 problem")
+    assert "shard 2 of 2 is missing" in build.log
+    assert sum(agent.lost for agent in jenkins.agents) == 3
+
+
+@pytest.mark.parametrize("agents", [1, 3])
+def test_an_abort_stays_an_abort_and_publishes_what_there_is(jenkins, agents):
+    del jenkins.agents[1:]
+    when_stuck(jenkins, "b", abort)
+    build = jenkins.build(f"resilientTests(agents: {agents}, jobs: 1); echo 'deployed'", STUCK="b")
+    assert (build.result, build.error) == ("ABORTED", "Aborted by a user")
+    assert build.description.startswith("ABORTED: ")
+    assert (build.verdicts()["test[a]"], len(build.reports)) == ("passed", 1)
+    assert build.verdicts()["test[b]"] == "not_run"
+    assert build.steps.count("node") == agents
+    assert "deployed" not in build.lines
+
+
+def test_a_build_that_waits_for_agents_can_be_aborted(jenkins):
+    def before(build, _context, step, _arguments):
+        if step == "node" and build.steps.count("node") == 2:
+            abort(build, None, None)
+
+    jenkins.before = before
+    build = jenkins.build("resilientTests(agents: 2, label: 'solaris')")
+    assert (build.result, build.description) == ("ABORTED", "ABORTED: no test results")
+
+
+@pytest.mark.parametrize(
+    ("script", "complaint"),
+    [
+        ("resilientTests(agents: 3, setup: 'exit 7')", "setup ended with status 7 on agent1"),
+        ("node('linux') { resilientTests(agents: 3, setup: 'exit 7') }", "setup ended with status 7 on agent1"),
+        ("resilientTests(setup: { tests -> error 'no such image' })", "no such image"),
+        ("resilientTests(setup: { echo 'tests forgotten' })", "the setup closure must call its argument"),
+    ],
+)
+def test_a_failing_setup_fails_the_build_once_and_runs_no_test(jenkins, script, complaint):
+    del jenkins.agents[1:]
+    build = jenkins.build(script)
+    assert (build.result, build.description) == ("FAILURE", "ERROR: no test results")
+    assert complaint in build.error
+    assert (build.commands, build.steps.count("checkout")) == ([], 1)
+
+
+def test_what_the_shards_delivered_is_published_though_a_step_fails(jenkins):
+    del jenkins.agents[1:]
+
+    def before(_build, _context, step, arguments):
+        if step == "stash" and arguments["name"].endswith("shard-2"):
+            raise failure("No space left on device")
+
+    jenkins.before = before
+    build = jenkins.build("resilientTests(agents: 2)")
+    assert (build.result, build.error) == ("FAILURE", "No space left on device")
+    assert (build.description, len(build.reports)) == ("RED: 2 not run, 2 passed, 1 problem", 1)
+
+
+def test_an_earlier_green_in_the_workspace_is_never_published(jenkins):
+    stale = jenkins.workspace(jenkins.agents[0]) / ".jr/step/jr-results"
+    stale.mkdir(parents=True)
+    (stale / "summary.json").write_text('{"exit_status": 0, "summary": "4 passed", "counts": {}}')
+    build = jenkins.build("resilientTests(agents: 2, paths: ['nowhere'])")
+    assert (build.result, build.description, build.reports) == ("FAILURE", "ERROR: no test results", [])
+    assert "jr ended with status 2" in build.error
+
+
+@pytest.fixture
+def without_jr(jenkins):
+    """Agents with an old jr, and a Python that has none."""
+    for name, text in {"jr": "echo jr 0.0.1", "python3": f'exec "{sys._base_executable}" -s "$@"'}.items():
+        jenkins.repository.write(f"../bin/{name}", f"#!/bin/sh\n{text}").chmod(0o755)
+    jenkins.env["PATH"] = f"{jenkins.home / 'bin'}:/usr/bin:/bin"
+    return jenkins
+
+
+def test_an_agent_without_a_matching_jr_is_told_how_to_get_it(without_jr):
+    build = without_jr.build("resilientTests()")
+    assert build.result == "FAILURE"
+    assert "on agent1, and found jr 0.0.1" in build.error
+    assert "JR_INSTALL" in build.error
+
+
+def test_jr_is_installed_once_into_an_environment_of_its_own(without_jr):
+    """The wheel only points to this checkout and its dependencies, which saves a download."""
+    wheel = without_jr.home / "it's $HOME" / "pointer-1-py3-none-any.whl"
+    wheel.parent.mkdir()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("pointer.pth", f"{REPOSITORY}\n{sysconfig.get_path('purelib')}\n")
+        archive.writestr("pointer-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: pointer\nVersion: 1\n")
+        archive.writestr("pointer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("pointer-1.dist-info/RECORD", "")
+    script = "resilientTests(paths: 'test_suite.py::test[a]')"
+    builds = [without_jr.build(script, JR_INSTALL=str(wheel), PIP_NO_INDEX="1") for _ in range(2)]
+    assert [(build.result, "pip install" in build.log) for build in builds] == [("SUCCESS", True), ("SUCCESS", False)]

@@ -1,0 +1,271 @@
+// Gets agents and calls jr on them; jr decides everything about the tests. docs/jenkins.md is the manual.
+//
+// The work is a queue of tasks (the plan, the shards, the merge), and any agent takes any task. So no agent ever waits
+// for one that has no executor yet, and the task of a lost agent just goes back into the queue.
+
+import groovy.json.JsonSlurper
+import groovy.transform.Field
+
+@Field List namesTaken = []
+
+def call(given = [:]) {
+    def run = newRun(resilientTestsArguments.checked(given))
+    if (run.held) {
+        // First, so that the other agents follow the caller's commit.
+        resilientTestsAgent.checkOut(run, [unix: isUnix(), held: true])
+    }
+    def branches = [failFast: true]
+    for (int index = 1; index <= run.options.agents; index++) {
+        def number = index
+        branches['agent ' + number] = { enlist(run, number) }
+    }
+    try {
+        run.options.agents > 1 ? parallel(branches) : enlist(run, 1)
+    } catch (Exception failure) {
+        if (failure instanceof InterruptedException || !run.dismissing) {
+            run.failures.add(failure)
+        }
+    }
+    if (run.planned && !run.finished && !interruption(run)) {
+        // Every agent has failed, but what the shards delivered is still worth a report.
+        run.putAll([todo: ['report'], states: [:], rescuing: true, dismissing: false])
+        enlist(run, 1)
+    }
+    return conclude(run)
+}
+
+def newRun(Map options) {
+    def name = options.name ?: ''
+    for (int number = 2; namesTaken.contains(name); number++) {
+        name = (options.name ? options.name + '-' : '') + number
+    }
+    namesTaken.add(name)
+    def suffix = name ? '-' + name : ''
+    def scratch = '.jr/step' + suffix
+    def history = options.history == false ? scratch + '/history.db' : options.history ?: '.jr/history' + suffix + '.db'
+    return [
+        options: options, name: name, suffix: suffix, scratch: scratch, results: 'jr-results' + suffix, history: history,
+        held: env.NODE_NAME && env.WORKSPACE && resilientTestsArguments.fits(options.label, env.NODE_LABELS),
+        todo: [options.agents > 1 ? 'plan' : 'run'], doing: [], tries: [:], stashes: [],
+        states: [:], serving: 0, failures: [],
+    ]
+}
+
+def interruption(Map run) {
+    return run.failures.find { it instanceof InterruptedException }
+}
+
+def isOver(Map run) {
+    return run.finished || (run.failures && !run.rescuing)
+}
+
+// A failure is kept rather than thrown, or failFast would interrupt the agents that are still publishing.
+def enlist(Map run, int number) {
+    try {
+        if (number == 1 && run.held) {
+            run.states[number] = 'working'
+            resilientTestsAgent.setUp(run, [unix: isUnix()]) { here -> serve(run, here, true) }
+        } else {
+            retry(count: 6, conditions: [agent(), nonresumable()]) {
+                if (!isOver(run)) {
+                    run.states[number] = 'queued'
+                    node(run.options.label) {
+                        run.states[number] = 'working'
+                        if (!isOver(run)) {
+                            def machine = [unix: isUnix()]
+                            resilientTestsAgent.checkOut(run, machine)
+                            resilientTestsAgent.setUp(run, machine) { here -> serve(run, here, false) }
+                        }
+                    }
+                }
+            }
+        }
+    } catch (Throwable failure) {
+        if (!run.dismissing) {
+            run.failures.add(failure)
+        }
+    }
+    run.states[number] = 'gone'
+    if (isOver(run) && !run.dismissing && run.states.containsValue('queued') && !run.states.containsValue('working')) {
+        // Only a failing branch can take the others out of Jenkins' queue.
+        run.dismissing = true
+        error 'This is no failure: the agents that are still queued are not needed any more.'
+    }
+}
+
+// The caller's agent stays to the end, since it may be the only one left for a task that comes back.
+def serve(Map run, Map here, boolean stays) {
+    def idle = { !run.todo && run.doing && (stays || run.doing.contains('plan')) }
+    def interrupted = false
+    run.serving += 1
+    try {
+        while (!run.finished && (run.todo || idle())) {
+            if (run.todo) {
+                take(run, here)
+            } else {
+                waitUntil(quiet: true) { !idle() }
+            }
+        }
+    } catch (InterruptedException abort) {
+        interrupted = true
+        throw abort
+    } finally {
+        run.serving -= 1
+        if (interrupted && !run.serving && run.planned && !run.finished) {
+            salvage { perform(run, here, 'report') }
+        }
+    }
+}
+
+def take(Map run, Map here) {
+    def task = run.todo.remove(0)
+    def done = false
+    run.doing.add(task)
+    run.tries[task] = (run.tries[task] ?: 0) + 1
+    try {
+        done = perform(run, here, task)
+    } catch (InterruptedException abort) {
+        salvage { task.startsWith('shard') ? deliver(run, task, task + '/**') : task == 'plan' ? null : publish(run) }
+        throw abort
+    } finally {
+        run.doing.remove(task)
+        if (!done && !run.finished && run.tries[task] < 3) {
+            run.todo.add(0, task)
+        } else if (!done && !task.startsWith('shard')) {
+            run.finished = true
+        } else if (run.planned && !run.todo && !run.doing && !run.finished) {
+            run.todo.add('merge')
+        }
+    }
+}
+
+// After an abort the agent is still ours. After its removal, which arrives in the same way, nothing can be saved.
+def salvage(Closure steps) {
+    try {
+        steps()
+    } catch (Exception failure) {
+        echo "resilientTests: nothing more could be saved on this agent: ${failure.message}"
+    }
+}
+
+// Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
+def perform(Map run, Map here, String task) {
+    def plan = run.scratch + '/plan.json'
+    def out = "--out=${run.scratch}/${task.startsWith('shard') ? task : run.results}"
+    def selection = resilientTestsArguments.selection(run.options, run.history)
+    def jobs = run.options.jobs ? ['--jobs=' + run.options.jobs] : []
+    def status
+    if (task == 'plan' || task == 'run') {
+        resilientTestsHistory.restore(run, here)
+    } else if (task.startsWith('shard')) {
+        fetch(run, ['plan'])
+    } else {
+        fetch(run, run.stashes)
+        resilientTestsHistory.receive(run)
+    }
+    if (task == 'plan') {
+        def shared = run.options.sharedEnvironment ? ['--shared-environment'] : []
+        status = resilientTestsAgent.jr(run, here, ['plan', '--shards=' + run.options.agents, '--output=' + plan] + shared + selection)
+    } else if (task.startsWith('shard')) {
+        status = resilientTestsAgent.jr(run, here, ['run', '--plan=' + plan, '--' + task.replace('-', '='), out] + jobs)
+    } else if (task != 'run') {
+        def folders = run.stashes.findAll { it.startsWith('shard') }.collect { run.scratch + '/' + it }
+        def retries = task == 'report' ? ['--no-retries'] : []
+        status = resilientTestsAgent.jr(run, here, ['merge', '--plan=' + plan, out, '--history=' + run.history] + retries + folders)
+    } else if (run.options.workerJob) {
+        def arguments = ['jenkins', 'run', '--job=' + run.options.workerJob, out] + jobs + selection
+        status = resilientTestsAgent.authenticated(run) { resilientTestsAgent.jr(run, here, arguments) }
+    } else {
+        status = resilientTestsAgent.jr(run, here, ['run', out] + jobs + selection)
+    }
+    // A merge also passes on the signal that ended a shard.
+    def killed = status < 0 || (status > 128 && (task == 'run' || !fileExists("${run.scratch}/${run.results}/summary.json")))
+    if (killed && (run.tries[task] ?: 3) < 3) {
+        echo "resilientTests: jr was killed (status ${status}), so '${task}' runs again; no test is blamed"
+        return false
+    }
+    if (task.startsWith('shard')) {
+        deliver(run, task, task + '/**')
+    } else if (task == 'plan' && status == 0) {
+        resilientTestsHistory.hand(run)
+        deliver(run, task, 'plan.json')
+        run.planned = true
+        for (int number = 1; number <= run.options.agents; number++) {
+            run.todo.add('shard-' + number)
+        }
+    } else {
+        run.status = status
+        publish(run)
+        run.finished = true
+    }
+    return true
+}
+
+def deliver(Map run, String task, String files) {
+    stash name: "jr${run.suffix}.${task}", includes: "${run.scratch}/${files}", allowEmpty: true
+    run.stashes = (run.stashes - [task]) + [task]
+}
+
+def fetch(Map run, List tasks) {
+    // By index, here and wherever a loop calls steps: not every Jenkins can serialise an iterator.
+    for (int index = 0; index < tasks.size(); index++) {
+        unstash "jr${run.suffix}.${tasks[index]}"
+    }
+}
+
+def publish(Map run) {
+    def file = "${run.scratch}/${run.results}/summary.json"
+    if (run.summary || !fileExists(file)) {
+        return
+    }
+    def summary = summarised(readFile(file: file, encoding: 'UTF-8')) + [report: run.results + '/report.html']
+    try {
+        resilientTestsHistory.keep(run)
+        dir(run.scratch) {
+            archiveArtifacts artifacts: run.results + '/**', excludes: '**/.jr-lock', followSymlinks: false
+        }
+    } finally {
+        junit testResults: "${run.scratch}/${run.results}/junit.xml", allowEmptyResults: true, keepProperties: true
+        run.putAll([summary: summary, finished: true])
+    }
+}
+
+@NonCPS
+def summarised(String json) {
+    def read = new JsonSlurper().parseText(json)
+    return [
+        green: read.exit_status == 0, exitStatus: read.exit_status, description: read.summary,
+        passed: read.counts.passed, flaky: read.counts.flaky, failed: read.counts.failed, skipped: read.counts.skipped,
+        notRun: read.counts.not_run, failedInQuarantine: read.quarantined_failures, flaked: read.flaked,
+        leftOut: read.left_out, maxAttempts: read.max_attempts, successProbability: read.success_probability,
+    ]
+}
+
+def conclude(Map run) {
+    def summary = run.summary
+    def failure = interruption(run) ?: run.failures[0]
+    def text = summary?.description ?: run.status == 5 ? 'NO TESTS' : 'ERROR: no test results'
+    if (interruption(run) && !text.startsWith('ABORTED')) {
+        text = 'ABORTED: ' + (summary ? text : 'no test results')
+    } else if (summary?.green && (failure || run.status != 0)) {
+        text = 'ERROR on an agent; ' + text
+    }
+    text = (run.name ? run.name + ': ' : '') + text
+    currentBuild.description = (currentBuild.description ? currentBuild.description + '\n' : '') + text
+    if (failure) {
+        throw failure
+    }
+    if (summary && env.BUILD_URL) {
+        echo "resilientTests: the report is at ${env.BUILD_URL}artifact/${summary.report}"
+    }
+    if (!summary || (summary.green && run.status != 0)) {
+        error "resilientTests: ${text}; ${run.status == null ? 'its agent was lost three times' : 'jr ended with status ' + run.status}"
+    } else if (!summary.green && run.options.stopOnFailure == false) {
+        catchError(buildResult: 'FAILURE', stageResult: 'FAILURE', catchInterruptions: false) { error text }
+    } else if (!summary.green) {
+        error text
+    } else if (summary.flaked && run.options.unstableOnFlaky) {
+        unstable text
+    }
+    return summary
+}

@@ -1,0 +1,97 @@
+// A part of resilientTests: checks its arguments, and turns them into jr's. It calls no step but `error`.
+
+def allRules() {
+    def text = { value -> value instanceof CharSequence && value.length() > 0 }
+    def texts = { value -> value instanceof List && value.every { it instanceof CharSequence } }
+    def like = { String pattern -> return { value -> text(value) && value.toString().matches(pattern) } }
+    def oneOf = { List words -> ['one of ' + words.join(', '), like(words.join('|'))] }
+    def upTo = { int most -> ['a whole number from 1 to ' + most, { it instanceof Integer && it >= 1 && it <= most }] }
+    def plain = ['text', text]
+    def flag = ['true or false', { it instanceof Boolean }]
+    // cmd.exe would read what follows a quotation mark in a variable as a command.
+    def quotable = ['text without a quotation mark or a line break', like('[^"\\r\\n]+')]
+    return [
+        paths: ['a path or a list of paths', { text(it) || texts(it) }],
+        args: ["a list of strings, as in ['-k', 'login']", texts],
+        agents: upTo(1000), jobs: upTo(1000), attempts: upTo(100),
+        label: ['text', { it instanceof CharSequence }],
+        setup: ['a command or a closure', { text(it) || it instanceof Closure }],
+        checkout: ['true, false or a closure', { it instanceof Boolean || it instanceof Closure }],
+        history: ['false or a path', { it == false || text(it) }],
+        name: ['up to 40 letters, digits, - and _', like('[\\w-]{1,40}')],
+        timeout: ['a number of seconds', { it instanceof Number && it > 0 }],
+        target: ["a probability, as in 0.999 or '99.9%'", { it instanceof Number ? it > 0 && it < 1 : like('[0-9.]+%?').call(it) }],
+        tier: oneOf(['auto', 'daily', 'nightly']),
+        isolation: oneOf(['auto', 'test', 'file', 'worker']),
+        framework: oneOf(['pytest', 'command', 'maven', 'go', 'jest']),
+        python: quotable, install: quotable,
+        dir: plain, command: plain, listCommand: plain, credentialsId: plain, fallbackJob: plain, workerJob: plain,
+        sharedEnvironment: flag, unstableOnFlaky: flag, failOnFlaky: flag, stopOnFailure: flag,
+    ]
+}
+
+// An argument that is null counts as not given.
+def checked(given) {
+    if (!(given instanceof Map)) {
+        error "resilientTests takes named arguments, as in: resilientTests(paths: ['tests'])"
+    }
+    def rules = allRules()
+    def options = [agents: 1]
+    def complaints = []
+    ([credentialsId: env.JR_CREDENTIALS_ID ?: null, install: env.JR_INSTALL ?: null] + given).each { key, value ->
+        def name = key.toString()
+        if (!rules[name]) {
+            def close = rules.keySet().findAll { it.toLowerCase().take(3) == name.toLowerCase().take(3) }
+            def advice = close ? "did you mean ${close.join(' or ')}?" : 'use ' + rules.keySet().join(', ')
+            complaints.add("unknown argument '${name}' (${advice})")
+        } else if (value != null && !rules[name][1].call(value)) {
+            complaints.add("'${name}' must be ${rules[name][0]}")
+        } else if (value != null) {
+            options[name] = value instanceof CharSequence ? value.toString() : value
+        }
+    }
+    if (options.workerJob && options.agents > 1) {
+        complaints.add("'workerJob' and 'agents' exclude each other ('jobs' is the number of worker builds at once)")
+    }
+    if (options.attempts && options.target) {
+        complaints.add("'attempts' and 'target' exclude each other")
+    }
+    if (complaints) {
+        error 'resilientTests: ' + complaints.join('; ')
+    }
+    if (options.tier == 'auto') {
+        options.tier = currentBuild.getBuildCauses().toString().contains('TimerTriggerCause') ? 'nightly' : 'daily'
+    }
+    return options
+}
+
+// What `jr run`, `jr plan` and `jr jenkins run` have in common. It ends their command lines.
+def selection(Map options, String history) {
+    def names = ['attempts', 'target', 'timeout', 'isolation', 'tier', 'python', 'framework', 'command', 'listCommand']
+    def flags = names.findAll { options[it] }.collect { "--${it.replace('listCommand', 'list-command')}=${options[it]}" }
+    def flaky = options.failOnFlaky == null ? [] : [options.failOnFlaky ? '--fail-on-flaky' : '--no-fail-on-flaky']
+    def paths = options.paths instanceof List ? options.paths : options.paths ? [options.paths] : []
+    return flags + flaky + ['--history=' + history] + paths.collect { it.toString().replaceFirst('^-', './-') } +
+        ['--'] + (options.args ?: [])
+}
+
+// Whether an agent with these labels fits a label expression. Jenkins has no step that would say.
+def fits(String expression, String labels) {
+    def has = { String label -> (' ' + labels + ' ').contains(' ' + label.replace('"', '') + ' ') }
+    def signs = ['&&': '&', '||': '|', '->': '>', '<->': '=', '!': '!', '(': '(', ')': ')']
+    def word = '"[^"]*"|<?->|&&|\\|\\||[!()]|(?:(?!->)[^\\s&|!()<"])+'
+    def words = (expression ?: '').trim().replaceAll('\\s*(' + word + ')', '$1\n').tokenize('\n')
+    def text = '(' + words.collect { signs[it] ?: has(it) ? '1' : '0' }.join('') + ')'
+    for (def inner = text.find('\\([^()]*\\)'); inner; inner = text.find('\\([^()]*\\)')) {
+        text = text.replace(inner, holds(inner.replace('!!', '').replace('!1', '0').replace('!0', '1')) ? '1' : '0')
+    }
+    return text == '1'
+}
+
+def holds(String flat) {
+    def sides = flat.tokenize(flat.contains('=') ? '=' : '>')
+    if (sides.size() == 2) {
+        return flat.contains('=') ? holds(sides[0]) == holds(sides[1]) : !holds(sides[0]) || holds(sides[1])
+    }
+    return flat.tokenize('|').any { !it.contains('0') }
+}
