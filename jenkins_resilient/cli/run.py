@@ -34,6 +34,8 @@ def command(plan: Path | None, shard: int | None, **options: Any) -> int:
         args = settings_from(options).args
         # Those of jr.toml are not this command's to insist on: the plan may have been given others.
         settings = settings_for(file, options if args == load_settings().args else options | {"args": args})
+        if file.shared_environment:
+            console.noticed("this shard makes first attempts only; 'jr merge' retries what fails, and has the verdict")
         record = run_shard(file, shard, settings, console)
     console.summarise(record, settings.out)
     return record.exit_status

@@ -149,16 +149,18 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
 
 def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResult]] | None:
     """The plan and the earlier results with which one scheduler goes on from the shards' first attempts."""
-    settled = {result.id for result in plan.settled}
-    earlier = [test for test in (*first_wave.tests, *first_wave.containers) if test.attempts and test.id not in settled]
-    if first_wave.aborted or not any(test.verdict is Verdict.FAILED for test in earlier):
-        return None
     # Tests that never ran stay out: the scheduler would cut the others' retries short, and history would blame them.
-    tried = {test.id for test in earlier}
-    cases = tuple(case for case in plan.cases if case.id in tried)
-    return replace(
-        plan, cases=cases, max_attempts=first_wave.max_attempts, settled=(), problems=(), notices=()
-    ), earlier
+    tried = [test for test in (*first_wave.tests, *first_wave.containers) if test.attempts]
+    failed = {test.case.parent or test.id for test in tried if test.verdict is Verdict.FAILED}
+    jobs = {case.together(plan.isolation) for case in plan.cases if case.id in failed} - {""}
+    wanted = {case.id for case in plan.cases if case.id in failed or case.together(plan.isolation) in jobs}
+    earlier = [test for test in tried if (test.case.parent or test.id) in wanted]
+    if first_wave.aborted or not earlier:
+        return None
+    present = {test.id for test in earlier}
+    cases = tuple(case for case in plan.cases if case.id in present)
+    again = replace(plan, cases=cases, max_attempts=first_wave.max_attempts, settled=(), problems=(), notices=())
+    return again, earlier
 
 
 def with_retries(plan: Plan, first_wave: RunRecord, again: RunRecord) -> RunRecord:
@@ -170,7 +172,7 @@ def with_retries(plan: Plan, first_wave: RunRecord, again: RunRecord) -> RunReco
         seconds=round(again.started + again.seconds - first_wave.started, 3),
         max_attempts=max(first_wave.max_attempts, again.max_attempts),
         tests=_in_order(plan, [*tests, *(test for test in first_wave.tests if test.id not in newer)]),
-        containers=again.containers or first_wave.containers,
+        containers=(*again.containers, *(test for test in first_wave.containers if test.id not in newer)),
         aborted=again.aborted,
         problems=(*first_wave.problems, *again.problems),
         notices=tuple(dict.fromkeys([*first_wave.notices, *again.notices])),

@@ -19,7 +19,7 @@ def lower_bound(sizes: Sequence[float], count: int) -> float:
     """No packing has its fullest bin below this."""
     ordered = sorted(sizes, reverse=True)
     # Of the k * count + 1 largest, some bin holds k + 1.
-    crowded = (sum(ordered[k * count - k : k * count + 1]) for k in range(8) if k * count < len(ordered))
+    crowded = (sum(ordered[k * count - k : k * count + 1]) for k in range(20) if k * count < len(ordered))
     return max([sum(ordered) / count, *crowded])
 
 

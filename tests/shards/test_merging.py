@@ -99,8 +99,16 @@ def test_retries_are_owed_only_for_failures_and_a_missing_shard_does_not_cut_the
     failing = replace(ONE, tests=(result("a", Verdict.FAILED, FAIL), result("c")))
     assert owed_retries(PLAN, merged(failing, replace(TWO, aborted=15))) is None
     plan, earlier = owed_retries(PLAN, first := merged(failing))
-    assert [case.id for case in plan.cases] == [test.id for test in earlier] == ["a", "c"]
-    again = replace(ONE, started=300.0, tests=(result("a", Verdict.FLAKY, FAIL, PASS), result("c")))
+    assert [case.id for case in plan.cases] == [test.id for test in earlier] == ["a"]
+    again = replace(ONE, started=300.0, tests=(result("a", Verdict.FLAKY, FAIL, PASS),))
     record = with_retries(PLAN, first, again)
     assert [test.verdict for test in record.tests] == [Verdict.FLAKY, Verdict.NOT_RUN, Verdict.PASSED]
     assert not record.green
+
+
+def test_a_retry_brings_along_the_container_and_the_tests_that_share_the_job():
+    plan = replace(PLAN, cases=(Case("a", group="g"), BOX, Case("c", group="g")))
+    one = replace(ONE, tests=(result("a"), result("c", Verdict.FAILED, FAIL)))
+    two = replace(TWO, tests=(*TWO.tests, result(Case("bad", parent="box"), Verdict.FAILED, FAIL)))
+    again, earlier = owed_retries(plan, merged(one, two, plan=plan))
+    assert (again.cases, [test.id for test in earlier]) == (plan.cases, ["a", "in", "bad", "c", "box"])
