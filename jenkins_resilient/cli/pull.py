@@ -1,0 +1,48 @@
+"""`jr history pull`."""
+
+import os
+import posixpath
+
+import click
+
+from jenkins_resilient.cli.connecting import ca_option, connect, current_job
+from jenkins_resilient.cli.options import history_option
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.jenkins.names import full_name, sibling
+from jenkins_resilient.reports.history import added_line
+from jenkins_resilient.reports.wording import inline
+from jenkins_resilient.settings import load_settings
+
+
+def _artifact_path(given: str) -> str:
+    path = posixpath.normpath(given.replace("\\", "/"))
+    if path.split("/")[0] in ("", ".", "..") or {"*", "?"} & set(path) or not path.isprintable():
+        raise UsageError(f"--artifact is {given!r}", "give one file's path relative to the workspace, as archived")
+    return path
+
+
+@click.command("pull")
+@history_option
+@click.option("--job", metavar="JOB", help="The job whose builds hold the history.  [default: JOB_NAME]")
+@click.option("--artifact", metavar="PATH", default=".jr/history.db", show_default=True, help="Its archived path.")
+@click.option("--fallback-job", "fallbacks", metavar="JOB", multiple=True, help="Where a new job starts from.")
+@ca_option
+def command(job: str | None, artifact: str, fallbacks: tuple[str, ...], **options: str | None) -> None:
+    """Add the history that earlier Jenkins builds archived, or seed it from their test reports.
+
+    A job that has none falls back on the branch in CHANGE_TARGET, and then on each --fallback-job.
+    """
+    settings, artifact = load_settings(None, **options), _artifact_path(artifact)
+    own = connect(settings, current_job(job))
+    from jenkins_resilient.jenkins.client import JobClient
+    from jenkins_resilient.jenkins.pulling import Puller
+
+    target = os.environ.get("CHANGE_TARGET")
+    names = dict.fromkeys(map(full_name, [sibling(own.name, target), *fallbacks] if target else fallbacks))
+    others = [JobClient(own.connection, name) for name in names if name != own.name]
+    puller = Puller(settings.history, artifact, settings.nightly_streak, lambda text: click.echo(inline(text)))
+    if found := puller.pull(own, others):
+        click.echo(f"pulled {inline(found[0])}: {added_line(found[1])}")
+    else:
+        searched = " or ".join(each.name for each in (own, *others))
+        click.echo(inline(f"no history was pulled: no recent build of {searched} has archived {artifact}"))

@@ -1,0 +1,198 @@
+"""The few things that jr asks of one Jenkins job, as typed values. Of a `url` from the server, nothing is used."""
+
+import io
+from collections.abc import Iterator, Mapping
+from typing import IO
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from jenkins_resilient.jenkins.connection import Connection, Refused
+from jenkins_resilient.jenkins.names import full_name, job_path
+
+_CASES = "suites[name,cases[className,name,status,duration,flakyFailures[type]]]"
+
+
+class _Reply(msgspec.Struct, frozen=True, rename="camel"):
+    pass
+
+
+class _Parameter(_Reply, frozen=True):
+    name: str = ""
+    value: object = None
+
+
+class _Action(_Reply, frozen=True):
+    parameters: tuple[_Parameter, ...] = ()
+
+
+class _Parameterised(_Reply, frozen=True, kw_only=True):
+    actions: tuple[_Action | None, ...] = ()
+
+    def parameter(self, name: str) -> str:
+        given = (each for action in self.actions if action for each in action.parameters)
+        return next((str(each.value) for each in given if each.name == name), "")
+
+
+class Build(_Parameterised, frozen=True):
+    number: int
+    building: bool = False
+    in_progress: bool = False
+    result: str | None = None
+    timestamp: int = 0
+    duration: int = 0
+
+    @property
+    def finished(self) -> bool:
+        """`result` is set, and `building` cleared, before the last phase of a build has ended."""
+        return not (self.building or self.in_progress)
+
+
+class Builds(_Reply, frozen=True):
+    next_build_number: int = 1
+    all_builds: tuple[Build, ...] = ()
+    """The newest first."""
+
+
+class _Task(_Reply, frozen=True):
+    name: str = ""
+
+
+class Item(_Parameterised, frozen=True):
+    id: int
+    why: str | None = None
+    task: _Task | None = None
+
+
+class _Queue(_Reply, frozen=True):
+    items: tuple[Item, ...]
+
+
+class _Property(_Reply, frozen=True):
+    parameter_definitions: tuple[_Parameter, ...] = ()
+
+
+class About(_Reply, frozen=True):
+    buildable: bool = False
+    concurrent_build: bool = False
+    next_build_number: int = 1
+    properties: tuple[_Property | None, ...] = msgspec.field(name="property", default=())
+
+    @property
+    def parameters(self) -> list[str]:
+        return [each.name for holder in self.properties if holder for each in holder.parameter_definitions]
+
+
+class ReportedCase(_Reply, frozen=True):
+    class_name: str | None = None
+    name: str | None = None
+    status: str = ""
+    duration: float = 0.0
+    flaky_failures: tuple[object, ...] | None = None
+
+
+class ReportedSuite(_Reply, frozen=True):
+    name: str | None = None
+    cases: tuple[ReportedCase, ...] = ()
+
+
+class _Child(_Reply, frozen=True):
+    result: "_Report | None" = None
+
+
+class _Report(_Reply, frozen=True):
+    suites: tuple[ReportedSuite, ...] = ()
+    child_reports: tuple[_Child, ...] = ()
+
+    def everything(self) -> Iterator[ReportedSuite]:
+        yield from self.suites
+        for child in self.child_reports:
+            yield from child.result.suites if child.result else ()
+
+
+class _Described(_Reply, frozen=True):
+    description: str | None = None
+
+
+def _actions(parameters: int) -> str:
+    return f"actions[parameters[name,value]{{0,{parameters}}}]"
+
+
+class JobClient:
+    """Where a method takes `parameters`, that many of each build's or item's first parameters are fetched."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self.connection = connection
+        self.name = full_name(name)
+        self._folder, _, self._short_name = self.name.rpartition("/")
+        self._path = job_path(self.name)
+
+    def url(self, number: int | None = None) -> str:
+        return self.connection.url + self._path + (f"{number}/" if number else "")
+
+    def about(self) -> About:
+        tree = "buildable,concurrentBuild,nextBuildNumber,property[parameterDefinitions[name]]"
+        return self.connection.read(self._path, About, tree)
+
+    def builds(self, count: int, parameters: int = 0) -> Builds:
+        # `builds` would stop at the newest 100.
+        fields = "number,building,inProgress,result," + (_actions(parameters) if parameters else "timestamp,duration")
+        return self.connection.read(self._path, Builds, f"nextBuildNumber,allBuilds[{fields}]{{0,{count}}}")
+
+    def queued(self, parameters: int) -> list[Item]:
+        """The waiting items of the jobs that have this short name, in any folder."""
+        queue = self.connection.read("queue/", _Queue, f"items[id,why,task[name],{_actions(parameters)}]")
+        return [item for item in queue.items if item.task and item.task.name == self._short_name]
+
+    def trigger(self, values: Mapping[str, str]) -> None:
+        try:
+            # 303 points to an item with equal values, which can only be an earlier copy of this request.
+            self.connection.post(f"{self._path}buildWithParameters", (201, 303), values, delay="0sec")
+        except Refused as error:
+            remedies = {302: "a queue plugin has vetoed the build; see Jenkins' log", 409: "enable the job"}
+            raise Refused(error.code, error.message, remedies.get(error.code, error.remedy)) from None
+
+    def cancel(self, item: int) -> None:
+        """404 and 500 mean that it has left the queue."""
+        self.connection.post("queue/cancelItem", (200, 204, 302, 404, 500), id=str(item))
+
+    def stop(self, number: int) -> None:
+        self.connection.post(f"{self._path}{number}/stop", (200, 302, 404))
+
+    def artifact(self, number: int, path: str, file: IO[bytes], most_megabytes: int) -> bool:
+        return self.connection.download(f"{self._path}{number}/artifact/{quote(path)}", file, most_megabytes)
+
+    def console(self, number: int, file: IO[bytes], most_megabytes: int) -> bool:
+        return self.connection.download(f"{self._path}{number}/consoleText", file, most_megabytes)
+
+    def test_report(self, number: int) -> list[ReportedSuite]:
+        try:
+            tree = f"{_CASES},childReports[result[{_CASES}]]"
+            return list(self.connection.read(f"{self._path}{number}/testReport/", _Report, tree).everything())
+        except Refused as error:
+            if error.code == 404:
+                return []
+            raise
+
+    def description(self, number: int) -> str:
+        return self.connection.read(f"{self._path}{number}/", _Described, "description").description or ""
+
+    def describe(self, number: int, text: str) -> None:
+        target = self.connection.post(f"{self._path}{number}/submitDescription", (200, 302), {"description": text})
+        if f"/{number}/" not in urlsplit(target).path:
+            raise Refused(302, f"Jenkins did not take the description of {self.url(number)}", "check the credentials")
+
+    def config(self) -> bytes | None:
+        file = io.BytesIO()
+        return file.getvalue() if self.connection.download(f"{self._path}config.xml", file, 16) else None
+
+    def create(self, config: bytes) -> None:
+        try:
+            self.connection.post(f"{job_path(self._folder)}createItem", (200,), config, name=self._short_name)
+        except Refused as error:
+            if error.code == 404 and self._folder:
+                raise Refused(404, f"Jenkins has no folder {self._folder}", "create it, or check the name") from None
+            raise
+
+    def reconfigure(self, config: bytes) -> None:
+        self.connection.post(f"{self._path}config.xml", (200,), config)

@@ -1,0 +1,133 @@
+"""What goes to a worker build, as parameters, and what comes back, as one artifact."""
+
+import base64
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from jenkins_resilient import __version__
+from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.events import AttemptFinished, Job
+from jenkins_resilient.files import MEGABYTE, replacing
+from jenkins_resilient.model import Isolation, Problem, Value
+
+FORMAT = 1
+TICKET, COMMIT, TEST, ORDER = "JR_ATTEMPT_ID", "JR_COMMIT", "JR_TEST", "JR_ORDER"
+PARAMETERS = {
+    TICKET: "Unique to this attempt, so that Jenkins never takes two requests for one.",
+    COMMIT: "The commit to test.",
+    TEST: "The test's name, for people to read.",
+    ORDER: "The test, the number of its attempt and its limits: JSON, deflated, in base64.",
+}
+RESULT = "jr-attempt.zip"
+TROUBLE = "jr-worker: "
+"""Starts the line of a build's console that says why there is no result."""
+MOST_RESULT_MEGABYTES = 4096
+_INDEX = "result.json"
+# Linux lets one environment variable hold 128 KB.
+_MOST_ORDER_BYTES = 120_000
+_MOST_JSON_BYTES = 64 * MEGABYTE
+_MOST_LOG_BYTES = 8 << 30
+
+
+class Selection(Value, frozen=True):
+    """How a worker finds the tests that the controller found. Where it is silent, the commit's jr.toml speaks."""
+
+    framework: str
+    isolation: Isolation
+    slots: int
+    folder: str = ""
+    """Where in the checkout the tests are run."""
+    paths: tuple[str, ...] = ()
+    filters: tuple[tuple[str, str], ...] = ()
+    """pytest's -k and -m."""
+
+
+class Order(Value, frozen=True):
+    format: int
+    selection: Selection
+    job: Job
+
+
+class Result(Value, frozen=True):
+    """The logs that its attempts name are beside it in the archive."""
+
+    format: int
+    ticket: str
+    commit: str
+    attempts: tuple[AttemptFinished, ...] = ()
+    reason: str = ""
+    """Why a test has no attempt."""
+    problems: tuple[Problem, ...] = ()
+    """What went wrong around the attempts, such as a failed teardown."""
+
+
+class Unreadable(Exception):
+    """The artifact is not a whole result."""
+
+
+class _Formatted(msgspec.Struct):
+    format: int
+
+
+def parameters(ticket: str, commit: str, selection: Selection, job: Job) -> dict[str, str]:
+    # Jenkins expands $NAME in values, and base64 has no dollar.
+    order = base64.b64encode(zlib.compress(msgspec.json.encode(Order(FORMAT, selection, job)))).decode()
+    first = job.assignments[0].case
+    name = first.id if len(job.assignments) == 1 else first.file
+    if len(order) > _MOST_ORDER_BYTES:
+        message = f"the build for {name[:200]} needs more than the limit of {_MOST_ORDER_BYTES:,} bytes of parameters"
+        raise InfrastructureError(message, "name fewer paths, or split that file")
+    return {TICKET: ticket, COMMIT: commit, TEST: re.sub(r"[^\w./:\[\] -]", "_", name[:200], flags=re.A), ORDER: order}
+
+
+def read_order(text: str) -> Order:
+    try:
+        data = zlib.decompressobj().decompress(base64.b64decode(text, validate=True), _MOST_JSON_BYTES)
+        if msgspec.json.decode(data, type=_Formatted).format == FORMAT:
+            return msgspec.json.decode(data, type=Order)
+    except (ValueError, msgspec.DecodeError, zlib.error, RecursionError):
+        raise UsageError(f"{ORDER} is missing or damaged", "only 'jr jenkins run' starts this job") from None
+    raise UsageError(f"this agent's jr {__version__} cannot read {ORDER}", "install the same jr as the run has")
+
+
+def write_result(path: Path, result: Result, logs: Path) -> None:
+    attempts = [each for event in result.attempts for each in (event.attempt, *(part for _, part in event.parts))]
+    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(_INDEX, msgspec.json.encode(result))
+        for name in sorted({attempt.log for attempt in attempts} - {""}):
+            archive.write(logs / name, name)
+
+
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, msgspec.DecodeError, EOFError, KeyError, ValueError, RuntimeError) as error:
+        raise Unreadable(str(error)) from None
+
+
+class Parcel:
+    """A downloaded result. Nothing in it is ever extracted under a name of its own choosing."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        with _unpacking():
+            self._archive = zipfile.ZipFile(file)
+            sizes = [member.file_size for member in self._archive.infolist()]
+            if self._archive.getinfo(_INDEX).file_size > _MOST_JSON_BYTES or sum(sizes) > _MOST_LOG_BYTES:
+                raise Unreadable("it unpacks to more than any result needs")
+            data = self._archive.read(_INDEX)
+            if msgspec.json.decode(data, type=_Formatted).format != FORMAT:
+                raise Unreadable("another version of jr wrote it")
+            self.result = msgspec.json.decode(data, type=Result)
+
+    def log(self, name: str) -> Iterator[bytes]:
+        with _unpacking(), self._archive.open(name) as file:
+            while chunk := file.read(MEGABYTE):
+                yield chunk
