@@ -9,7 +9,7 @@ from jenkins_resilient.frameworks.maven import reading
 from jenkins_resilient.frameworks.maven.forks import Execution, Fork
 from jenkins_resilient.frameworks.maven.holders import Namer
 from jenkins_resilient.frameworks.maven.journal import Event
-from jenkins_resilient.frameworks.maven.naming import xml_names
+from jenkins_resilient.frameworks.maven.naming import Register, xml_names
 from jenkins_resilient.frameworks.protocol import Ended
 
 DONE = {"kind": "done", "unit": -1}
@@ -36,14 +36,14 @@ def whole(unit, *events):
 
 @pytest.fixture
 def read(tmp_path):
-    labels = {}
+    register = Register()
 
     def read(events, classes="A", case=None, status=0, tail="", output=b"", provider="JUnit4"):
         holders = holders_of(*classes, provider=provider)
         cases = [case] if case else [holder.case() for holder in holders]
         (tmp_path / "events").write_text("".join(json.dumps(event) + "\n" for event in events) + tail)
         (tmp_path / "output").write_bytes(output)
-        return reading.Reader(tmp_path, Ended(status, tmp_path / "output", 1.0), len(cases), labels).read(
+        return reading.Reader(tmp_path, Ended(status, tmp_path / "output", 1.0), len(cases), register).read(
             cases, holders
         )
 
@@ -110,7 +110,8 @@ def test_rows_that_change_places_when_their_class_runs_again_keep_their_results_
     first = [*ran("a[1]", "failed", label="red"), *ran("a[2]", "passed", label="blue")]
     second = [*ran("a[1]", "passed", label="blue"), *ran("a[2]", "failed", label="red")]
     read([*whole(0, *first), DONE], provider="JUnitPlatform")
-    assert "A::a[1]" not in outcomes(read([AGAIN, *whole(0, *second), DONE], provider="JUnitPlatform"))
+    found = outcomes(read([AGAIN, *whole(0, *second), DONE], provider="JUnitPlatform"))
+    assert found == {"A": "passed", "A::a[1]": "failed", "A::a[2]": "passed"}
 
 
 def test_twins_are_numbered_and_neither_passes_for_the_other(read):

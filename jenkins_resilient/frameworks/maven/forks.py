@@ -64,6 +64,10 @@ class Fork(Value, frozen=True, eq=False):
         return self.properties["providerConfiguration"].rpartition(".")[2].removesuffix("Provider")
 
     @property
+    def on_platform(self) -> bool:
+        return self.provider == "JUnitPlatform"
+
+    @property
     def has_testng(self) -> bool:
         return self.provider == "TestNG" or "testng.version" in self.properties
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from jenkins_resilient.files import writing
 from jenkins_resilient.frameworks.maven.building import Build
@@ -14,10 +14,12 @@ from jenkins_resilient.frameworks.maven.choosing import choose
 from jenkins_resilient.frameworks.maven.forks import Fork
 from jenkins_resilient.frameworks.maven.holders import Holder, Namer, selector_of
 from jenkins_resilient.frameworks.maven.journal import EVENTS, Event, read_events
+from jenkins_resilient.frameworks.maven.naming import Register
 from jenkins_resilient.frameworks.maven.reading import Reader
 from jenkins_resilient.frameworks.protocol import Command, Ended, Reading, Tools
 from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, TestResult, Verdict
 
+_TERMS = ("owner", "method", "label", "key", "name")
 _BUILD = Case("pom.xml", file="pom.xml", classname="maven", name="build")
 
 
@@ -30,7 +32,7 @@ class Maven:
         self._holders: dict[str, Holder] = {}
         self._methods: dict[str, dict[tuple[str, str], None]] = {}
         """Under `--isolation test`, the class and name of each method of a holder that can be split."""
-        self._labels: dict[str, str] = {}
+        self._register = Register()
         self._fork_numbers: dict[Path, int] = {}
 
     def discover(self) -> Discovery:
@@ -42,8 +44,12 @@ class Maven:
         self._holders = {holder.id: holder for fork in forks for holder in self._holders_of(fork, namer)}
         cases = []
         for identity, owner, method in choose(list(self._holders.values()), settings):
-            methods = None if owner else self._methods.get(identity)
-            cases += [self._holders[identity].case(*each) for each in methods or [(owner, method)]]
+            holder = self._holders[identity]
+            if owner or identity not in self._methods:
+                cases.append(holder.case(owner, method))
+            else:
+                optional = holder.fork.selects_groups and not holder.fork.on_platform
+                cases += [holder.case(*each, optional=optional) for each in self._methods[identity]]
         return Discovery(tuple(cases))
 
     def _holders_of(self, fork: Fork, namer: Namer) -> list[Holder]:
@@ -93,7 +99,8 @@ class Maven:
             return Command((sys.executable, "-c", "print('the build has no such test class')"), folder)
         number = next(each for each in itertools.count(1) if each not in self._fork_numbers.values())
         self._fork_numbers[folder] = number
-        terms = {} if holders[0].tied or len(cases) > 1 else asdict(selector_of(cases[0]))
+        wanted = selector_of(cases[0])
+        terms = {} if holders[0].tied else {name: getattr(wanted, name) for name in _TERMS}
         return holders[0].fork.command(self._build.jar, folder, number, (holder.classes for holder in holders), terms)
 
     def progress(self, folder: Path) -> int:
@@ -105,7 +112,7 @@ class Maven:
     def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
         self._fork_numbers.pop(folder, None)
         holders = self._holders_for(cases)
-        return Reader(folder, ended, len(cases), self._labels).read(cases, holders) if holders else []
+        return Reader(folder, ended, len(cases), self._register).read(cases, holders) if holders else []
 
     def reproduce(self, case: Case) -> Sequence[str]:
         settings, build = self._tools.settings, self._build

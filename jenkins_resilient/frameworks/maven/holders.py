@@ -26,6 +26,8 @@ class Selector(Value, frozen=True):
     """The JUnit Platform's id of a test that its method generates."""
     name: str = ""
     """JUnit 4's name for the test."""
+    optional: bool = False
+    """The method was listed without regard to the project's groups, which may leave it out."""
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -50,7 +52,7 @@ class Holder(Value, frozen=True):
     tied: bool = False
     """Its tests depend on each other, so a retry runs them all."""
 
-    def case(self, owner: str = "", method: str = "") -> Case:
+    def case(self, owner: str = "", method: str = "", *, optional: bool = False) -> Case:
         """The container for all of it, or for one method."""
         return Case(
             f"{self.qualified(owner, method)}[*]" if owner else self.id,
@@ -58,7 +60,7 @@ class Holder(Value, frozen=True):
             classname=owner or self.classname,
             name=method or self.classname.rpartition(".")[2],
             suite=self.classname,
-            selector=Selector(self.id, owner, method).encode(),
+            selector=Selector(self.id, owner, method, optional=optional).encode(),
             source=self.source,
             batch="" if owner else self.batch,
             container=True,

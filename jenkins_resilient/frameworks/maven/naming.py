@@ -1,6 +1,8 @@
 """What a test is called: in Surefire's XML, which differs by version, and in our ids, which do not."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from jenkins_resilient.frameworks.maven.forks import Execution
 from jenkins_resilient.frameworks.maven.holders import Holder
@@ -33,9 +35,29 @@ def xml_names(execution: Execution, event: Event) -> tuple[str, str]:
     return classname + suffix, event.name_text if execution.phrased_method and event.name_text.strip() else name
 
 
-def id_of(holder: Holder, event: Event) -> str:
+def _plain_id(holder: Holder, event: Event) -> str:
     name = _UNSTEADY.sub("", event.name.removesuffix(f"({event.owner})"))
     # Each method may have a JVM of its own, so the name alone must keep it apart from other methods' tests.
     if not re.match(rf"{re.escape(event.method)}(?![\w$])", name):
         name = "::".join(filter(None, (event.method, name)))
     return holder.qualified(event.owner, name)
+
+
+class Register:
+    """Keeps each id with the test that first had it. An id numbers a row, and the next JVM may order the rows anew."""
+
+    def __init__(self) -> None:
+        self._labels: dict[str, str] = {}
+        self._ids: dict[tuple[str, str], str] = {}
+
+    def ids(self, holder: Holder, tests: Sequence[Event]) -> Iterator[str]:
+        """For the tests of one case in one job."""
+        bearers = Counter(test.label for test in tests)
+        counts: Counter[str] = Counter()
+        for test in tests:
+            identity = _plain_id(holder, test)
+            counts[identity] += 1
+            identity += f" #{counts[identity]}" * (counts[identity] > 1)
+            if self._labels.setdefault(identity, test.label) != test.label:
+                identity += f" #{test.label[:8]}"
+            yield self._ids.setdefault((holder.id, test.label), identity) if bearers[test.label] == 1 else identity

@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.frameworks.maven.holders import Holder, Selector, selector_of
 from jenkins_resilient.frameworks.maven.journal import Event, Journal, Run, Unit
-from jenkins_resilient.frameworks.maven.naming import id_of, xml_names
+from jenkins_resilient.frameworks.maven.naming import Register, xml_names
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 
@@ -58,12 +57,12 @@ def _in_order(run: Run) -> list[str | int]:
 
 
 class Reader:
-    """Reads one job. `labels` outlives it: the label that each id had when this run first met it."""
+    """Reads one job."""
 
-    def __init__(self, folder: Path, ended: Ended, count: int, labels: dict[str, str]) -> None:
+    def __init__(self, folder: Path, ended: Ended, count: int, register: Register) -> None:
         self._journal = Journal(folder, count)
         self._ended = ended
-        self._labels = labels
+        self._register = register
         self._size = ended.output.stat().st_size if ended.output.exists() else 0
         self._died = bool(ended.status) or not self._journal.done
         self._last = Event("", -1, round(time.time() * 1000), self._size)
@@ -114,14 +113,10 @@ class Reader:
     def _parts(self, holder: Holder, unit: Unit) -> list[tuple[Run, Reading]]:
         # JUnit 4's provider lets a group of tests start and never end. Only a dead JVM leaves a test so.
         runs = [run for run in unit.runs if run.end or (self._died and not unit.closed)]
-        counts: Counter[str] = Counter()
+        runs.sort(key=_in_order)
         parts = []
-        for run in sorted(runs, key=_in_order):
-            event, identity = run.last, id_of(holder, run.start)
-            counts[identity] += 1
-            identity += f" #{counts[identity]}" * (counts[identity] > 1)
-            if self._labels.setdefault(identity, event.label) != event.label:
-                identity += f" #{event.label[:8]}"  # The rows have changed places, so this is another test.
+        for run, identity in zip(runs, self._register.ids(holder, [run.start for run in runs]), strict=True):
+            event = run.last
             classname, name = xml_names(holder.fork.execution, event)
             selector = Selector(
                 holder.id,
@@ -134,7 +129,7 @@ class Reader:
             case = Case(identity, holder.file, classname, name, holder.classname, selector.encode(), holder.source)
             output = _output(self._ended.output, run.output_from, (run.end or self._last).at)
             parts.append((run, Reading(case, self._attempt(run), output)))
-        if self._journal.again and holder.fork.provider != "JUnitPlatform":
+        if self._journal.again and not holder.fork.on_platform:
             # Nothing tells twins apart from one JVM to the next, so one's pass must not answer for another.
             failures = {run.last.label: part.attempt for run, part in parts if part.attempt.failed}
             parts = [(run, replace(part, attempt=failures.get(run.last.label, part.attempt))) for run, part in parts]
@@ -143,7 +138,7 @@ class Reader:
     def _container(self, case: Case, holder: Holder, unit: Unit) -> Reading | None:
         attempt, parts = self._own(unit), tuple(part for _, part in self._parts(holder, unit))
         if attempt.outcome is Outcome.PASSED and all(part.attempt.outcome is Outcome.SKIPPED for part in parts):
-            if not parts and selector_of(case).owner and not holder.fork.selects_groups:
+            if not parts and (wanted := selector_of(case)).owner and not wanted.optional:
                 return None
             if self._journal.again:
                 attempt = replace(attempt, outcome=Outcome.SKIPPED, message="none of its tests ran")
