@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from itertools import dropwhile, takewhile
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.protocol import Tools
@@ -17,6 +18,10 @@ _OPERATOR = re.compile(r"\|\|?|&&?|;|\d?[<>].*")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.S)
 _SHELL = re.compile(r"(ba|da|a|k|z)?sh")
 _THROUGH_A_SHELL = """for shell syntax, write sh -c 'COMMAND "$1"' sh {}"""
+
+
+def _is_for_env(word: str) -> bool:
+    return "=" in word or word.startswith("-")
 
 
 def split(text: str, option: str, tools: Tools) -> list[str]:
@@ -31,6 +36,8 @@ def split(text: str, option: str, tools: Tools) -> list[str]:
         remedy = _THROUGH_A_SHELL if option == "--command" else "for shell syntax, write sh -c 'COMMAND'"
         raise UsageError(f"{option} has '{operator}', but no shell reads it", remedy)
     program = words[0]
+    if program == "env" and not any(word.startswith(("-", "PATH=")) for word in takewhile(_is_for_env, words[1:])):
+        program = next(dropwhile(_is_for_env, words[1:]), program)
     place = str(tools.settings.cwd / program) if os.path.dirname(program) else program
     if JOB not in program and not shutil.which(place, path=tools.environment.get("PATH")):
         remedy = "set variables with 'env NAME=VALUE PROGRAM'" if "=" in program else "install it, or check PATH"

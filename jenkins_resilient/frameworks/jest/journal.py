@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
@@ -17,7 +15,7 @@ from jenkins_resilient.outputs import file_chunks
 NAME = "journal.jsonl"
 _OUTCOMES = {"passed": Outcome.PASSED, "pending": Outcome.SKIPPED, "skipped": Outcome.SKIPPED, "todo": Outcome.SKIPPED}
 _RUNNER_FRAME = re.compile(
-    r"^ +at .*(node_modules[/\\](@jest|jest-(circus|runner|runtime|each)|expect)[/\\]|node:internal|\(<anonymous>\)"
+    r"^ +at .*(node_modules[/\\](@jest|jest-(circus|runner|runtime|resolve|each)|expect)[/\\]|node:internal|\(<anonymous>\)"
     r"|frameworks[/\\]jest[/\\]).*\n?",
     re.M,
 )
@@ -36,7 +34,7 @@ def _entries(folder: Path) -> list[dict[str, Any]]:
 def _failure(errors: list[str], case: Case, seconds: float, phase: Phase) -> Attempt:
     detail = _RUNNER_FRAME.sub("", _COLOUR.sub("", "\n\n".join(dict.fromkeys(errors)))).strip()
     first = _COLOUR.sub("", errors[0]) if errors else "it failed"
-    message = " ".join(re.split(r"\n +at ", first)[0][:2000].split()).removeprefix("Error: ")
+    message = re.split(r"\n +at ", first)[0].strip().removeprefix("Error: ")
     # The outermost frame in the file is the test's body.
     lines = re.findall(rf"{re.escape(os.path.basename(path_of(case)))}:(\d{{1,9}}):\d", first)
     position = int(lines[-1]) if lines and phase is Phase.CALL else 0
@@ -99,5 +97,4 @@ def read(case: Case, folder: Path, ended: Ended) -> list[Reading]:
     own = next((_attempt(test, case) for test in tests if test["key"] == key), None)
     if outside and not (own and own.failed):
         return [Reading(case, outside)]
-    missing = Attempt(Outcome.FAILED, ended.seconds, phase=Phase.COLLECT, message="its file no longer has this test")
-    return [Reading(case, own or replace(missing, detail="Its title may hold a value that changes, such as the time."))]
+    return [Reading(case, own)] if own else []

@@ -1,0 +1,5 @@
+package endings
+
+import "testing"
+
+func TestPass(t *testing.T) {}

@@ -1,0 +1,5 @@
+package vetted
+
+import "testing"
+
+func TestFormat(t *testing.T) { t.Logf("%d", "text") }

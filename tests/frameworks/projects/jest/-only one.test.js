@@ -1,0 +1,2 @@
+test.only('focused', () => {});
+test('unfocused', () => expect(1).toBe(2));

@@ -1,0 +1,33 @@
+const {first, ran} = require('@shop');
+
+jest.retryTimes(3);
+
+describe('cart', () => {
+  test('costs $1.50 (a+b) [x]* \\d?|^', () => {
+    ran('pattern');
+    console.log('adding up');
+    expect(first).toBe(false);
+  });
+  test('COSTS $1.50 (A+B) [X]* \\D?|^', () => ran('upper case'));
+  test('twin', () => ran('good twin'));
+  test('twin', () => expect(1).toBe(2));
+});
+
+test.each([1, 2])('row %i', row => ran(`row ${row}`));
+test(`at ${process.pid}`, () => expect(first).toBe(false));
+test.skip('skipped', () => {});
+test.todo('unwritten');
+test.failing('known to fail', () => expect(1).toBe(2));
+test.concurrent('concurrent', async () => ran('concurrent'));
+test('exits', () => {
+  try {
+    if (first) process.exit(0);
+  } catch {}
+});
+test('sees the project', async () => {
+  expect([process.env.FROM_CONFIG, process.env.NODE_ENV]).toEqual(['yes', 'test']);
+  expect(process.env.JEST_WORKER_ID).toBe(process.env.JR_SLOT);
+  expect(await (await fetch(process.env.SHOP_URL)).text()).toBe('hello');
+  setInterval(() => {}, 1000);
+});
+test(`logs in with ${process.env.SHOP_TOKEN}`, () => {});

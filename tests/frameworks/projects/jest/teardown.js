@@ -1,0 +1,4 @@
+module.exports = () => {
+  globalThis.server.close();
+  require('fs').appendFileSync('hooks.log', 'teardown\n');
+};

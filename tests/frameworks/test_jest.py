@@ -1,0 +1,194 @@
+import json
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from lxml import etree
+
+from tests.frameworks.node_packages import JEST, OLDEST_JEST, link_packages
+from tests.support import Project, eventually, require
+
+SHOP = Path(__file__).parent / "projects" / "jest"
+SECRET = {"SHOP_TOKEN": "hunter2hunter2"}
+PATTERN = r"cart > costs $1.50 (a+b) [x]* \d?|^"
+
+
+@pytest.fixture(scope="module", params=[JEST, OLDEST_JEST], ids=["30", "29"])
+def shop(request, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("jest")).copy(SHOP)
+    link_packages(project.path, request.param)
+    return project, project.jr("run", "-j", 2, "--attempts", 2, "--", "--ci=false", env=SECRET)
+
+
+def small(project, files, **config):
+    link_packages(project.path, JEST)
+    project.write("package.json", json.dumps({"jest": {"transform": {}, "watchman": False, **config}}))
+    for name, text in files.items():
+        project.write(name, text)
+
+
+def test_every_kind_of_test_and_file_has_the_right_verdict(shop):
+    _, ran = shop
+    verdicts = {name: verdict for name, verdict in ran.verdicts.items() if not name.startswith("at ")}
+    passed = [PATTERN.replace(PATTERN[7:], PATTERN[7:].upper()), "cart > twin", "row 1", "row 2", "known to fail"]
+    passed += ["concurrent", "sees the project", "logs in with ****", "page", "focused", "before the error"]
+    assert ran.status == 1
+    assert verdicts == {
+        **dict.fromkeys([*passed, "kills its process", "after the crash"], "passed"),
+        **dict.fromkeys([PATTERN, "exits", "page #2", "after.test.js", "killed.test.js"], "flaky"),
+        **dict.fromkeys(["cart > twin #2", "new page", "unloadable.test.js", "empty.test.js"], "failed"),
+        **dict.fromkeys(["skipped", "unwritten", "unfocused"], "skipped"),
+    }
+
+
+def test_a_retry_runs_that_one_test_and_jest_s_own_retries_are_off(shop):
+    project, ran = shop
+    runs = (project.path / "ran.log").read_text().splitlines()
+    assert [run for run in runs if run.startswith("2") or "pattern" in run] == ["1 pattern", "2 pattern"]
+    assert ran.outcomes("cart > twin #2") == ["failed", "failed"]
+
+
+def test_a_retry_that_finds_no_test_of_that_name_is_no_pass(shop):
+    (test,) = (test for name, test in shop[1].tests.items() if name.startswith("at "))
+    assert (test["verdict"], len(test["attempts"])) == ("failed", 1)
+    assert "could not be retried" in test["note"]
+
+
+def test_a_failure_has_its_cause_its_line_and_its_own_output(shop):
+    _, ran = shop
+    attempt = ran.tests[PATTERN]["attempts"][0]
+    assert (attempt["position"], "Received: true" in attempt["message"]) == (9, True)
+    assert ("adding up" in ran.log(PATTERN), "adding up" in ran.log("exits")) == (True, False)
+    assert "While running: kills its process" in ran.log("killed.test.js")
+
+
+def test_a_retry_never_writes_a_snapshot_or_finds_one_obsolete(shop):
+    project, ran = shop
+    snapshots = Path("__snapshots__", "snapshots.test.js.snap")
+    assert (project.path / snapshots).read_text() == (SHOP / snapshots).read_text()
+    assert "problems" not in ran.results or not ran.results["problems"]
+
+
+def test_global_hooks_run_once_and_the_project_s_reporters_not_at_all(shop):
+    project, _ = shop
+    assert (project.path / "hooks.log").read_text() == "setup\nteardown\n"
+    assert not (project.path / "junit.xml").exists()
+
+
+def test_a_secret_in_a_title_is_in_no_file(shop):
+    files = [file for file in shop[1].out.rglob("*") if file.is_file()]
+    assert [file.name for file in files if b"hunter2" in file.read_bytes()] == []
+
+
+def test_the_names_are_jest_junit_s_and_the_command_reproduces_the_test(project):
+    tests = "describe('a (b)', () => describe('c', () => test('d$', () => expect(1).toBe(2)))); test('e', () => {});"
+    small(project, {"-a.test.js": tests}, reporters=["jest-junit"])
+    ran = project.jr("run", "--attempts", 1)
+    subprocess.run(shlex.split(ran.tests["a (b) > c > d$"]["reproduce"]), cwd=project.path, capture_output=True)
+    native = etree.parse(str(project.path / "junit.xml"))
+
+    def names(report):
+        return [
+            (case.getparent().get("name"), case.get("classname"), case.get("name")) for case in report.iter("testcase")
+        ]
+
+    assert names(ran.junit) == names(native)
+    assert [len(native.xpath(f"//testcase/{mark}")) for mark in ("failure", "skipped")] == [1, 1]
+
+
+def test_a_file_in_two_projects_has_a_verdict_in_each_and_paths_and_names_select(project):
+    tests = "test('side', () => expect(SIDE).toBe('left')); test('unwanted', () => {});"
+    projects = [{"displayName": side, "globals": {"SIDE": side}, "transform": {}} for side in ("left", "right")]
+    small(project, {"a/b.test.js": tests, "ab/b.test.js": tests}, projects=projects)
+    ran = project.jr("run", "a", "-j", 1, "--", "-t", "SIDE")
+    assert {test["id"]: test["verdict"] for test in ran.results["tests"]} == {
+        "a/b.test.js[left]::side": "passed",
+        "a/b.test.js[right]::side": "failed",
+    }
+
+
+def test_a_process_goes_on_to_further_files_until_one_fails(project):
+    note = "test('%s', () => { console.log(`pid ${process.pid}`); expect(%s).toBe(true); });"
+    files = {
+        f"{name}.test.js": note % (name, "process.env.JR_ATTEMPT === '2'" if name == "b" else "true") for name in "abc"
+    }
+    small(project, files)
+    ran = project.jr("run", "-j", 1)
+    a, b, c, retry = (ran.log(*each).split("pid ")[1].split()[0] for each in ("a", "b", "c", ("b", 2)))
+    assert (ran.status, a == b, len({b, c, retry})) == (0, True, 3)
+
+
+def test_coverage_adds_up_over_the_jobs_and_jest_still_judges_it_and_obsolete_snapshots(project):
+    files = {f"{name}.test.js": f"test('{name}', () => {{ require('./shop').{name}(); }});" for name in "ab"}
+    files["shop.js"] = "exports.a = () => 1;\nexports.b = () => 2;\nexports.c = () => 3;\nexports.d = () => 4;"
+    files["__snapshots__/a.test.js.snap"] = (SHOP / "__snapshots__" / "snapshots.test.js.snap").read_text()
+    threshold = {"global": {"functions": 60}}
+    small(
+        project,
+        files,
+        transform={r"\.js$": "babel-jest"},
+        coverageThreshold=threshold,
+        coverageReporters=["json-summary"],
+    )
+    ran = project.jr("run", "-j", 2, "--", "--coverage")
+    summary = json.loads((project.path / "coverage" / "coverage-summary.json").read_text())
+    assert (ran.status, ran.verdicts, summary["total"]["functions"]["pct"]) == (1, {"a": "passed", "b": "passed"}, 50)
+    (problem,) = ran.results["problems"]
+    assert "threshold" in problem["message"]
+    assert "obsolete snapshot in a.test.js: page 1" in problem["message"]
+
+
+def test_an_endless_loop_costs_its_file_one_attempt_and_file_isolation_retries_files_whole(project):
+    tests = """
+        let ready = false;
+        test('prepares', () => { ready = true; });
+        test('builds on it', () => expect([ready, process.env.JR_ATTEMPT]).toEqual([true, '2']));
+    """
+    small(project, {"a.test.js": tests, "b.test.js": "test('spins', () => { for (;;); });"})
+    project.write("jr.toml", 'isolation = "file"\n[[rule]]\ntests = "b.test.js"\ntimeout = 2\nretry = false')
+    ran = project.jr("run")
+    assert ran.verdicts == {"prepares": "passed", "builds on it": "flaky", "b.test.js": "failed"}
+    assert ran.outcomes("b.test.js") == ["timed_out"]
+
+
+def test_an_abort_still_runs_the_global_teardown(project):
+    files = {
+        "a.test.js": "test('waits', () => new Promise(() => require('fs').writeFileSync('started', '')), 200000);",
+        "teardown.js": "module.exports = () => require('fs').writeFileSync('torn down', '');",
+    }
+    small(project, files, globalTeardown="./teardown.js")
+    process = project.start("run")
+    eventually((project.path / "started").exists)
+    process.send_signal(signal.SIGTERM)
+    assert project.finish(process).status == 128 + signal.SIGTERM
+    assert (project.path / "torn down").exists()
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "status", "said"),
+    [
+        ({}, ["--", "-t", "nothing"], 5, "no test was found"),
+        ({}, ["broken.js", "a.test.js"], 2, "broken.js for a test file"),
+        ({}, ["--", "--runInBand"], 2, "-j"),
+        ({"preset": "nowhere"}, [], 2, "Preset nowhere not found"),
+        ({"runner": "./broken.js"}, [], 2, "custom Jest runner"),
+        ({"globalSetup": "./broken.js"}, [], 3, "no database"),
+    ],
+)
+def test_what_cannot_run_is_never_green(project, config, arguments, status, said):
+    files = {
+        "a.test.js": "test('a', () => {});",
+        "broken.js": "module.exports = () => { throw Error('no database'); };",
+    }
+    small(project, files, **config)
+    ran = project.jr("run", *arguments)
+    assert (ran.status, said in ran.text) == (status, True)
+
+
+def test_jest_is_never_downloaded(project):
+    require("node")
+    project.write("jest.config.js", "module.exports = {};")
+    ran = project.jr("run", env={"NODE_PATH": ""})
+    assert (ran.status, "cannot find the package 'jest'" in ran.stderr) == (2, True)

@@ -1,0 +1,67 @@
+"""The recipes of docs/command.md, taken from that page."""
+
+import re
+import subprocess
+
+from tests.frameworks.node_packages import PLAYWRIGHT, link_packages
+from tests.support import REPOSITORY, require, unavailable
+
+
+def recipe(title, language="toml"):
+    section = (REPOSITORY / "docs" / "command.md").read_text(encoding="utf-8").partition(f"### {title}\n")[2]
+    return re.search(f"```{language}\n(.*?)```", section, re.S)[1]
+
+
+def test_rspec(project):
+    require("rspec")
+    if subprocess.run(["gem", "list", "-i", "^rspec_junit_formatter$"], capture_output=True).returncode:
+        unavailable("the gem rspec_junit_formatter is not installed")
+    project.write("jr.toml", recipe("RSpec"))
+    project.write(
+        "spec/features/cart_spec.rb",
+        """
+        RSpec.describe "Cart" do
+          it("adds up") { expect(1 + 1).to eq(2) }
+          it("is slow to load") { expect(ENV["JR_ATTEMPT"]).to eq("2") }
+          it("ships")
+        end
+        """,
+    )
+    project.write("spec/unloadable_spec.rb", 'require "nowhere"')
+    ran = project.jr("run")
+    assert {test["id"]: test["verdict"] for test in ran.results["tests"]} == {
+        "spec/features/cart_spec.rb::Cart adds up": "passed",
+        "spec/features/cart_spec.rb::Cart is slow to load": "flaky",
+        "spec/features/cart_spec.rb::Cart ships": "skipped",
+        "spec/unloadable_spec.rb": "failed",
+    }
+    assert "cannot load such file -- nowhere" in ran.log("spec/unloadable_spec.rb")
+
+
+def test_playwright_with_the_system_s_chromium(project):
+    chromium = require("chromium")
+    link_packages(project.path, PLAYWRIGHT)
+    project.write("jr.toml", recipe("Playwright"))
+    project.write("playwright.config.js", recipe("Playwright", "js"))
+    project.write(
+        "e2e/shop.spec.js",
+        """
+        const {test, expect} = require('@playwright/test');
+        test('buys', async ({page}) => {
+          test.setTimeout(200000);
+          await page.setContent('<button onclick="this.textContent = 2">Buy</button>');
+          await page.click('button');
+          expect(await page.textContent('button')).toBe(process.env.JR_ATTEMPT);
+        });
+        """,
+    )
+    ran = project.jr("run", env={"CHROMIUM": chromium})
+    assert (ran.status, ran.outcomes("buys")) == (0, ["failed", "passed"])
+    assert 'Received: "2"' in ran.log("buys")
+
+
+def test_shell_scripts(project):
+    project.write("jr.toml", recipe("Shell scripts"))
+    project.write("checks/good one.sh", "true | cat")
+    project.write("checks/deep/piped.sh", "false | cat\ntrue")
+    assert project.jr("run").verdicts == {"checks/good one.sh": "passed", "checks/deep/piped.sh": "failed"}

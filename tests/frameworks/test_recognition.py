@@ -1,0 +1,70 @@
+import pytest
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.frameworks import recognise
+from jenkins_resilient.settings import load_settings
+
+
+def recognised(project, files, cwd=".", **options):
+    (project.path / ".git").mkdir()
+    for name, text in files.items():
+        project.write(name, text)
+    return recognise(load_settings(project.path / cwd, **options))
+
+
+@pytest.mark.parametrize(
+    ("files", "framework"),
+    [
+        ({"go.mod": ""}, "go"),
+        ({"go.work": ""}, "go"),
+        ({"pom.xml": ""}, "maven"),
+        ({"jest.config.ts": ""}, "jest"),
+        ({"package.json": '{"scripts": {"test": "jest --ci"}}'}, "jest"),
+        ({"package.json": '{"devDependencies": {"ts-jest": "29"}}'}, "jest"),
+        ({"pyproject.toml": "[tool.pytest.ini_options]"}, "pytest"),
+        ({"tests/test_a.py": "", "package.json": '{"devDependencies": {"@testing-library/jest-dom": "6"}}'}, "pytest"),
+        ({"go.mod": "", "tox.ini": "[flake8]", "pyproject.toml": "[tool.ruff]"}, "go"),
+        ({}, "pytest"),
+    ],
+)
+def test_a_project_is_known_by_its_files(project, files, framework):
+    assert recognised(project, files) == framework
+
+
+def test_two_kinds_in_one_folder_need_a_choice(project):
+    with pytest.raises(UsageError, match=r"for go and for jest.*--framework"):
+        recognised(project, {"go.mod": "", "jest.config.js": ""})
+
+
+@pytest.mark.parametrize(
+    ("options", "framework"),
+    [
+        ({"framework": "maven"}, "maven"),
+        ({"command": "sh {}"}, "command"),
+        ({"list_command": "ls"}, "command"),
+        ({"paths": ["a.test.mjs"]}, "jest"),
+        ({"paths": ["./..."]}, "go"),
+        ({"paths": ["test_a.py::test_b"]}, "pytest"),
+    ],
+)
+def test_options_and_paths_settle_the_choice(project, options, framework):
+    assert recognised(project, {"go.mod": "", "jest.config.js": ""}, **options) == framework
+
+
+def test_the_nearest_project_counts(project):
+    assert recognised(project, {"pom.xml": "", "web/jest.config.js": "", "web/src/a.js": ""}, "web/src") == "jest"
+
+
+def test_a_named_folder_counts_where_nothing_else_does(project):
+    assert recognised(project, {"server/go.mod": ""}, paths=["server"]) == "go"
+
+
+def test_scripts_are_not_handed_to_pytest(project):
+    with pytest.raises(UsageError, match="--command"):
+        recognised(project, {"a_spec.rb": ""}, paths=["a_spec.rb"])
+
+
+@pytest.mark.parametrize(("framework", "program"), [("go", "'go'"), ("jest", "'node'")])
+def test_a_missing_toolchain_is_named(project, framework, program):
+    ran = project.jr("run", "--framework", framework, env={"PATH": str(project.path)})
+    assert (ran.status, program in ran.stderr) == (2, True)
