@@ -12,7 +12,7 @@ def call(given = [:]) {
     def run = newRun(resilientTestsArguments.checked(given))
     if (run.held) {
         // First, so that the other agents follow the caller's commit.
-        resilientTestsAgent.checkOut(run, [unix: isUnix(), held: true])
+        resilientTestsAgent.adopt(run)
     }
     def branches = [failFast: true]
     for (int index = 1; index <= run.options.agents; index++) {
@@ -44,7 +44,8 @@ def newRun(Map options) {
     def scratch = '.jr/step' + suffix
     def history = options.history == false ? scratch + '/history.db' : options.history ?: '.jr/history' + suffix + '.db'
     return [
-        options: options, name: name, suffix: suffix, scratch: scratch, results: 'jr-results' + suffix, history: history,
+        options: options, name: name, suffix: suffix,
+        scratch: scratch, results: 'jr-results' + suffix, history: history,
         held: env.NODE_NAME && env.WORKSPACE && resilientTestsArguments.fits(options.label, env.NODE_LABELS),
         todo: [options.agents > 1 ? 'plan' : 'run'], doing: [], tries: [:], stashes: [],
         states: [:], serving: 0, failures: [],
@@ -74,7 +75,9 @@ def enlist(Map run, int number) {
                         if (!isOver(run)) {
                             def machine = [unix: isUnix()]
                             resilientTestsAgent.checkOut(run, machine)
-                            resilientTestsAgent.setUp(run, machine) { here -> serve(run, here, false) }
+                            resilientTestsAgent.within(run.subfolder) {
+                                resilientTestsAgent.setUp(run, machine) { here -> serve(run, here, false) }
+                            }
                         }
                     }
                 }
@@ -89,18 +92,21 @@ def enlist(Map run, int number) {
     if (isOver(run) && !run.dismissing && run.states.containsValue('queued') && !run.states.containsValue('working')) {
         // Only a failing branch can take the others out of Jenkins' queue.
         run.dismissing = true
-        error 'This is no failure: the agents that are still queued are not needed any more.'
+        echo 'resilientTests: cancelling the agents that are still queued. This branch shows as failed only for that.'
+        error 'the agents that are still queued are not needed'
     }
 }
 
-// The caller's agent stays to the end, since it may be the only one left for a task that comes back.
-def serve(Map run, Map here, boolean stays) {
-    def idle = { !run.todo && run.doing && (stays || run.doing.contains('plan')) }
+// The caller's agent makes the plan, so that shards are checked against its workspace. And it stays to the end, since
+// it may be the only one left for a task that comes back.
+def serve(Map run, Map here, boolean callers) {
+    def ready = { run.todo && (callers || !run.held || run.planned || run.states[1] == 'gone') }
+    def idle = { !ready() && (run.todo || (run.doing && (callers || !run.planned))) }
     def interrupted = false
     run.serving += 1
     try {
-        while (!run.finished && (run.todo || idle())) {
-            if (run.todo) {
+        while (!run.finished && (ready() || idle())) {
+            if (ready()) {
                 take(run, here)
             } else {
                 waitUntil(quiet: true) { !idle() }
@@ -125,7 +131,7 @@ def take(Map run, Map here) {
     try {
         done = perform(run, here, task)
     } catch (InterruptedException abort) {
-        salvage { task.startsWith('shard') ? deliver(run, task, task + '/**') : task == 'plan' ? null : publish(run) }
+        salvage { task.startsWith('shard') ? deliver(run, task, task + '/**') : publish(run) }
         throw abort
     } finally {
         run.doing.remove(task)
@@ -148,13 +154,27 @@ def salvage(Closure steps) {
     }
 }
 
-// Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
-def perform(Map run, Map here, String task) {
+def arguments(Map run, String task) {
+    def options = run.options
     def plan = run.scratch + '/plan.json'
     def out = "--out=${run.scratch}/${task.startsWith('shard') ? task : run.results}"
-    def selection = resilientTestsArguments.selection(run.options, run.history)
-    def jobs = run.options.jobs ? ['--jobs=' + run.options.jobs] : []
-    def status
+    def selection = resilientTestsArguments.selection(options, run.history)
+    def jobs = options.jobs ? ['--jobs=' + options.jobs] : []
+    if (task == 'run') {
+        return (options.workerJob ? ['jenkins', 'run', '--job=' + options.workerJob] : ['run']) + out + jobs + selection
+    } else if (task == 'plan') {
+        def shared = options.sharedEnvironment ? ['--shared-environment'] : []
+        return ['plan', '--shards=' + options.agents, '--output=' + plan] + shared + selection
+    } else if (task.startsWith('shard')) {
+        return ['run', '--plan=' + plan, '--' + task.replace('-', '='), out] + jobs
+    }
+    def folders = run.stashes.findAll { it.startsWith('shard') }.collect { run.scratch + '/' + it }
+    def retries = task == 'report' ? ['--no-retries'] : []
+    return ['merge', '--plan=' + plan, out, '--history=' + run.history] + retries + folders
+}
+
+// Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
+def perform(Map run, Map here, String task) {
     if (task == 'plan' || task == 'run') {
         resilientTestsHistory.restore(run, here)
     } else if (task.startsWith('shard')) {
@@ -163,23 +183,10 @@ def perform(Map run, Map here, String task) {
         fetch(run, run.stashes)
         resilientTestsHistory.receive(run)
     }
-    if (task == 'plan') {
-        def shared = run.options.sharedEnvironment ? ['--shared-environment'] : []
-        status = resilientTestsAgent.jr(run, here, ['plan', '--shards=' + run.options.agents, '--output=' + plan] + shared + selection)
-    } else if (task.startsWith('shard')) {
-        status = resilientTestsAgent.jr(run, here, ['run', '--plan=' + plan, '--' + task.replace('-', '='), out] + jobs)
-    } else if (task != 'run') {
-        def folders = run.stashes.findAll { it.startsWith('shard') }.collect { run.scratch + '/' + it }
-        def retries = task == 'report' ? ['--no-retries'] : []
-        status = resilientTestsAgent.jr(run, here, ['merge', '--plan=' + plan, out, '--history=' + run.history] + retries + folders)
-    } else if (run.options.workerJob) {
-        def arguments = ['jenkins', 'run', '--job=' + run.options.workerJob, out] + jobs + selection
-        status = resilientTestsAgent.authenticated(run) { resilientTestsAgent.jr(run, here, arguments) }
-    } else {
-        status = resilientTestsAgent.jr(run, here, ['run', out] + jobs + selection)
-    }
+    def jr = { resilientTestsAgent.jr(run, here, arguments(run, task)) }
+    def status = run.options.workerJob ? resilientTestsAgent.authenticated(run, jr) : jr()
     // A merge also passes on the signal that ended a shard.
-    def killed = status < 0 || (status > 128 && (task == 'run' || !fileExists("${run.scratch}/${run.results}/summary.json")))
+    def killed = status < 0 || (status > 128 && (task == 'run' || !fileExists(summaryFile(run))))
     if (killed && (run.tries[task] ?: 3) < 3) {
         echo "resilientTests: jr was killed (status ${status}), so '${task}' runs again; no test is blamed"
         return false
@@ -213,8 +220,12 @@ def fetch(Map run, List tasks) {
     }
 }
 
+def summaryFile(Map run) {
+    return run.scratch + '/' + run.results + '/summary.json'
+}
+
 def publish(Map run) {
-    def file = "${run.scratch}/${run.results}/summary.json"
+    def file = summaryFile(run)
     if (run.summary || !fileExists(file)) {
         return
     }
@@ -250,7 +261,7 @@ def conclude(Map run) {
     } else if (summary?.green && (failure || run.status != 0)) {
         text = 'ERROR on an agent; ' + text
     }
-    text = (run.name ? run.name + ': ' : '') + text
+    text = (run.options.name ? run.name + ': ' : run.name ? 'Run ' + run.name + ': ' : '') + text
     currentBuild.description = (currentBuild.description ? currentBuild.description + '\n' : '') + text
     if (failure) {
         throw failure
@@ -259,7 +270,8 @@ def conclude(Map run) {
         echo "resilientTests: the report is at ${env.BUILD_URL}artifact/${summary.report}"
     }
     if (!summary || (summary.green && run.status != 0)) {
-        error "resilientTests: ${text}; ${run.status == null ? 'its agent was lost three times' : 'jr ended with status ' + run.status}"
+        def cause = run.status == null ? 'three agents were lost' : 'jr ended with status ' + run.status
+        error "resilientTests: ${text}; ${cause}"
     } else if (!summary.green && run.options.stopOnFailure == false) {
         catchError(buildResult: 'FAILURE', stageResult: 'FAILURE', catchInterruptions: false) { error text }
     } else if (!summary.green) {

@@ -23,6 +23,25 @@ def head(Map here) {
     return ask(here, 'git rev-parse HEAD "HEAD^{tree}"', []).tokenize().findAll { it.matches('[0-9a-f]{40,64}') }
 }
 
+// The caller may stand in a subfolder of its checkout; the other agents then work in the same one.
+def adopt(Map run) {
+    def here = [unix: isUnix()]
+    def folder = pwd()
+    def below = folder.startsWith(env.WORKSPACE) && !fileExists('.git') && fileExists(env.WORKSPACE + '/.git')
+    run.subfolder = below ? folder.substring(env.WORKSPACE.length() + 1).replace('\\', '/') : null
+    // A workspace may hold an earlier build's commit. Only a Declarative pipeline tells that it has just checked out.
+    def mine = env.GIT_COMMIT && run.options.checkout == null ? head(here) : []
+    if (mine && mine[0] == env.GIT_COMMIT) {
+        run.head = mine
+    } else {
+        within(below ? env.WORKSPACE : null) { checkOut(run, here) }
+    }
+}
+
+def within(String folder, Closure body) {
+    return folder ? dir(folder, body) : body()
+}
+
 // Only a multibranch job pins `scm` to one commit. The content is compared, since for a pull request each agent makes
 // a merge commit of its own.
 def checkOut(Map run, Map here) {
@@ -30,13 +49,12 @@ def checkOut(Map run, Map here) {
     if (how == false) {
         return
     }
-    def fetch = how instanceof Closure ? how : { checkout scm }
-    // The caller's own checkout may hold what earlier stages built.
-    def mine = here.held && !(how instanceof Closure) ? head(here) : []
-    if (!mine) {
-        fetch()
-        mine = head(here)
-    }
+    // Jenkins lists the changes once for each checkout that reports them.
+    def first = !run.checkingOut && !run.head
+    def fetch = how instanceof Closure ? how : { checkout scm: scm, changelog: first, poll: first }
+    run.checkingOut = true
+    fetch()
+    def mine = head(here)
     run.head = run.head ?: mine
     for (int tries = 0; mine && mine[1] != run.head[1]; tries++) {
         if (tries == 2) {
@@ -68,9 +86,9 @@ def setUp(Map run, Map machine, Closure work) {
         def status = !setup ? 0 : machine.unix ? sh(how) : bat(how)
         status == 0 ? tests() : error("resilientTests: setup ended with status ${status} on ${env.NODE_NAME}")
     }
-    run.options.dir ? dir(run.options.dir, body) : body()
+    within(run.options.dir, body)
     if (!worked) {
-        error 'resilientTests: the setup closure must call its argument and not catch its errors, as in { tests -> tests() }'
+        error 'resilientTests: the setup closure must call its argument and let errors pass: { tests -> tests() }'
     }
 }
 
@@ -95,18 +113,19 @@ def findJr(Map run, Map machine, String venv) {
         }
         found = here.version ?: found
     }
-    error "resilientTests needs jr ${version()} on ${env.NODE_NAME}, and found ${found}. Name this library's repository " +
-        "and version, as in install: 'git+https://HOST/jenkins-resilient.git@TAG' or in the global variable JR_INSTALL, " +
-        "or 'pip install' that address in setup. The agent needs Python 3.11 or newer with venv. " +
-        'jr is not on PyPI, so never install it by name.'
+    error "resilientTests needs jr ${version()} on ${env.NODE_NAME}, and found ${found}. Name this library's " +
+        "repository and version, as in install: 'git+https://HOST/jenkins-resilient.git@TAG' or in the global " +
+        "variable JR_INSTALL, or 'pip install' that address in setup. The agent needs Python 3.11 or newer with " +
+        'venv. jr is not on PyPI, so never install it by name.'
 }
 
 // Into an environment of its own, so that jr's dependencies cannot clash with those of the tests.
 def installJr(Map run, Map machine, String venv, String own) {
-    def pythons = [run.options.python, 'python3', 'python', 'python3.13', 'python3.12', 'python3.11', 'py'].findAll { it }
+    def pythons = [run.options.python].findAll { it } + ['python3', 'python', 'python3.12', 'python3.11', 'py']
+    def places = ['JR_VENV=' + venv, 'JR_OWN=' + own, 'JR_FROM=' + run.options.install]
     def suitable = '"$JR_PROGRAM" -c "import sys; print(sys.version_info >= (3, 11))"'
     for (int index = 0; index < pythons.size(); index++) {
-        def variables = ['JR_PROGRAM=' + pythons[index], 'JR_VENV=' + venv, 'JR_OWN=' + own, 'JR_FROM=' + run.options.install]
+        def variables = places + ['JR_PROGRAM=' + pythons[index]]
         if (ask(machine, suitable, variables) == 'True') {
             def command = '"$JR_PROGRAM" -m venv --clear "$JR_VENV" && "$JR_OWN" -m pip install --quiet -- "$JR_FROM"'
             shell(machine, command, variables, [returnStatus: true, label: 'Install jr'])
@@ -124,6 +143,7 @@ def jr(Map run, Map here, List arguments) {
 }
 
 def authenticated(Map run, Closure body) {
-    def names = [credentialsId: run.options.credentialsId, usernameVariable: 'JENKINS_USER_ID', passwordVariable: 'JENKINS_API_TOKEN']
-    return names.credentialsId ? withCredentials([usernamePassword(names)], body) : body()
+    def id = run.options.credentialsId
+    def names = [credentialsId: id, usernameVariable: 'JENKINS_USER_ID', passwordVariable: 'JENKINS_API_TOKEN']
+    return id ? withCredentials([usernamePassword(names)], body) : body()
 }

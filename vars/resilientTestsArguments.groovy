@@ -8,6 +8,7 @@ def allRules() {
     def upTo = { int most -> ['a whole number from 1 to ' + most, { it instanceof Integer && it >= 1 && it <= most }] }
     def plain = ['text', text]
     def flag = ['true or false', { it instanceof Boolean }]
+    def probability = { it instanceof Number ? it > 0 && it < 1 : like('[0-9.]+%?').call(it) }
     // cmd.exe would read what follows a quotation mark in a variable as a command.
     def quotable = ['text without a quotation mark or a line break', like('[^"\\r\\n]+')]
     return [
@@ -20,7 +21,7 @@ def allRules() {
         history: ['false or a path', { it == false || text(it) }],
         name: ['up to 40 letters, digits, - and _', like('[\\w-]{1,40}')],
         timeout: ['a number of seconds', { it instanceof Number && it > 0 }],
-        target: ["a probability, as in 0.999 or '99.9%'", { it instanceof Number ? it > 0 && it < 1 : like('[0-9.]+%?').call(it) }],
+        target: ["a probability, as in 0.999 or '99.9%'", probability],
         tier: oneOf(['auto', 'daily', 'nightly']),
         isolation: oneOf(['auto', 'test', 'file', 'worker']),
         framework: oneOf(['pytest', 'command', 'maven', 'go', 'jest']),
@@ -68,7 +69,7 @@ def checked(given) {
 // What `jr run`, `jr plan` and `jr jenkins run` have in common. It ends their command lines.
 def selection(Map options, String history) {
     def names = ['attempts', 'target', 'timeout', 'isolation', 'tier', 'python', 'framework', 'command', 'listCommand']
-    def flags = names.findAll { options[it] }.collect { "--${it.replace('listCommand', 'list-command')}=${options[it]}" }
+    def flags = names.findAll { options[it] }.collect { "--${it.replace('Command', '-command')}=${options[it]}" }
     def flaky = options.failOnFlaky == null ? [] : [options.failOnFlaky ? '--fail-on-flaky' : '--no-fail-on-flaky']
     def paths = options.paths instanceof List ? options.paths : options.paths ? [options.paths] : []
     return flags + flaky + ['--history=' + history] + paths.collect { it.toString().replaceFirst('^-', './-') } +

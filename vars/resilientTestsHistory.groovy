@@ -7,13 +7,15 @@ def travels(Map run) {
 
 // Trouble with history never fails a build.
 def restore(Map run, Map here) {
-    if (travels(run) && (run.options.credentialsId || !copy(run, here)) && env.JENKINS_URL) {
+    if (travels(run) && (run.options.credentialsId || (!copy(run, here) && env.JENKINS_URL))) {
         def arguments = ['history', 'pull', '--history=' + run.history, '--artifact=' + run.history] +
             fallbackJobs(run).collect { '--fallback-job=' + it }
-        def status = attempt('history pull') { resilientTestsAgent.authenticated(run) { resilientTestsAgent.jr(run, here, arguments) } }
+        def status = attempt('history pull') {
+            resilientTestsAgent.authenticated(run) { resilientTestsAgent.jr(run, here, arguments) }
+        }
         if (status != 0) {
-            echo 'resilientTests: earlier builds could not be asked for their history. Give credentialsId (or set the ' +
-                'global variable JR_CREDENTIALS_ID) a user name with an API token, or install Copy Artifact.'
+            echo 'resilientTests: earlier builds could not be asked for their history. Give credentialsId (or set ' +
+                'the global variable JR_CREDENTIALS_ID) a user name with an API token, or install Copy Artifact.'
         }
     }
     if (run.options.history != false && !fileExists(run.history)) {
@@ -26,7 +28,8 @@ def fallbackJobs(Map run) {
     if (run.options.fallbackJob) {
         return [run.options.fallbackJob]
     }
-    def branches = env.CHANGE_TARGET ? [env.CHANGE_TARGET] : env.BRANCH_NAME ? ['main', 'master'] - [env.BRANCH_NAME] : []
+    def trunks = env.BRANCH_NAME ? ['main', 'master'] - [env.BRANCH_NAME] : []
+    def branches = env.CHANGE_TARGET ? [env.CHANGE_TARGET] : trunks
     return branches.collect { env.JOB_NAME.replaceFirst('[^/]*$', '') + it.replace('%', '%25').replace('/', '%2F') }
 }
 
@@ -66,12 +69,13 @@ def copy(Map run, Map here) {
 
 def copyFrom(Map run, Map here, String job, Closure selector) {
     def folder = run.scratch + '/copied'
+    def file = folder + '/' + run.history
     return attempt('Copy Artifact') {
         copyArtifacts projectName: '/' + job, selector: selector(), filter: run.history, target: folder, optional: true
-        if (!fileExists(folder + '/' + run.history)) {
+        if (!fileExists(file)) {
             return false
         }
-        def status = resilientTestsAgent.jr(run, here, ['history', 'merge', '--history=' + run.history, folder + '/' + run.history])
+        def status = resilientTestsAgent.jr(run, here, ['history', 'merge', '--history=' + run.history, file])
         dir(folder) { deleteDir() }
         return status == 0
     }

@@ -11,8 +11,8 @@ ALLOWED = {
     r"static:\S+ScriptBytecodeAdapter": r"compare\w+|asType",
     r"static:\S+GStringImpl": "new",
     r"static:groovy.json.JsonOutput": "toJson java.lang.String",
-    r"java.lang.String": "contains|find|length|matches|plus|replace|replaceAll|replaceFirst|startsWith|take|toLowerCase"
-    "|toString|tokenize|trim",
+    r"java.lang.String": "contains|find|length|matches|plus|replace|replaceAll|replaceFirst|startsWith|substring"
+    "|take|toLowerCase|toString|tokenize|trim",
     r"\S+GStringImpl": "plus|toString",
     r"java.lang.Integer": "div|minus|next|plus|toString",
     r"java.util.(ArrayList|LinkedHashSet|LinkedHashMap\$LinkedKeySet)": "add|any|collect|contains|every|find|findAll"

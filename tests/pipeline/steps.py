@@ -188,7 +188,7 @@ class Steps:
     def pwd(self, tmp=False):
         return f"{self._context.cwd}{'@tmp' * tmp}"
 
-    def checkout(self, scm):
+    def checkout(self, scm, changelog=True, poll=True):
         """Like a job that is not multibranch, it takes whatever the branch holds now."""
         git, here = self._jenkins.git, self._context.cwd
         git("init", "-q", cwd=here)

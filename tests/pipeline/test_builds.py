@@ -65,7 +65,7 @@ def test_two_calls_keep_their_results_apart_and_each_has_its_own_terms(jenkins):
     build = jenkins.build(script, FLAKY="b", BROKEN="c")
     assert [*results, build.result] == ["SUCCESS", "UNSTABLE", "FAILURE"]
     assert [summary["green"] for summary in build.value] == [True, False]
-    assert build.description.splitlines()[::2] == ["Release 7", "2: RED: 1 failed"]
+    assert build.description.splitlines()[::2] == ["Release 7", "Run 2: RED: 1 failed"]
     assert build.verdicts() == {"test[a]": "passed", "test[b]": "flaky"}
     assert len(build.results("jr-results-2")["tests"][0]["attempts"]) == 3
     assert [path.name for path in (build.artifacts / ".jr").iterdir()] == ["history.db"]
@@ -87,12 +87,24 @@ def test_one_executor_is_enough_even_if_the_caller_holds_it(jenkins):
         node('linux') {
             checkout scm
             sh 'echo "def test_added(): pass" >> test_suite.py'
-            resilientTests(agents: 2, label: 'linux')
+            withEnv(['GIT_COMMIT=' + env.HEAD]) { resilientTests(agents: 2, label: 'linux') }
         }
     """
-    build = jenkins.build(script)
+    build = jenkins.build(script, HEAD=jenkins.git("rev-parse", "HEAD"))
     assert (build.result, build.reports) == ("SUCCESS", [[*ALL, "test_added"]])
-    assert build.steps.count("checkout") == 1
+    assert (build.steps.count("checkout"), "cancelling the agents" in build.log) == (1, True)
+
+
+def test_a_caller_in_a_subfolder_of_an_earlier_builds_checkout_tests_the_new_commit_there(jenkins):
+    jenkins.repository.write("api/test_api.py", "def test_one(): pass\ndef test_two(): pass")
+    jenkins.commit()
+    jenkins.build("node('linux') { checkout scm }")
+    jenkins.repository.write("api/test_api.py", "def test_one(): pass\ndef test_two(): assert False")
+    jenkins.commit()
+    hold_shards_until_each_has_an_agent(jenkins, 2)
+    build = jenkins.build("node('linux') { dir('api') { resilientTests(agents: 2) } }")
+    assert (build.result, build.verdicts()) == ("FAILURE", {"test_one": "passed", "test_two": "failed"})
+    assert [context.agent.name for context, _ in build.ran("plan")] == ["agent1"]
 
 
 def test_a_caller_on_another_kind_of_agent_runs_no_test_there_and_a_closure_wraps_the_run(jenkins):

@@ -32,6 +32,6 @@ def test_copy_artifact_brings_the_history_of_earlier_builds_and_of_the_target_br
 
 def test_a_history_on_a_shared_path_is_used_where_it_is_and_not_archived(jenkins):
     shared = jenkins.home / "shared" / "history.db"
-    build = jenkins.build("resilientTests(agents: 2, history: env.SHARED)", SHARED=str(shared), FLAKY="b")
+    build = jenkins.build("resilientTests(history: env.SHARED)", SHARED=str(shared), FLAKY="b")
     assert runs_and_flakes(jenkins, shared) == (1, 1)
     assert not list(build.artifacts.rglob("*.db"))

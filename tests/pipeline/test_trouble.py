@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+import threading
 import zipfile
 
 import pytest
@@ -19,21 +20,21 @@ def when_stuck(jenkins, name, action):
     def before(build, context, step, process):
         if step == "running" and not acted and marker.exists() and marker.read_text() == context.agent.name:
             acted.append(True)
-            action(build, context.agent, process)
+            action(context.agent, process)
 
     jenkins.before = before
 
 
-def lose(_build, agent, _process):
+def lose(agent, _process):
     agent.lost = True
 
 
-def kill(_build, _agent, process):
+def kill(_agent, process):
     for member in [process, *process.children(recursive=True)]:
         member.kill()
 
 
-def abort(build, _agent, _process):
+def abort(build):
     build.trunk.interrupt("Aborted by a user")
 
 
@@ -60,15 +61,20 @@ def test_a_shard_that_loses_three_agents_is_named_and_the_rest_is_published(jenk
     assert sum(agent.lost for agent in jenkins.agents) == 3
 
 
-@pytest.mark.parametrize("agents", [1, 3])
-def test_an_abort_stays_an_abort_and_publishes_what_there_is(jenkins, agents):
-    del jenkins.agents[1:]
-    when_stuck(jenkins, "b", abort)
-    build = jenkins.build(f"resilientTests(agents: {agents}, jobs: 1); echo 'deployed'", STUCK="b")
+@pytest.mark.parametrize(("agents", "stuck"), [(1, "b"), (3, "bd")])
+def test_an_abort_stays_an_abort_and_publishes_what_there_is(jenkins, agents, stuck):
+    """With three, two agents are at work and the third is queued."""
+    pressed = threading.Lock()
+
+    def before(build, _context, step, _arguments):
+        if all((jenkins.home / f"stuck-{name}").exists() for name in stuck) and pressed.acquire(blocking=False):
+            abort(build)
+
+    jenkins.before = before
+    build = jenkins.build(f"resilientTests(agents: {agents}, jobs: 1); echo 'deployed'", STUCK=stuck)
     assert (build.result, build.error) == ("ABORTED", "Aborted by a user")
-    assert build.description.startswith("ABORTED: ")
+    assert build.description.startswith("ABORTED: 3 not run, 1 passed")
     assert (build.verdicts()["test[a]"], len(build.reports)) == ("passed", 1)
-    assert build.verdicts()["test[b]"] == "not_run"
     assert build.steps.count("node") == agents
     assert "deployed" not in build.lines
 
@@ -76,7 +82,7 @@ def test_an_abort_stays_an_abort_and_publishes_what_there_is(jenkins, agents):
 def test_a_build_that_waits_for_agents_can_be_aborted(jenkins):
     def before(build, _context, step, _arguments):
         if step == "node" and build.steps.count("node") == 2:
-            abort(build, None, None)
+            abort(build)
 
     jenkins.before = before
     build = jenkins.build("resilientTests(agents: 2, label: 'solaris')")

@@ -151,7 +151,9 @@ class Machine {
         configuration.addCompilationCustomizers(new ImportCustomizer().addImports(NonCPS.name), new Transformer())
         loader = new GroovyClassLoader(Machine.classLoader, configuration)
         vars.eachFileMatch(~/.*\.groovy/) { Seen.library[it.name - '.groovy'] = loader.parseClass(it) }
-        CpsCallableInvocation.registerMismatchHandler { _a, expected, _b, actual -> Seen.mismatches << "$expected ran $actual".toString() }
+        CpsCallableInvocation.registerMismatchHandler { _a, expected, _b, actual ->
+            Seen.mismatches << "$expected ran $actual".toString()
+        }
     }
 
     def plain(value) {
@@ -169,7 +171,8 @@ class Machine {
             Seen.program = [fibres: [:], closures: [:], globals: [:], description: null]
             Seen.calls.clear()
             Seen.mismatches.clear()
-            return new Continuable(loader.parseClass(command.script, "Pipeline${++count}.groovy").newInstance(), Envs.empty(new Watcher()))
+            Script script = loader.parseClass(command.script, "Pipeline${++count}.groovy").newInstance()
+            return new Continuable(script, Envs.empty(new Watcher()))
         }
         try {
             Seen.program.closures[command.closure].call()
@@ -188,7 +191,8 @@ class Machine {
         def reply = [description: Seen.program.description, mismatches: Seen.mismatches]
         if (outcome.abnormal) {
             def failure = outcome.abnormal, type = failure.class.simpleName
-            return reply + [type: type, message: exceptions[type] ? failure.message : "$failure ${failure.stackTrace.take(8)}".toString()]
+            String message = exceptions[type] ? failure.message : "$failure ${failure.stackTrace.take(8)}"
+            return reply + [type: type, message: message]
         } else if (!fibre.resumable) {
             return reply + [value: plain(outcome.normal)]
         }

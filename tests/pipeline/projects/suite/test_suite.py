@@ -1,4 +1,4 @@
-"""Four tests. The variables FLAKY, BROKEN and STUCK each name one that misbehaves."""
+"""Four tests. The variables FLAKY, BROKEN and STUCK name those that misbehave."""
 
 import os
 import time
@@ -15,8 +15,8 @@ def test(name):
     print(f"output of {name}")
     assert "JENKINS_API_TOKEN" not in os.environ
     if name in os.environ.get("STUCK", "") and not (meeting / f"stuck-{name}").exists():
-        (meeting / "draft").write_text(os.environ["NODE_NAME"])
-        (meeting / "draft").rename(meeting / f"stuck-{name}")
+        (meeting / f"draft-{name}").write_text(os.environ["NODE_NAME"])
+        (meeting / f"draft-{name}").rename(meeting / f"stuck-{name}")
         time.sleep(600)
     assert name not in os.environ.get("BROKEN", "")
     assert name not in os.environ.get("FLAKY", "") or attempt > 1
