@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from jenkins_resilient.cli import pull
 from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
@@ -64,3 +65,6 @@ def import_(files: tuple[Path, ...], history: str | None) -> None:
 def merge(files: tuple[Path, ...], history: str | None) -> None:
     """Add the runs in other history files. A run counts once."""
     click.echo(added_line(merge_files(load_settings(history=history).history, files)))
+
+
+command.add_command(pull.command)
