@@ -29,7 +29,7 @@ _LONGEST_PAUSE = 5.0
 class Pace(Value, frozen=True):
     """In seconds."""
 
-    poll: float = 0.6
+    poll: float = 0.3
     missing: float = 5.0
     """How long an attempt may be in neither the queue nor the builds."""
     patience: float = 60.0
@@ -246,7 +246,7 @@ class BuildExecutor:
             return
         cause = "Jenkins did not answer in time"
         try:
-            if self._watch.sweep(floors.keys(), min(floors.values()), self._pace.abort, self._pace.poll / 2):
+            if self._watch.sweep(floors.keys(), min(floors.values()), self._pace.abort, self._pace.poll):
                 return
         except InfrastructureError as error:
             cause = error.message

@@ -22,7 +22,6 @@ from jenkins_resilient.jenkins.selection import worker_settings
 from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Case, Discovery
 from jenkins_resilient.outputs import OutputFolder
-from jenkins_resilient.policy.matching import match
 from jenkins_resilient.reports.wording import first_line, inline
 from jenkins_resilient.session import Session
 
@@ -42,17 +41,15 @@ def _stays_inside(part: Case, container: Case, framework: str) -> bool:
 
 def _located(job: Job, session: Session) -> Iterator[Assignment]:
     """The assignments whose tests are here, as this checkout describes them."""
-    cases = session.discovery.cases
-    # A retry must be of the very test that failed, never of another that has taken its place.
-    wanted = [each.case if each.number == 1 else replace(each.case, address="") for each in job.assignments]
-    found = match([case for case in wanted if not case.parent], cases)
-    containers = {case.id: case for case in cases if case.container}
+    # By id alone: a parameter in the same position may be quite another one on this machine.
+    found = {case.id: case for case in session.discovery.cases}
     for assignment in job.assignments:
         case = assignment.case
-        if case.parent in containers and _stays_inside(case, containers[case.parent], session.framework):
+        here = found.get(case.parent or case.id)
+        if here and not case.parent:
+            yield replace(assignment, case=here)
+        elif here and here.container and _stays_inside(case, here, session.framework):
             yield assignment
-        elif not case.parent and case.id in found:
-            yield replace(assignment, case=replace(found[case.id], id=case.id))
 
 
 def _why_missing(job: Job, discovery: Discovery) -> str:
@@ -62,7 +59,7 @@ def _why_missing(job: Job, discovery: Discovery) -> str:
         if result.attempts and (result.failures or result.case.file in files):
             last = result.attempts[-1]
             return f"{reason}; loading {result.id} there {last.outcome}: {first_line(last.message, 300)}"
-    return reason
+    return f"{reason}; it must be committed, and have the same id on every machine"
 
 
 def _run(job: Job, session: Session) -> tuple[list[AttemptFinished], str]:
