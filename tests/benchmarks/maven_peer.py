@@ -28,6 +28,7 @@ POM = """<project>
   </plugins></build>
 </project>
 """
+TUNED = {"MAVEN_OPTS": "-XX:TieredStopAtLevel=1"}
 FLAKE = ' if (new java.io.File("target/{}.seen").createNewFile()) throw new AssertionError();'
 
 
@@ -58,6 +59,7 @@ def contest(title, folder, slots, *, reuse=True):
     race(
         title,
         peer,
+        Contender("the same, with the JIT option that jr gives Maven", peer.argv, folder, TUNED, before=clean),
         Contender("jr run, no history", jr, folder, before=forget),
         Contender("jr run", [*jr, "--history", "kept.db"], folder, before=clean),
     )

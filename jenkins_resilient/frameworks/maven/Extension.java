@@ -78,7 +78,8 @@ public final class Extension extends AbstractMavenLifecycleParticipant implement
                 for (PluginExecution execution : plugin.getExecutions()) {
                     if (runsTests(plugin.getArtifactId(), execution.getGoals())) {
                         String usual = execution.getGoals().contains("test") ? "test" : "integration-test";
-                        last = Math.max(last, PHASES.indexOf(execution.getPhase() == null ? usual : execution.getPhase()));
+                        String phase = execution.getPhase() == null ? usual : execution.getPhase();
+                        last = Math.max(last, PHASES.indexOf(phase));
                     }
                 }
             }

@@ -1,5 +1,6 @@
 package jenkinsresilient;
 
+import java.io.File;
 import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -9,9 +10,6 @@ import java.nio.charset.StandardCharsets;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
-import java.util.concurrent.Executors;
 import java.util.regex.Pattern;
 
 /** Writes each event at once, so that a JVM that dies has already said which test it was in. */
@@ -22,19 +20,14 @@ final class Journal {
 
     private final FileOutputStream events;
     private final FileOutputStream output = new FileOutputStream(FileDescriptor.out);
-    /** A channel closes its file when its thread is interrupted, and tests do leave their threads so. */
-    private final Executor measurer = Executors.newSingleThreadExecutor(task -> {
-        Thread thread = new Thread(task, "jr-output");
-        thread.setDaemon(true);
-        return thread;
-    });
-
+    private final File outputFile;
     private final Set<Object> labels = new HashSet<>();
     private final Set<Object> methods = new HashSet<>();
     private boolean faulted;
 
     Journal(Job job) throws IOException {
         events = new FileOutputStream(job.folder.resolve("events").toFile());
+        outputFile = job.folder.resolve(job.get("output")).toFile();
     }
 
     /** Tells a test from the others of its class, in this JVM and the next. Its text may hold secrets. */
@@ -63,7 +56,7 @@ final class Journal {
             methods.add(fields.get("method"));
         }
         Map<String, Object> event = Json.object("kind", kind, "unit", unit, "time", System.currentTimeMillis());
-        event.put("at", CompletableFuture.supplyAsync(this::outputSize, measurer).join());
+        event.put("at", outputFile.length());
         event.putAll(fields);
         try {
             events.write(Json.line(event));
@@ -85,14 +78,6 @@ final class Journal {
 
     synchronized boolean sawMethod(String method) {
         return faulted || methods.contains(method);
-    }
-
-    private long outputSize() {
-        try {
-            return output.getChannel().size();
-        } catch (IOException notAFile) {
-            return 0;
-        }
     }
 
     void print(String text) {

@@ -7,10 +7,16 @@ import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.ConcurrentHashMap;
 
 /** Reflection, which lets one compiled jar serve whichever Surefire, JUnit and TestNG a project has. */
 final class Mirror {
+    private static final Map<List<Object>, Optional<Method>> METHODS = new ConcurrentHashMap<>();
+
     private Mirror() {}
 
     /** Those of the classes that exist. */
@@ -35,12 +41,20 @@ final class Mirror {
     }
 
     private static Method method(Class<?> type, String name, Object[] arguments) {
+        List<Object> key = new ArrayList<>(Arrays.asList(type, name));
+        for (Object argument : arguments) {
+            key.add(argument == null ? null : argument.getClass());
+        }
+        return METHODS.computeIfAbsent(key, unused -> Optional.ofNullable(search(type, name, arguments))).orElse(null);
+    }
+
+    private static Method search(Class<?> type, String name, Object[] arguments) {
         if (type == null) {
             return null;
         }
         // Interfaces come first, since a named module may hide the class that implements them.
         for (Class<?> face : type.getInterfaces()) {
-            Method method = method(face, name, arguments);
+            Method method = search(face, name, arguments);
             if (method != null) {
                 return method;
             }
@@ -50,7 +64,7 @@ final class Mirror {
                 return method;
             }
         }
-        return method(type.getSuperclass(), name, arguments);
+        return search(type.getSuperclass(), name, arguments);
     }
 
     /** Calls a method of an object, or a static one of a class. */

@@ -167,13 +167,10 @@ final class Platform {
         Node node = nodes.get(given[0]);
         switch (method.getName()) {
             case "testPlanExecutionStarted":
-                read(given[0]).stream().filter(Node::outermost).forEach(top -> unfinished.merge(top.unit, 1, Integer::sum));
+                read(given[0]).forEach(this::expect);
                 break;
             case "dynamicTestRegistered":
-                Node added = add(given[0], nodes.get(((Optional<?>) Mirror.call(plan, "getParent", given[0])).get()));
-                if (added.outermost()) {
-                    unfinished.merge(added.unit, 1, Integer::sum);
-                }
+                expect(add(given[0], nodes.get(((Optional<?>) Mirror.call(plan, "getParent", given[0])).get())));
                 break;
             case "executionStarted":
                 open(node);
@@ -191,6 +188,12 @@ final class Platform {
                 close(node);
                 break;
             default:
+        }
+    }
+
+    private void expect(Node node) {
+        if (node.outermost()) {
+            unfinished.merge(node.unit, 1, Integer::sum);
         }
     }
 
@@ -236,7 +239,8 @@ final class Platform {
         }
     }
 
-    private void note(String kind, Node node, Map<String, Object> names, String outcome, String detail) throws Exception {
+    private void note(String kind, Node node, Map<String, Object> names, String outcome, String detail)
+            throws Exception {
         Map<String, Object> fields = node.describe();
         names.values().removeIf(value -> value == null);
         fields.putAll(names);

@@ -51,7 +51,8 @@ final class Reporter {
     }
 
     Object factory(ClassLoader loader) {
-        Object listener = Mirror.proxy(Mirror.existing(loader, LISTENERS), (self, method, given) -> hear(method, given));
+        List<Class<?>> faces = Mirror.existing(loader, LISTENERS);
+        Object listener = Mirror.proxy(faces, (self, method, given) -> hear(method, given));
         return Mirror.proxy(
                 Mirror.existing(loader, FACTORIES),
                 (self, method, given) -> method.getName().startsWith("create") ? listener : null);
@@ -143,7 +144,8 @@ final class Reporter {
         }
         Object writer = Mirror.call(entry, "getStackTraceWriter");
         boolean failed = outcome.equals("failed");
-        test.put("detail", failed && writer != null ? Mirror.call(writer, "writeTraceToString") : Mirror.ask(entry, "getMessage"));
+        Object trace = failed ? Mirror.ask(writer, "writeTraceToString") : null;
+        test.put("detail", trace != null ? trace : Mirror.ask(entry, "getMessage"));
         test.put("elapsed", Mirror.call(entry, "getElapsed"));
         test.put("outcome", outcome);
         if (surefire.uses("TestNGProvider") && Survey.configures(surefire.tests, owner, method)) {

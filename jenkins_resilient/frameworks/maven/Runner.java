@@ -13,6 +13,8 @@ public final class Runner {
         CLASS
     }
 
+    private static final String ANY_PARAMETERS = "([\\[(][\\s\\S]*)?";
+
     private final Job job;
     private final Journal journal;
     private final Surefire surefire;
@@ -96,7 +98,7 @@ public final class Runner {
             if (!surefire.filtersByPattern() || scope == Scope.TEST && !job.has("name")) {
                 return;
             }
-            methods = scope == Scope.TEST ? literal(job.get("name")) : literal(job.get("method")) + "([\\[(][\\s\\S]*)?";
+            methods = scope == Scope.TEST ? literal(job.get("name")) : literal(job.get("method")) + ANY_PARAMETERS;
         }
         // These providers do not say which class led to a test, so each case is a run of its own.
         for (int unit = 0; unit < job.units.size(); unit++) {

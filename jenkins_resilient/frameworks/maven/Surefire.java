@@ -67,7 +67,8 @@ final class Surefire {
     private Object reader(Properties properties) throws Exception {
         ByteArrayOutputStream text = new ByteArrayOutputStream();
         properties.store(text, null);
-        return Mirror.make(system.loadClass(BOOTER + "BooterDeserializer"), new ByteArrayInputStream(text.toByteArray()));
+        Class<?> type = system.loadClass(BOOTER + "BooterDeserializer");
+        return Mirror.make(type, new ByteArrayInputStream(text.toByteArray()));
     }
 
     boolean uses(String provider) {

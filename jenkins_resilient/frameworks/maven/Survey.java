@@ -94,7 +94,8 @@ final class Survey {
     /** The names of its test methods, or none unless selecting by these names is sure to find every test. */
     private List<String> list(Class<?> type) throws Exception {
         List<String> names = new ArrayList<>();
-        if (surefire.uses("JUnitPlatformProvider") || surefire.settings.getProperty("requestedTest", "").contains("#")) {
+        boolean userChoseMethods = surefire.settings.getProperty("requestedTest", "").contains("#");
+        if (userChoseMethods || surefire.uses("JUnitPlatformProvider")) {
             return names;
         }
         if (surefire.uses("TestNGProvider")) {

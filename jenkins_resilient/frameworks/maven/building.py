@@ -6,12 +6,14 @@ import re
 import msgspec
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.executors.machine import available_cpus
 from jenkins_resilient.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.frameworks.maven.forks import FORK_MARK, Fork, read_forks
 from jenkins_resilient.frameworks.maven.toolchain import find_maven, maven_home, nearest, our_jar
 from jenkins_resilient.frameworks.protocol import Command, Ended, Tools
 from jenkins_resilient.model import Attempt, Outcome, Phase
 
+_FEW_CPUS = 4
 _EXTENSIONS = "maven.ext.class.path"
 _THEIR_EXTENSIONS = re.compile(rf"""{re.escape(_EXTENSIONS)}=(?:"([^"]+)"|([^\s"]+))""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -50,11 +52,21 @@ class Build:
         self._folder = self.pom.parent if self.pom else settings.cwd
         self.jar = our_jar(tools, self.maven, self._folder)
 
+    def _config(self, name: str) -> str:
+        config = nearest(self._folder, f".mvn/{name}")
+        return excerpt(config, MEGABYTE) if config else ""
+
+    def _jvm_options(self) -> dict[str, str]:
+        """With few cores, the JVM's optimising compiler takes more of them from a build than it gives back."""
+        theirs = self._tools.environment.get("MAVEN_OPTS", "")
+        if available_cpus() > _FEW_CPUS or "Tiered" in theirs + self._config("jvm.config"):
+            return {}
+        return {"MAVEN_OPTS": f"-XX:TieredStopAtLevel=1 {theirs}"}
+
     def _extensions(self) -> str:
         """Ours replaces the property, so it must carry any that are given, such as that of Jenkins's withMaven."""
-        config = nearest(self._folder, ".mvn/maven.config")
         texts = [self._tools.environment.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "MAVEN_ARGS")]
-        texts += [excerpt(config, MEGABYTE) if config else ""]
+        texts.append(self._config("maven.config"))
         theirs = ["".join(groups) for groups in _THEIR_EXTENSIONS.findall(" ".join(texts))]
         theirs += [word.partition("=")[2] for word in self._tools.settings.args if f"{_EXTENSIONS}=" in word]
         return f"-D{_EXTENSIONS}={os.pathsep.join([*theirs[-1:], str(self.jar)])}"
@@ -66,7 +78,7 @@ class Build:
             captures.mkdir()
         env = {"JR_MAVEN_CAPTURES": str(captures), "JR_MAVEN_JAR": str(self.jar), "JR_MAVEN_FORK_MARK": FORK_MARK}
         argv = (*self.maven, "--batch-mode", *tools.settings.args, self._extensions())
-        ended = tools.run(Command(argv, self._folder, env))
+        ended = tools.run(Command(argv, self._folder, env | self._jvm_options()))
         # Under --fail-never, a failed build exits with 0.
         if ended.status or ended.timed_out or (captures / "failed").exists():
             if not (captures / "begun").exists():

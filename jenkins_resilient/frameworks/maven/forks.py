@@ -9,13 +9,14 @@ from urllib.parse import quote_plus
 
 import msgspec
 
+from jenkins_resilient.frameworks.extras import OUTPUT
 from jenkins_resilient.frameworks.protocol import Command
 from jenkins_resilient.model import Value
 
 FORK_MARK = "1927364805"
 """Stands wherever the project wrote ${surefire.forkNumber}."""
 # What Maven's shell and its keeper put into the environment belongs to that one process.
-_TRANSIENT = re.compile(r"JR_(MAVEN_\w+|KEEPER|LINK)|_|(OLD)?PWD|SHLVL")
+_TRANSIENT = re.compile(r"JR_(MAVEN_\w+|KEEPER|LINK)|MAVEN_(OPTS|CMD_LINE_ARGS)|_|(OLD)?PWD|SHLVL")
 
 
 class Execution(Value, frozen=True, rename="camel"):
@@ -84,7 +85,7 @@ class Fork(Value, frozen=True, eq=False):
             return text.replace(FORK_MARK, str(number))
 
         lines: list[Sequence[str]] = [("capture", str(self.folder)), ("mark", FORK_MARK), ("fork", str(number))]
-        lines += [*terms.items(), *(("unit", *classes) for classes in units)]
+        lines += [("output", OUTPUT), *terms.items(), *(("unit", *classes) for classes in units)]
         (folder / "job").write_text("".join(" ".join(map(quote_plus, line)) + "\n" for line in lines), "ascii")
         (folder / "tmp").mkdir()
         cwd = Path(own(self.cwd))

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from jenkins_resilient.frameworks.maven.forks import Execution
 from jenkins_resilient.frameworks.maven.holders import Holder
@@ -10,8 +11,10 @@ from jenkins_resilient.frameworks.maven.journal import Event
 
 # TestNG's count of invocations, and the address of an object, change from run to run.
 _UNSTEADY = re.compile(r"(?<=\])\(\d+\)$|@[0-9a-f]{4,8}\b|(?<=\$\$Lambda)[$/0-9a-fx]+")
+_WORD = re.compile(r"[\w$]")
 
 
+@cache
 def _release(version: str) -> tuple[int, ...]:
     """3.0.0-M4 is (3, 0, 0, 4), and comes before 3.0.0."""
     numbers, _, milestone = version.partition("-M")
@@ -38,7 +41,7 @@ def xml_names(execution: Execution, event: Event) -> tuple[str, str]:
 def _plain_id(holder: Holder, event: Event) -> str:
     name = _UNSTEADY.sub("", event.name.removesuffix(f"({event.owner})"))
     # Each method may have a JVM of its own, so the name alone must keep it apart from other methods' tests.
-    if not re.match(rf"{re.escape(event.method)}(?![\w$])", name):
+    if not name.startswith(event.method) or _WORD.match(name, len(event.method)):
         name = "::".join(filter(None, (event.method, name)))
     return holder.qualified(event.owner, name)
 

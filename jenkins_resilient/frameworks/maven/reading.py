@@ -15,6 +15,7 @@ from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 
 MOST_OUTPUT_BYTES = 8 * MEGABYTE
+_FRAME = re.compile(r"\.([\w$ ]+)\([^():\n]+:(\d{1,9})\)")
 _MACHINERY = re.compile(
     r"\n\tat (?:\S*/)?(?:jenkinsresilient|org\.apache\.maven\.surefire|(?:sun|jdk\.internal|java\.lang)\.reflect"
     r"|org\.junit\.(?:runners?|internal|platform|vintage|jupiter\.engine)|org\.testng\.internal"
@@ -37,7 +38,7 @@ def _output(path: Path, start: int, end: int) -> str:
 
 
 def _failure(attempt: Attempt, trace: str, method: str = "") -> Attempt:
-    lines = re.findall(rf"\.{re.escape(method)}\([^():]+:(\d{{1,9}})\)", trace) if method else ()
+    lines = [line for function, line in _FRAME.findall(trace) if function == method]
     return replace(
         attempt,
         outcome=Outcome.FAILED,
