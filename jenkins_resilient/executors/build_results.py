@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, JobEnded, JobLost
 from jenkins_resilient.jenkins import orders
-from jenkins_resilient.jenkins.client import Build, JobClient
+from jenkins_resilient.jenkins.client import JobClient
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.orders import Parcel, Unreadable
 from jenkins_resilient.model import Attempt, Outcome, Problem
@@ -28,14 +28,14 @@ class Collector:
         self._problems = problems
         self._complaints: set[str] = set()
 
-    def collect(self, job: Job, ticket: str, build: Build) -> list[Event]:
-        """It ends in `JobEnded`, or is one `JobLost`."""
-        url = self._job.url(build.number)
+    def collect(self, job: Job, ticket: str, number: int, colour: str) -> list[Event]:
+        """It ends in `JobEnded`, or is one `JobLost`. Several threads may call this at once."""
+        url = self._job.url(number)
         try:
             with tempfile.TemporaryFile() as file:
-                if self._job.artifact(build.number, orders.RESULT, file, orders.MOST_RESULT_MEGABYTES):
-                    return self._events(job, ticket, build, Parcel(file))
-            reason = f"{url} ended as {build.result} without a result{self._last_words(build.number)}"
+                if self._job.artifact(number, orders.RESULT, file, orders.MOST_RESULT_MEGABYTES):
+                    return self._events(job, ticket, url, colour, Parcel(file))
+            reason = f"{url} ended as {colour} without a result{self._last_words(number)}"
         except Unreadable as error:
             reason = f"the result of {url} does not count: {error}"
         return [JobLost(job.id, self._out.masker.text(reason))]
@@ -53,14 +53,14 @@ class Collector:
         said = " | ".join(ours[-1:] or [line.strip() for line in lines if not _ROUTINE.match(line)][-3:])
         return said and f": {said[-1000:]}"
 
-    def _events(self, job: Job, ticket: str, build: Build, parcel: Parcel) -> list[Event]:
-        result, url, mask = parcel.result, self._job.url(build.number), self._out.masker.text
+    def _events(self, job: Job, ticket: str, url: str, colour: str, parcel: Parcel) -> list[Event]:
+        result, mask = parcel.result, self._out.masker.text
         if result.ticket != ticket:
             raise Unreadable("it is that of another attempt")
         if result.commit != self._commit:
             raise Unreadable(f"it is for commit {result.commit[:40]}, not {self._commit}")
         # An abort kills the test first, and the worker may have finished before its own turn came.
-        if build.result == "ABORTED" and any(each.attempt.outcome is Outcome.CRASHED for each in result.attempts):
+        if colour == "ABORTED" and any(each.attempt.outcome is Outcome.CRASHED for each in result.attempts):
             raise Unreadable("the build was aborted")
         owed = {assignment.case.id: assignment for assignment in job.assignments}
         events: list[Event] = []

@@ -3,6 +3,8 @@
 import statistics
 import time
 from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -19,6 +21,7 @@ from jenkins_resilient.policy.scheduling import MOST_LOSSES
 if TYPE_CHECKING:
     from jenkins_resilient.session import Session
 
+_CONNECTIONS = 4
 _MOST_TRIES = 6
 _MISSES = 3
 _POLLS_FOR_A_BUILD = 75
@@ -56,6 +59,8 @@ class _Flight:
     misses: int = 0
     tries: int = 0
     """Triggers, and then downloads, that have failed."""
+    result: str = ""
+    events: Sequence[Event] = ()
 
 
 class BuildExecutor:
@@ -71,7 +76,8 @@ class BuildExecutor:
         self._watch = Watch(job, about, session.slots)
         self._collector = Collector(job, commit, session.out, session.problems)
         self._flights: dict[str, _Flight] = {}
-        self._finished: deque[tuple[_Flight, Build]] = deque()
+        self._finished: list[_Flight] = []
+        self._pool = ThreadPoolExecutor(_CONNECTIONS)
         self._doubtful: dict[str, int] = {}
         """Tickets that may yet turn up in a build that nobody waits for, with their floors."""
         self._events: list[Event] = []
@@ -102,15 +108,26 @@ class BuildExecutor:
         return events
 
     def _step(self) -> None:
-        """One result at a time, so that its slot is filled before the next is fetched."""
-        if self._down_since is None:
-            for flight in [flight for flight in self._flights.values() if not flight.seen]:
-                self._session.interrupts.check()
-                self._send(flight)
+        """A few results at a time, so that their slots are filled before the next are fetched."""
+        unsent = [] if self._down_since else [flight for flight in self._flights.values() if not flight.seen]
+        for first in range(0, len(unsent), _CONNECTIONS):
+            self._session.interrupts.check()
+            self._at_once(self._send, unsent[first : first + _CONNECTIONS])
         if self._flights and time.monotonic() >= self._due and (self._down_since or not self._finished):
             self._poll()
-        if self._down_since is None and self._finished:
-            self._collect(*self._finished.popleft())
+        if self._finished and not self._down_since:
+            batch, self._finished = self._finished[:_CONNECTIONS], self._finished[_CONNECTIONS:]
+            try:
+                self._at_once(self._fetch, batch)
+            finally:
+                for flight in batch:
+                    self._land(flight)
+
+    def _at_once(self, action: Callable[[_Flight], None], flights: Sequence[_Flight]) -> None:
+        futures = [self._pool.submit(action, flight) for flight in flights]
+        for error in [future.exception() for future in futures]:
+            if error:
+                raise error
 
     def _endure(self, error: Unavailable | Refused) -> None:
         """Nothing is sent or fetched again until a poll has succeeded."""
@@ -192,7 +209,8 @@ class BuildExecutor:
             flight.number, flight.began, flight.tries = build.number, now, 0
         limit = self._pace.overhead + sum(assignment.timeout for assignment in flight.job.assignments)
         if build.finished:
-            self._finished.append((flight, build))
+            flight.result = build.result or ""
+            self._finished.append(flight)
         elif now - flight.began > limit:
             self._abandon(flight, f"{self._job.url(build.number)} was still running after {limit:.0f} s")
 
@@ -209,21 +227,24 @@ class BuildExecutor:
                     self._mentioned_queue = True
                     self._session.notice(f"waiting up to {self._limit:g} s for an executor: {why}")
 
-    def _collect(self, flight: _Flight, build: Build) -> None:
+    def _fetch(self, flight: _Flight) -> None:
         try:
-            events = self._collector.collect(flight.job, flight.ticket, build)
+            flight.events = self._collector.collect(flight.job, flight.ticket, flight.number, flight.result)
         except Unavailable as error:
             flight.tries += 1
             if flight.tries < 2 * _MOST_TRIES:
                 raise
-            events = [JobLost(flight.job.id, f"its result could not be fetched: {error.message}")]
-        if isinstance(events[-1], JobLost):
-            self._lose(flight, events[-1].reason)
-        else:
-            del self._flights[flight.ticket]
-            self._durations.append(time.monotonic() - flight.created)
-            self._events += events
-            self._hopeless = 0
+            flight.events = [JobLost(flight.job.id, f"its result could not be fetched: {error.message}")]
+
+    def _land(self, flight: _Flight) -> None:
+        match flight.events:
+            case [JobLost(reason=reason)]:
+                self._lose(flight, reason)
+            case [_, *_]:
+                del self._flights[flight.ticket]
+                self._durations.append(time.monotonic() - flight.created)
+                self._events += flight.events
+                self._hopeless = 0
 
     def _abandon(self, flight: _Flight, reason: str) -> None:
         self._doubtful[flight.ticket] = flight.floor
@@ -241,6 +262,7 @@ class BuildExecutor:
             raise InfrastructureError(message, "see the build's console; no test was charged")
 
     def stop(self) -> None:
+        self._pool.shutdown()
         floors = self._doubtful | {flight.ticket: flight.floor for flight in self._flights.values() if flight.seen}
         if not floors:
             return

@@ -6,6 +6,7 @@ credentials, put parameters in the URL, and damage binary artifacts.
 
 import io
 import ssl
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -88,7 +89,7 @@ def _origin(url: str) -> str:
 
 
 class Connection:
-    """For one thread. Each method asks once; `persist` asks again."""
+    """Each method asks once; `persist` asks again."""
 
     def __init__(self, access: Access, ca_file: Path | None = None) -> None:
         self.url = access.url
@@ -97,10 +98,19 @@ class Connection:
         self.secrets = access.secrets
         self._mask = Masker(self.secrets).text
         self._trust = _Trust(ca_file) if ca_file or self.url.lower().startswith("https") else None
-        self._server = self._open(self.url)
-        self._server._session.headers.update(access.headers)
-        if access.token:
-            self._server._session.auth = (access.user.encode(), access.token.encode())
+        self._access = access
+        self._local = threading.local()
+
+    @property
+    def _server(self) -> Any:
+        """One for each thread, since python-jenkins guards neither its cookies nor its crumb."""
+        if not hasattr(self._local, "server"):
+            access = self._access
+            server = self._local.server = self._open(self.url)
+            server._session.headers.update(access.headers)
+            if access.token:
+                server._session.auth = (access.user.encode(), access.token.encode())
+        return self._local.server
 
     def _open(self, url: str) -> Any:
         server = jenkins.Jenkins(url)

@@ -167,7 +167,7 @@ def test_a_restart_is_waited_out_and_what_it_lost_is_sent_again(pretence, jenkin
     meanwhile(restart)
     assert_uncharged(pretence.run(6))
     assert len(losses(pretence)) == (4 if crash else 2)
-    assert len(jenkins.asked("crumbIssuer")) == 2
+    assert jenkins.crumbs, "no new crumb was fetched after the restart"
 
 
 MISHAPS = {
