@@ -13,14 +13,14 @@ from jenkins_resilient.files import excerpt, read_text
 from jenkins_resilient.frameworks.protocol import Ended
 from jenkins_resilient.outputs import OutputFolder, file_chunks
 
-_ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=([^\0]*)")
+_ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=([\"']?)([^\0]*)\2")
 
 
 def _variables(file: Path) -> dict[str, str]:
     variables = {}
     for number, line in enumerate(re.split(r"\r?\n", read_text(file, 1)), 1):
         if assignment := _ASSIGNMENT.fullmatch(line):
-            variables[assignment[1]] = assignment[2]
+            variables[assignment[1]] = assignment[3]
         elif line.strip() and not line.lstrip().startswith("#"):
             raise UsageError(f"line {number} of what setup wrote to $JR_ENV is not NAME=value", "write one to a line")
     return variables

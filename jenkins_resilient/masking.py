@@ -15,16 +15,26 @@ _SECRET_NAME = re.compile(
 _HOLDS_NO_SECRET = re.compile(r"_(FILE|PATH|DIR|HELPER|ENABLED|TTL|TIMEOUT)$|^GIT_CONFIG_KEY", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _SWITCHES = {"true", "false", "none", "null"}
+_AFTER_AN_ESCAPE = rb"(?<=\\[nrt])|(?<=\\x\w\w)|(?<=%\w\w)|(?<=[\d[]m)"
 _SHORTEST = 4
 _FRAGMENT = 8
 _LONGEST_LINE = 1 << 22
+
+
+def _is_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name) and not _HOLDS_NO_SECRET.search(name))
+
+
+def secret_names(environment: Mapping[str, str]) -> list[str]:
+    """The variables that are, or hold, a secret."""
+    return [name for name, value in environment.items() if _is_secret(name) or _URL_PASSWORD.search(value)]
 
 
 def _values(environment: Mapping[str, str]) -> Iterator[str]:
     for name, value in environment.items():
         for password in _URL_PASSWORD.findall(value):
             yield from (password, unquote(password))
-        if _SECRET_NAME.search(name) and not _HOLDS_NO_SECRET.search(name):
+        if _is_secret(name):
             yield value.strip()
             if "\n" in value:
                 yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= _FRAGMENT)
@@ -38,14 +48,19 @@ def _spellings(value: str) -> set[bytes]:
 
 
 def _pattern(secret: bytes) -> bytes:
-    # A password such as "test" or "postgres" is also a part of ordinary names, so it is masked only as a whole word.
-    if len(secret) < _FRAGMENT or (secret.isalpha() and secret.islower() and len(secret) < 12):
-        return rb"(?<!\w)%b(?!\w)" % re.escape(secret)
-    if len(secret) < 2 * _FRAGMENT:
-        return re.escape(secret)
-    # Test frameworks shorten long values to 'the start...the end'.
-    head, tail, rest = re.escape(secret[:_FRAGMENT]), re.escape(secret[-_FRAGMENT:]), len(secret) - _FRAGMENT
-    return rb"%b|%b[^\s'\"]{0,%d}?(?=\.\.\.)|(?<=\.\.\.)[^\s'\"]{0,%d}?%b" % (re.escape(secret), head, rest, rest, tail)
+    whole = re.escape(secret)
+    # A password such as "test" or "5432" is also a part of ordinary text, so it is masked only where it stands alone.
+    if len(secret) < 12 and (secret.isdigit() or (secret.isalpha() and secret.islower())):
+        return rb"(?:(?<!\w)|%b)%b(?!\w)" % (_AFTER_AN_ESCAPE, whole)
+    if len(secret) <= _FRAGMENT:
+        return whole
+    # Test frameworks cut long values short: to 'the start...the end', or to the part where two values differ.
+    most = max(_FRAGMENT, 2 * len(secret) // 3)
+    forms = [whole]
+    for kept, before, after in ((most, b"", b""), (_FRAGMENT, rb"(?<=\.\.\.)", rb"(?=\.\.\.)")):
+        rest = rb"[^\s'\"]{0,%d}" % (len(secret) - kept)
+        forms += [re.escape(secret[:kept]) + rest + after, before + rest * bool(before) + re.escape(secret[-kept:])]
+    return b"|".join(forms)
 
 
 class Masker:

@@ -74,6 +74,8 @@ class Case(Value, frozen=True):
     """The shared fixtures that it asks for."""
     address: str = ""
     """Finds a parameter of a test again in a process where it has another id."""
+    identity: str = ""
+    """A checksum of what the id leaves unsaid. A retry runs only a test that has the same."""
     batch: str = ""
     """Under `auto` and `worker`, first attempts with the same non-empty batch may share a job."""
     group: str = ""
@@ -116,6 +118,8 @@ class Attempt(Value, frozen=True):
     """A skip that stands for an expected failure (xfail)."""
     shared_seconds: float = 0.0
     """The part of `seconds` spent on fixtures that serve other tests too."""
+    shared_with: tuple[str, ...] = ()
+    """It failed in tearing down what these tests had used before it, so any of them may be the cause."""
     waits: tuple[tuple[str, float], ...] = ()
     """The name and duration of each `wait_until` that succeeded."""
     properties: tuple[tuple[str, str], ...] = ()

@@ -26,6 +26,7 @@ STYLESHEET = "report.css"
 _LOGS = "logs"
 _OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
 _MOST_RESULTS_MEGABYTES = 512
+_GLANCE = 40_000
 _MOST_MESSAGE = 1000
 _MOST_DETAIL = 6000
 
@@ -52,6 +53,11 @@ def _lock(file: BinaryIO) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+def _check_replaceable(file: Path) -> None:
+    if file.is_file() and (content := excerpt(file, _GLANCE)) and "<testsuite" not in content:
+        raise UsageError(f"{file} exists, and jr did not write it", "move it away, or choose another --out or --junit")
+
+
 class OutputFolder:
     """Entering it takes the lock and removes an earlier run's files, so that a stale green is never published."""
 
@@ -61,23 +67,24 @@ class OutputFolder:
         self.masker = masker
 
     def __enter__(self) -> Self:
-        make_ignored_folder(self.path)
+        lock = self.path / ".jr-lock"
+        reports = [self.path / name for name in (RESULTS, SUMMARY, JUNIT, HTML, STYLESHEET)]
+        copies = [self._junit] if self._junit and not self._junit.is_symlink() else []
         with writing(self.path):
-            self._held = (self.path / ".jr-lock").open("ab")
+            ours = lock.exists() or '"exit_status"' in excerpt(self.path / SUMMARY, _GLANCE)
+            for file in copies if ours else [*copies, *reports]:
+                _check_replaceable(file)
+            make_ignored_folder(self.path)
+            self._held = lock.open("ab")
             try:
                 _lock(self._held)
             except (BlockingIOError, PermissionError):
                 self._held.close()
                 raise UsageError(f"another run is writing to {self.path}", "give each run its own --out") from None
-            logs = (log for log in (self.path / _LOGS).glob("*.log") if _OUR_LOG.fullmatch(log.name))
-            for stale in [*(self.path / name for name in (RESULTS, SUMMARY, JUNIT, HTML)), *logs]:
-                stale.unlink(missing_ok=True)
-            if self._junit and self._junit.is_file() and not self._junit.is_symlink():
-                with writing(self._junit):
-                    if self._junit.stat().st_size and "<testsuite" not in excerpt(self._junit, 40_000):
-                        self._held.close()
-                        raise UsageError(f"{self._junit} exists and is no JUnit report", "give --junit another file")
-                    self._junit.unlink()
+        logs = [log for log in (self.path / _LOGS).glob("*.log") if _OUR_LOG.fullmatch(log.name)]
+        for stale in filter(Path.is_file, [*reports, *copies, *logs]):
+            with writing(stale):
+                stale.unlink()
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -129,9 +129,14 @@ class Session:
                 self.notice(f"rule {number} of jr.toml matches no test")
 
     def locate(self, cases: Sequence[Case]) -> tuple[Case, ...]:
-        """Bind cases that were planned elsewhere to the tests found here. One that is not found will not run."""
+        """Bind cases that were planned elsewhere to the tests found here, for first attempts."""
         found = match([case for case in cases if not case.parent], self.discovery.cases)
-        return tuple(replace(case, selector=found[case.id].selector) if case.id in found else case for case in cases)
+        return tuple(
+            replace(case, selector=found[case.id].selector, identity=found[case.id].identity)
+            if case.id in found
+            else case
+            for case in cases
+        )
 
     def execute(
         self, plan: Plan, executor: Executor | None = None, *, retries: bool = True, earlier: Iterable[TestResult] = ()

@@ -1,9 +1,10 @@
 """Runs pytest jobs: in forks of a template that has collected once, or else in new interpreters."""
 
 import os
+import signal
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from jenkins_resilient.executors.local import LocalExecutor, Running, describe_s
 from jenkins_resilient.executors.templates import Launcher, Template, collect
 from jenkins_resilient.files import excerpt, writing
 from jenkins_resilient.frameworks import pytest
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Isolation, Problem
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Isolation, Phase, Problem
 from jenkins_resilient.outputs import OutputFolder, file_chunks
 
 _MOST_RESTARTS = 3
@@ -36,6 +37,7 @@ class _Talk:
     """It has got as far as a test."""
     testing: bool = False
     """The first test that it owes is in hand, and is to blame if the process dies."""
+    ran: list[str] = field(default_factory=list)
     last_words: Attempt | None = None
     """What it reported after we had begun to end it."""
 
@@ -72,7 +74,9 @@ class PytestExecutor(LocalExecutor):
             faster = "; --isolation worker starts fewer" * (self.host.settings.isolation is not Isolation.WORKER)
             self.host.notice(f"starting an interpreter for each job, as {about['obstacle']}{faster}")
         elif about["reads_slot"]:
-            self.host.notice(f"each slot collects for itself, as {about['reads_slot'][0]} is read at import time")
+            self.host.notice(
+                "each slot collects for itself, as {1} reads {0} at import time".format(*about["reads_slot"][0])
+            )
         else:
             self._templates[0] = first
         if about["dist"] in ("loadfile", "loadscope") and self.host.settings.isolation is not Isolation.FILE:
@@ -95,8 +99,8 @@ class PytestExecutor(LocalExecutor):
     def _order(self, assignment: Assignment) -> Message:
         return {
             "test": assignment.case.selector,
-            # A retry must be of the very test that failed: another random parameter passing would prove nothing.
-            "address": assignment.case.address if assignment.number == 1 else "",
+            "identity": assignment.case.identity,
+            "address": assignment.case.address,
             "number": assignment.number,
             "timeout": assignment.timeout,
             "learned": assignment.learned,
@@ -205,6 +209,9 @@ class PytestExecutor(LocalExecutor):
         assignment = running.owed.popleft()
         started = max(running.began, time.time() - message["attempt"]["seconds"])
         attempt = pytest.attempt(message, started=round(started, 3), slot=running.job.slot)
+        if "sharers" in message:
+            attempt = replace(attempt, shared_with=tuple(talk.ran[message["sharers"] :]))
+        talk.ran.append(assignment.case.id)
         kept = self.out.keep(assignment, attempt, self.output(running, message["size"]))
         self.emit(AttemptFinished(running.job.id, assignment.case.id, kept))
         if running.owed and message["going"]:
@@ -233,16 +240,20 @@ class PytestExecutor(LocalExecutor):
             return None
         del self._slots_by_job[job.id]
         if not running.owed:
+            if status < 0 and status != -signal.SIGTERM and not running.stopped:
+                self.host.notice(f"a process {describe_status(status)} after its last test, {talk.ran[-1]}, had ended")
             return ""
         if not talk.testing:
             said = excerpt(running.output, _STACK_BYTES).strip()
             if status in (0, 5):
-                return "pytest did not find it again; its id differs from one process to the next"
+                return "pytest did not find it again; its id or its parameter differs from one process to the next"
             return f"pytest {describe_status(status)} before it got to it: {self.out.masker.text(said)[-500:]}"
         Path(f"{self._basetemp_of(job.slot)}-waits").unlink(missing_ok=True)
         assignment, end = running.owed[0], self.size(running)
         tail = b"".join(file_chunks(running.output, max(min(running.offset, end), end - _STACK_BYTES)))
         crash = pytest.crash(assignment.case, round(time.time() - running.began, 6), tail.decode(errors="replace"))
+        if crash.phase is Phase.TEARDOWN:
+            crash = replace(crash, shared_with=tuple(talk.ran))
         if talk.last_words and not crash.detail:
             crash = replace(crash, detail=talk.last_words.detail, position=talk.last_words.position)
         attempt = replace(self.casualty(running, status, crash), started=round(running.began, 3), slot=job.slot)

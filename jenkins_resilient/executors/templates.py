@@ -15,7 +15,7 @@ from jenkins_resilient.executors.local import describe_status
 from jenkins_resilient.executors.machine import available_cpus
 from jenkins_resilient.files import excerpt, writing
 from jenkins_resilient.frameworks import pytest
-from jenkins_resilient.masking import Masker
+from jenkins_resilient.masking import Masker, secret_names
 from jenkins_resilient.model import Attempt, Discovery, Isolation, Outcome, Phase, Problem
 from jenkins_resilient.worker.channel import LINK_VARIABLE
 from jenkins_resilient.worker.forkability import JOB_VARIABLES
@@ -61,6 +61,8 @@ class Launcher:
             "many_forks": settings.isolation in (Isolation.AUTO, Isolation.TEST),
             "cpus": 1 if slot else available_cpus(),
             "rewritten": str(self.host.path("rewritten")),
+            "reports": str(self.host.scratch / "reports-"),
+            "secrets": secret_names(self.host.environment),
             "deadly": self.deadly,
             "workerinput": self.about["inputs"][slot - 1] if slot else None,
             "job": job,

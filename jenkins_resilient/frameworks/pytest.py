@@ -58,12 +58,13 @@ def cases(about: Mapping[str, Any]) -> list[Case]:
             about,
             source=source,
             address=address,
+            identity=identity,
             markers=shared(markers),
             needs=shared(needs),
             group=about["groups"].get(node.partition("::")[0], ""),
             locks=shared(about["locks"].get(node, ())),
         )
-        for node, source, address, markers, needs in about["tests"]
+        for node, source, address, identity, markers, needs in about["tests"]
     ]
 
 

@@ -102,7 +102,7 @@ class Ledger:
 
     def _explain(self, entry: Entry, verdict: Verdict) -> str:
         if verdict is Verdict.FLAKY and entry.attempts[-1].failed:
-            return "it passed, then failed when its file ran again"
+            return "it passed, then failed when it ran again for another test's sake"
         if verdict is not Verdict.FAILED:
             return ""
         if any(attempt.final for attempt in entry.attempts):

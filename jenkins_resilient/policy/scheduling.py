@@ -21,6 +21,11 @@ def pause_before(number: int) -> float:
     return 0.0 if number < 3 else min(2.0, 0.1 * 2.0 ** (number - 3))
 
 
+def _sharers(entry: Entry) -> Sequence[str]:
+    """Alone, a test that merely ran last before a shared fixture found another's leak would pass, and hide it."""
+    return entry.attempts[0].shared_with
+
+
 @dataclass(slots=True)
 class _Flight:
     job: Job
@@ -74,6 +79,8 @@ class Scheduler:
         while self.ledger.unsettled:
             entry = next(iter(self.ledger.unsettled.values()))
             self.ledger.review(entry)
+            if not all(test in self.ledger.entries for test in _sharers(entry)):
+                self.ledger.give_up(entry, "the tests that shared its fixtures are not here")
             if entry.verdict is None:
                 return entry
         return None
@@ -81,7 +88,8 @@ class Scheduler:
     def _with_companions(self, entry: Entry) -> Sequence[Case]:
         entries = self.ledger.entries
         key = entries.get(entry.case.parent, entry).case.together(self._plan.isolation)
-        return [other for other in self._groups.get(key, ()) if entries[other.id].attempts] or (entry.case,)
+        group = [other for other in self._groups.get(key, ()) if entries[other.id].attempts]
+        return group or [*(entries[test].case for test in _sharers(entry)), entry.case]
 
     def _launch(self, cases: Sequence[Case], *, retry: bool) -> Job:
         self._last_job += 1

@@ -34,11 +34,14 @@ class Rulebook:
         self._default = Terms(timeout)
 
     def matching(self, case: Case) -> list[Rule]:
+        """An id that was masked is matched by its selector too."""
         return [
             rule
             for rule, pattern in self._rules
             if (rule.marker is None or rule.marker in case.markers)
-            and (pattern.match(case.id) or (case.parent and pattern.match(case.parent)))
+            and any(
+                name and pattern.match(name) for name in (case.id, case.parent, "****" in case.id and case.selector)
+            )
         ]
 
     def terms(self, case: Case) -> Terms:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -9,12 +10,13 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Callable, Generator
+from functools import partial
 from os import _exit, fstat, getpid, write
 from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker import internals, outcomes
+from jenkins_resilient.worker import internals, outcomes, plugins, replaying
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.describing import plain
 from jenkins_resilient.worker.holdings import Holdings
@@ -34,19 +36,23 @@ class Attempts:
         self._reports: list[Any] = []
         self._holdings = Holdings()
         self._depth = 0
+        self._ran = 0
 
-    def prepare(
-        self, session: pytest.Session, channel: Channel, find: Callable[[Order], pytest.Item | None], basetemp: str
-    ) -> None:
+    def collected(self, session: pytest.Session, find: Callable[[Order], pytest.Item | None], reports: str) -> None:
+        """`reports` starts the names of the files in which to save reports for the template, if it wants them."""
+        self._session, self._find, self._reports_prefix = session, find, reports
+        self._seeks_leaks = plugins.fails_on_leaks(session.config)
+
+    def prepare(self, channel: Channel, basetemp: str) -> None:
         """What can be done once for a slot, rather than in each process forked for it."""
-        self._session, self._channel, self._find = session, channel, find
+        self._channel = channel
         self._log = os.dup(2)
         self._watchdog = Watchdog(self._log)
         self._clock = Watchdog.clock[0]
         os.environ["JR_ATTEMPT"] = self._attempt_variable = "1"
         self._basetemp = basetemp
         os.environ["JR_WAITS_FILE"] = self._waits = f"{basetemp}-waits"
-        internals.use_temporary_folder(session.config, basetemp)
+        internals.use_temporary_folder(self._session.config, basetemp)
 
     def run(self, job: dict[str, Any]) -> None:
         self._job, self._pid = job, getpid()
@@ -61,17 +67,24 @@ class Attempts:
             item = self._find(order)
             if item is None:
                 self._channel.send({"missing": order["test"]})
+                self._tear_down_the_rest()
             going = item is not None and self._attempt(item, order)
-        if not going:
-            try:
-                internals.tear_down_everything(self._session)
-            except BaseException:
-                self._note(traceback.format_exc())
+            self._ran += 1
+
+    def _tear_down_the_rest(self) -> bool:
+        """Say whether that went well."""
+        try:
+            internals.tear_down_everything(self._session)
+        except BaseException:
+            self._note(traceback.format_exc())
+            return False
+        return True
 
     def _attempt(self, item: pytest.Item, order: Order) -> bool:
         """Return whether this process may go on."""
         self._item, self._order, self._reports = item, order, []
         self._position, self._shared_seconds, self._lifted = 0, 0.0, False
+        self._sharers, self._shared_since = self._ran, 0.0
         self._holdings.move_to(item)
         self._output.restore()
         if self._attempt_variable != str(order["number"]):
@@ -83,6 +96,11 @@ class Attempts:
         try:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._following())
             result = outcomes.summarise(self._reports)
+            if reason := self._session.shouldfail or self._session.shouldstop:
+                result = {"outcome": "crashed", "message": plain(f"it asked pytest to stop the session: {reason}")}
+            if self._reports_prefix:
+                file = self._reports_prefix + os.path.basename(self._waits)
+                replaying.save(item.config, file, order["test"], order["number"], self._reports)
         except BaseException as error:
             result = outcomes.interruption(item, error)
         self._leave_if_forked_by_the_test()
@@ -98,8 +116,11 @@ class Attempts:
         if order["waits"]:
             os.environ.pop("JR_WAITS", None)
         going = result["outcome"] != "crashed" and not (result["outcome"] == "failed" and self._job["extensible"])
+        spoiled = not going and not self._tear_down_the_rest()
         self._item = None
         message = {"attempt": result, "test": order["test"], "size": fstat(self._log).st_size, "going": going}
+        if spoiled or any(report.failed and report.when == "teardown" for report in self._reports):
+            message["sharers"] = self._sharers
         if "jenkins_resilient.waiting" in sys.modules:
             message["waits"] = self._take_waits()
         self._channel.send(message)
@@ -150,16 +171,17 @@ class Attempts:
         if self._phase(item, "setup", lambda: hook.pytest_runtest_setup(item=item), hook):
             self._lift_learned_limit(False)
             self._phase(item, "call", lambda: hook.pytest_runtest_call(item=item), hook)
+        self._shared_since = 0.0
         if self._job["extensible"]:
             self._ask_for_more()
         following = self._following()
-        shared = (self._shared_seconds or self._holdings) and (following is None or following.parent is not item.parent)
-        if shared:
-            self._lift_learned_limit(True)
-        began = self._clock()
+        if self._seeks_leaks and following is None:
+            # As pytest does when it exits. What this finds may be any test's garbage, and fails the teardown.
+            gc.collect()
+            self._sharers = 0
         self._phase(item, "teardown", lambda: hook.pytest_runtest_teardown(item=item, nextitem=following), hook)
-        if shared:
-            self._shared_seconds += self._clock() - began
+        if self._shared_since:
+            self._shared_seconds += self._clock() - self._shared_since
         internals.release_fixture_values(item)
         hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
@@ -200,6 +222,14 @@ class Attempts:
         self._depth -= 1
         self._shared_seconds += 0 if self._depth else seconds
         self._holdings.add(self._item, fixturedef.argname, request, seconds)
+        # Finalizers run last to first, so this one runs just before the fixture's own teardown.
+        request.addfinalizer(partial(self._tearing_down_shared, self._ran))
+
+    def _tearing_down_shared(self, first_user: int) -> None:
+        if self._item is not None:
+            self._sharers = min(self._sharers, first_user)
+            self._shared_since = self._shared_since or self._clock()
+            self._lift_learned_limit(True)
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
         if self._item is not None:

@@ -35,9 +35,14 @@ def selectors(items: Sequence[pytest.Item]) -> list[str]:
     return result
 
 
+def function_of(name: str) -> str:
+    """The id of a parametrised test without its parameters; else ""."""
+    return name[: name.find("[", name.find("::"))] if name.endswith("]") else ""
+
+
 def addresses(names: Sequence[str]) -> list[str]:
     """For each parametrised test "position/count/function"; else ""."""
-    functions = [name[: name.find("[", name.find("::"))] if name.endswith("]") else "" for name in names]
+    functions = list(map(function_of, names))
     counts, seen = Counter(functions), Counter[str]()
     result = []
     for function in functions:
@@ -93,12 +98,14 @@ def needs(item: pytest.Item) -> list[str]:
     return names + [f"{name}[{indices[name]}]" for name in names if name in indices]
 
 
-def describe(items: Sequence[pytest.Item], names: Sequence[str]) -> list[list[Any]]:
+def describe(items: Sequence[pytest.Item], names: Sequence[str], identities: Sequence[str]) -> list[list[Any]]:
     rows = []
-    for item, name, address in zip(items, names, addresses(names)):
+    for item, name, address, identity in zip(items, names, addresses(names), identities):
         code = code_of(item)
         source = _function_fingerprint(code.co_filename, code) if code else _file_fingerprint(str(item.path))
-        rows.append([name, source, address, [plain(marker.name) for marker in item.iter_markers()], needs(item)])
+        rows.append(
+            [name, source, address, identity, [plain(marker.name) for marker in item.iter_markers()], needs(item)]
+        )
     return rows
 
 
@@ -108,7 +115,7 @@ def ties(items: Sequence[pytest.Item], rows: Sequence[list[Any]]) -> tuple[dict[
     pytest-dependency skips a test whose dependency ran in another process, which would turn failures into green.
     """
     groups, locks = {}, {}
-    for item, (name, _, _, markers, _) in zip(items, rows):
+    for item, (name, *_, markers, _) in zip(items, rows):
         if "dependency" in markers:
             groups[name.partition("::")[0]] = name.partition("::")[0]
             if any(mark.kwargs.get("scope") in ("session", "package") for mark in item.iter_markers("dependency")):

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 SLOT_VARIABLES = ("JR_SLOT", "PYTEST_XDIST_WORKER")
 ATTEMPT_VARIABLE = "JR_ATTEMPT"
 JOB_VARIABLES = (*SLOT_VARIABLES, ATTEMPT_VARIABLE)
+_HARMLESS_READERS = {"pytest_benchmark", "syrupy"}
 
 
 def connections() -> set[str]:
@@ -42,14 +43,18 @@ def obstacle(ours: set[str]) -> str:
 
 
 @contextmanager
-def watching_job_variables(read: set[str]) -> Iterator[None]:
-    """Note which of the variables are looked for: what is made of them at import time holds for one job only."""
+def watching_job_variables(read: dict[str, str]) -> Iterator[None]:
+    """Note which of the variables are looked for, and by which file: what is made of them at import time holds for one job only."""
     original = type(os.environ)
 
     class Watched(original):  # type: ignore[valid-type, misc]
         def __getitem__(self, key: str) -> str:
             if key in JOB_VARIABLES:
-                read.add(key)
+                frame = sys._getframe(1)
+                while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
+                    frame = frame.f_back
+                if str(frame.f_globals.get("__name__")).partition(".")[0] not in _HARMLESS_READERS:
+                    read.setdefault(key, frame.f_code.co_filename)
                 if key.startswith("JR_"):
                     return "1"
             return str(super().__getitem__(key))

@@ -22,20 +22,16 @@ if sys.platform != "win32":
 
 
 class ForkingKeeper(Keeper):
-    def __init__(self, request: dict[str, Any], session: pytest.Session, attempts: Attempts, find: Any) -> None:
+    def __init__(self, request: dict[str, Any], config: pytest.Config, attempts: Attempts) -> None:
         log = os.open(request["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.close(log)
-        self._config, self._attempts = session.config, attempts
-        self._coverage = plugins.coverage_of(session.config)
-        plugins.become_worker(session.config, request["workerinput"])
-        attempts.prepare(session, Channel(request["talk"]), find, request["basetemp"])
+        self._config, self._attempts = config, attempts
+        self._coverage = plugins.coverage_of(config)
+        plugins.become_worker(config, request["workerinput"])
+        attempts.prepare(Channel(request["talk"]), request["basetemp"])
         super().__init__(request["keeper"])
-        # The functions of `signal` proper convert to and from enums, which costs each child 40 copied pages.
-        self.handlers = {
-            number: handler if callable(handler) else int(handler) for number, handler in self.handlers.items()
-        }
         os.environ.update({**request["env"], KEEPER_VARIABLE: self.mark})
         # What was registered during collection is the template's to run, once.
         atexit._clear()
@@ -52,6 +48,8 @@ class ForkingKeeper(Keeper):
             for number, handler in self.handlers.items():
                 signal(number, handler)
             self.control.socket.close()
+            if "gevent" in sys.modules:
+                sys.modules["gevent"].reinit()
             self._attempts.run(command)
             if self._coverage:
                 plugins.save_coverage(self._config, self._coverage)

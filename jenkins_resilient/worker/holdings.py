@@ -23,9 +23,6 @@ class Holdings:
     def __init__(self) -> None:
         self._live: dict[str, _Fixture] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._live)
-
     def add(self, item: pytest.Item, name: str, request: Any, seconds: float) -> None:
         variant = f"{name}[{request.param_index}]" if hasattr(request, "param") else ""
         costly = seconds > COSTLY_SECONDS

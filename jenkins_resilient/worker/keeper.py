@@ -5,6 +5,7 @@ It is a process of its own so that this also holds when the controller is killed
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import os
 import signal
 import subprocess
@@ -40,8 +41,9 @@ class Keeper:
         self.woken, self.waker = socketpair()
         self.waker.setblocking(False)
         signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
+        # Not through `signal`, whose enums cost each fork 40 copied pages, and where gevent swallows SIGCHLD.
         self.handlers = {
-            number: signal.signal(number, self._note) or signal.SIG_DFL
+            number: _signal.signal(number, self._note) or _signal.SIG_DFL
             for number in (signal.SIGTERM, getattr(signal, "SIGCHLD", None))
             if number
         }

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 import uuid
 import warnings
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,7 +24,7 @@ _OVERRIDES: dict[str, object] = {
     "stepwise": False,
     "xmlpath": None,
 }
-_RUNS_NOTHING = {
+_NEED_ONE_PROCESS_OR_RUN_NOTHING = {
     "collectonly": "--collect-only",
     "setuponly": "--setup-only",
     "setupplan": "--setup-plan",
@@ -30,6 +32,11 @@ _RUNS_NOTHING = {
     "version": "--version",
     "markers": "--markers",
     "showfixtures": "--fixtures",
+    "update_snapshots": "--snapshot-update",
+    "benchmark_compare_fail": "--benchmark-compare-fail",
+    "benchmark_save": "--benchmark-save",
+    "benchmark_autosave": "--benchmark-autosave",
+    "benchmark_json": "--benchmark-json",
     "usepdb": "--pdb",
     "trace": "--trace",
 }
@@ -45,7 +52,7 @@ def override_options(options: argparse.Namespace) -> None:
 
 
 def refuse_options(options: argparse.Namespace) -> None:
-    for name, flag in _RUNS_NOTHING.items():
+    for name, flag in _NEED_ONE_PROCESS_OR_RUN_NOTHING.items():
         if getattr(options, name, False):
             raise pytest.UsageError(f"{flag} cannot be used under jr; run pytest itself for that")
 
@@ -59,20 +66,34 @@ def stop_retrying(config: pytest.Config) -> None:
 
 
 class _Muted:
-    """Stands in for a plugin that others look up by name, but has none of its hooks."""
+    """Stands in for a plugin that others look up by name, but has only the hooks to `keep`."""
 
-    def __init__(self, plugin: object) -> None:
+    def __init__(self, plugin: object, keep: Sequence[str]) -> None:
+        vars(self).update({name: getattr(plugin, name) for name in keep if hasattr(plugin, name)})
         self.plugin = plugin
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.plugin, name)
 
 
-def _mute(config: pytest.Config, name: str) -> None:
+def _mute(config: pytest.Config, name: str, keep: Sequence[str] = ()) -> None:
     plugin = config.pluginmanager.get_plugin(name)
     if plugin is not None:
         config.pluginmanager.unregister(plugin)
-        config.pluginmanager.register(_Muted(plugin), name)
+        config.pluginmanager.register(_Muted(plugin, keep), name)
+
+
+def mute_snapshot_reports(config: pytest.Config) -> None:
+    """syrupy would take every snapshot that another process checked for an unused one."""
+    for name, plugin in config.pluginmanager.list_name_plugin():
+        if getattr(plugin, "__name__", None) == "syrupy":
+            _mute(config, name, keep=["pytest_assertrepr_compare"])
+
+
+def fails_on_leaks(config: pytest.Config) -> bool:
+    """From 8.4 on, pytest collects garbage as it exits, and an unclosed file then fails it if warnings are errors."""
+    filters = [*config.getini("filterwarnings"), *(config.getoption("pythonwarnings", None) or ()), *sys.warnoptions]
+    return pytest.version_tuple[:2] >= (8, 4) and any(entry.strip().startswith("e") for entry in filters)
 
 
 def mute_terminal(config: pytest.Config) -> None:

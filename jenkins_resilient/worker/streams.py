@@ -29,7 +29,9 @@ def forbid_input() -> None:
 
 def _unbuffered(descriptor: int) -> io.TextIOWrapper:
     raw = io.FileIO(descriptor, "w", closefd=False)
-    return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", newline="", write_through=True)
+    stream = io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", newline="", write_through=True)
+    stream.mode = "w"  # type: ignore[misc]
+    return stream
 
 
 class Output:

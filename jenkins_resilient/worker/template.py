@@ -12,10 +12,11 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker import describing, forkability, outcomes, plugins, streams
-from jenkins_resilient.worker.attempts import Attempts, Order
+from jenkins_resilient.worker import describing, forkability, outcomes, plugins, replaying, streams
+from jenkins_resilient.worker.attempts import Attempts
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.forking import ForkingKeeper
+from jenkins_resilient.worker.identity import Finder
 from jenkins_resilient.worker.nursery import breed
 from jenkins_resilient.worker.rewriting import Rewriters
 
@@ -30,7 +31,7 @@ class Template:
         self._first = orders["workerinput"] is None
         self._attempts = Attempts(streams.Output())
         self._our_connections = forkability.connections()
-        self._variables_read: set[str] = set()
+        self._variables_read: dict[str, str] = {}
         self._watch = ExitStack()
 
     def pytest_addoption(self, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -104,16 +105,16 @@ class Template:
         self._watch.close()
         gc.freeze()
         names = describing.selectors(session.items)
-        self._items = dict(zip(names, session.items))
-        self._by_address: dict[str, pytest.Item] = {}
+        finder = Finder(session.items, names, str(session.config.rootpath), self._orders["secrets"])
+        plugins.mute_snapshot_reports(session.config)
+        self._attempts.collected(session, finder.find, self._orders["reports"] * replaying.is_wanted(session.config))
         if self._first:
-            self._channel.send({"collected": self._describe(session, names)})
+            self._channel.send({"collected": self._describe(session, names, finder.identities)})
         else:
-            self._by_address = dict(zip(describing.addresses(names), session.items))
             plugins.become_worker(session.config, self._orders["workerinput"])
         gc.set_threshold(*self._gc_threshold)
         if job := self._orders["job"]:
-            self._attempts.prepare(session, self._channel, self._find, job["basetemp"])
+            self._attempts.prepare(self._channel, job["basetemp"])
             self._channel.send({"ready": os.fstat(2).st_size})
             self._attempts.run(job)
         else:
@@ -122,22 +123,18 @@ class Template:
                 with suppress(Exception):
                     for item in session.items:
                         _ = item.location
-            last = breed(self._channel, lambda request: ForkingKeeper(request, session, self._attempts, self._find))
+            last = breed(self._channel, lambda request: ForkingKeeper(request, session.config, self._attempts))
+            if self._first and last:
+                replaying.replay(session.config, self._orders["reports"])
             session.testsfailed = last["failed"] if last else 1
         if not self._first and (coverage := plugins.coverage_of(session.config)):
             plugins.save_coverage(session.config, coverage)
         return True
 
-    def _find(self, order: Order) -> pytest.Item | None:
-        item = self._items.get(order["test"])
-        if item is None and order["address"]:
-            return self._by_address.get(order["address"])
-        return item
-
-    def _describe(self, session: pytest.Session, names: list[str]) -> dict[str, Any]:
+    def _describe(self, session: pytest.Session, names: list[str], identities: list[str]) -> dict[str, Any]:
         config = session.config
         has_junit = config.pluginmanager.has_plugin("junitxml")
-        rows = describing.describe(session.items, names)
+        rows = describing.describe(session.items, names, identities)
         groups, locks = describing.ties(session.items, rows)
         return {
             "tests": rows,
@@ -151,7 +148,7 @@ class Template:
             "basetemp": config.option.basetemp and os.path.abspath(config.option.basetemp),
             "inputs": plugins.worker_inputs(config, self._orders["slots"]),
             "obstacle": forkability.obstacle(self._our_connections),
-            "reads_slot": sorted(self._variables_read.intersection(forkability.SLOT_VARIABLES)),
+            "reads_slot": [read for read in self._variables_read.items() if read[0] in forkability.SLOT_VARIABLES],
             "reads_attempt": forkability.ATTEMPT_VARIABLE in self._variables_read,
             "coverage": plugins.coverage_of(config) is not None,
         }

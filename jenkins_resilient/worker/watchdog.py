@@ -23,8 +23,8 @@ class Watchdog:
         self._due = 0.0
         faulthandler.enable(log)
         if sys.platform != "win32":
-            # A process forked while the watchdog's thread runs would wait for that thread for ever when it exits.
-            os.register_at_fork(before=self._pause, after_in_parent=self.resume)
+            # Python warns a test that forks of the watchdog's thread, and its child would wait for that thread at exit.
+            os.register_at_fork(before=self._stop)
 
     def watch_termination(self) -> None:
         if sys.platform != "win32":
@@ -37,9 +37,10 @@ class Watchdog:
             self._due = due
             self.resume()
 
-    def _pause(self) -> None:
+    def _stop(self) -> None:
         if self._due:
             cancel_dump_traceback_later()
+            self._due = 0.0
 
     def resume(self) -> None:
         if self._due:

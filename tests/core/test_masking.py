@@ -29,3 +29,18 @@ def test_no_way_of_cutting_a_stream_lets_a_secret_through(filler):
         cuts = [0, *sorted(random.sample(range(len(data) - 50 * len(filler) - 30, len(data)), 30)), len(data)]
         chunks = (data[start:end] for start, end in pairwise(cuts))
         assert b"".join(masker.stream(chunks)) == data.replace(secret, b"****")
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "masked"),
+    [
+        ("hunter2", "xhunter2x", "x****x"),
+        ("letmein", r"b'user\nletmein'", r"b'user\n****'"),
+        ("letmein", "\x1b[31mletmein", "\x1b[31m****"),
+        ("Zq9wX8vU7tS6", "- 9wX8vU7tS6b", "- 9w****b"),
+        ("abcdefghij0123456789ABCDEFGHIJ", "'abcdefghij01...89ABCDEFGHIJ'", "'****...****'"),
+        ("https://hooks.example/T01/B02/xyz", "see https://docs.example", "see https://docs.example"),
+    ],
+)
+def test_a_secret_is_found_beside_escapes_and_when_cut_short(secret, text, masked):
+    assert Masker({"TOKEN": secret}).text(text) == masked

@@ -68,3 +68,10 @@ def test_only_files_of_an_earlier_run_are_deleted(project):
     assert [file.read_text() for file in mine] == ["mine", "mine"]
     refused = project.jr("run", "--junit", "test_it.py")
     assert (refused.status, (project.path / "test_it.py").read_text()) == (2, "def test_a(): pass")
+
+
+def test_a_folder_that_holds_someone_elses_report_is_refused(project):
+    project.write("test_it.py", "def test_a(): pass")
+    theirs = project.write("reports/report.html", "mine")
+    for _ in range(2):
+        assert (project.jr("run", "--out", "reports").status, theirs.read_text()) == (2, "mine")

@@ -1,0 +1,49 @@
+"""Shows the tests' reports to the plugins that gather them in the template, to write a report or to fail the session."""
+
+from __future__ import annotations
+
+import glob
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+
+def is_wanted(config: pytest.Config) -> bool:
+    """Whether anyone but pytest and jr both hears of reports and acts at the session's end."""
+
+    def plugins(*hooks: Any) -> set[str]:
+        found = (each for hook in hooks for each in hook.get_hookimpls())
+        ours = ("_pytest.", "jenkins_resilient.")
+        return {each.plugin_name for each in found if not each.function.__module__.startswith(ours)}
+
+    hook = config.hook
+    ending = plugins(hook.pytest_sessionfinish, hook.pytest_terminal_summary, hook.pytest_unconfigure)
+    return bool(plugins(hook.pytest_runtest_logreport) & ending) or any(
+        name.endswith("conftest.py") for name in plugins(hook.pytest_sessionfinish, hook.pytest_terminal_summary)
+    )
+
+
+def save(config: pytest.Config, file: str, test: str, number: int, reports: Sequence[Any]) -> None:
+    data = [config.hook.pytest_report_to_serializable(config=config, report=report) for report in reports]
+    with open(file, "a", encoding="utf-8") as saved:
+        saved.write("\n" + json.dumps([test, number, data], default=str, skipkeys=True))
+
+
+def replay(config: pytest.Config, prefix: str) -> None:
+    """Only each test's last attempt, so that a flake is not taken for a failure."""
+    last: dict[str, tuple[int, str]] = {}
+    for file in glob.glob(f"{glob.escape(prefix)}*"):
+        with open(file, encoding="utf-8") as saved:
+            for line in saved:
+                try:
+                    test, number, _ = json.loads(line)
+                except ValueError:
+                    continue
+                last[test] = max(last.get(test, (0, "")), (number, line))
+    for _, line in last.values():
+        for data in json.loads(line)[2]:
+            config.hook.pytest_runtest_logreport(
+                report=config.hook.pytest_report_from_serializable(config=config, data=data)
+            )

@@ -1,0 +1,111 @@
+"""Suites that plain pytest finds red, and that separate processes or retries could turn green."""
+
+import pytest
+
+THREAD = "import threading, time; threading.Thread(target=time.sleep, args=(600,), daemon=True).start()\n"
+SETS = {
+    "values": "{(letter, letter == 'z') for letter in 'abcdefgz'}",
+    "opaque": "[iter([letter, letter == 'z']) for letter in set('abcdefgz')]",
+}
+
+
+@pytest.mark.parametrize("kind", SETS)
+def test_a_numbered_parameter_is_retried_with_the_same_value_under_another_hash_seed(project, kind):
+    project.env.pop("PYTHONHASHSEED", None)
+    project.write(
+        "test_it.py",
+        f"""
+        import pytest
+
+        @pytest.mark.parametrize("case", {SETS[kind]})
+        def test_a(case):
+            letter, bad = case
+            assert not bad
+        """,
+    )
+    ran = project.jr("run", "--attempts", "4")
+    assert (ran.status, sorted(ran.verdicts.values())) == (1, ["failed", *["passed"] * 7])
+    assert max(len(test["attempts"]) for test in ran.results["tests"]) == 4
+
+
+def test_a_namesake_in_another_folder_is_no_retry(project):
+    project.write("root/pytest.ini", "")
+    project.write("root/test_m.py", "def test_x(): pass")
+    project.write("outside/test_m.py", "def test_x(): assert False")
+    args = ["-c", "pytest.ini", "--import-mode=importlib", "../outside", "."]
+    assert project.jr("run", "--", *args, cwd=project.path / "root").status == 1
+
+
+@pytest.mark.parametrize(("leaks", "status"), [("True", 1), ("os.environ['JR_ATTEMPT'] == '1'", 0)])
+def test_a_shared_fixtures_complaint_is_retried_with_all_the_tests_that_used_it(project, leaks, status):
+    project.write(
+        "test_it.py",
+        f"""
+        import os, time, pytest
+
+        @pytest.fixture(scope="session")
+        def pool():
+            time.sleep(0.1)
+            held = []
+            yield held
+            assert not any(held)
+
+        def test_leaks(pool): pool.append({leaks})
+        def test_clean(pool): pass
+        """,
+    )
+    ran = project.jr("run", "-j1")
+    assert (ran.status, ran.outcomes("test_leaks")) == (status, ["passed", "passed"])
+
+
+def test_garbage_that_fails_pytest_at_its_exit_fails_a_test(project):
+    project.write(
+        "test_it.py", "def test_leaks():\n    cycle = [open(__file__)]\n    cycle.append(cycle)\ndef test_b(): pass"
+    )
+    for isolation in ("auto", "worker"):
+        assert project.jr("run", "-j1", "--isolation", isolation, "--", "-W", "error").status == 1
+
+
+@pytest.mark.parametrize("prelude", ["", THREAD], ids=["forked", "spawned"])
+def test_a_conftest_that_gates_on_reports_sees_each_tests_last_attempt(project, prelude):
+    project.write(
+        "conftest.py",
+        f"""
+        {prelude}
+        unclean = []
+
+        def pytest_runtest_logreport(report):
+            if not report.passed:
+                unclean.append(report.nodeid)
+
+        def pytest_sessionfinish(session):
+            if unclean:
+                session.exitstatus = 1
+        """,
+    )
+    project.write(
+        "test_it.py",
+        "import os, pytest\ndef test_flaky(): assert os.environ['JR_ATTEMPT'] == '2'\ndef test_skips(): pytest.skip()",
+    )
+    assert project.jr("run", "--", "-k", "flaky").status == 0
+    assert project.jr("run", "--", "-k", "skips").status == 1
+
+
+def test_a_test_that_asks_pytest_to_stop_has_not_passed(project):
+    project.write("test_it.py", "def test_a(request): request.session.shouldfail = 'the database is corrupt'")
+    ran = project.jr("run", "--attempts", "1")
+    assert (ran.status, "the database is corrupt" in ran.text) == (1, True)
+
+
+def test_a_rule_still_holds_for_an_id_that_was_masked(project):
+    project.write("jr.toml", '[[rule]]\ntests = "*[postgres]"\nretry = false')
+    project.write(
+        "test_it.py",
+        """
+        import os, pytest
+
+        @pytest.mark.parametrize("engine", ["postgres"])
+        def test_a(engine): assert os.environ["JR_ATTEMPT"] == "2"
+        """,
+    )
+    assert project.jr("run", env={"POSTGRES_PASSWORD": "postgres"}).status == 1
