@@ -30,7 +30,7 @@ from jenkins_resilient.policy.scheduling import Scheduler
 from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.quoting import command_line
 from jenkins_resilient.runner import drive
-from jenkins_resilient.settings import Settings
+from jenkins_resilient.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from jenkins_resilient.learning import Learning
@@ -118,12 +118,15 @@ class Session:
         )
         if not found.cases and all(result.verdict is Verdict.SKIPPED for result in found.settled):
             self._plan = replace(self._plan, problems=(NO_TESTS,))
-        elif not (settings.paths or settings.args or any(case.container for case in found.cases)):
+        elif settings.rule and not any(case.container for case in found.cases):
             self._notice_idle_rules(found.cases)
         self._plan = self.learning.apply(self._plan, time.time())
         return self._plan
 
     def _notice_idle_rules(self, cases: Sequence[Case]) -> None:
+        usual = load_settings(self.settings.cwd)
+        if (usual.paths, usual.args) != (self.settings.paths, self.settings.args):
+            return
         for number, rule in enumerate(self.settings.rule, 1):
             if not any(map(Rulebook([rule], self.settings.timeout).matching, cases)):
                 self.notice(f"rule {number} of jr.toml matches no test")

@@ -1,6 +1,7 @@
 """Runs pytest jobs: in forks of a template that has collected once, or else in new interpreters."""
 
 import os
+import shutil
 import signal
 import time
 from collections.abc import Sequence
@@ -68,6 +69,8 @@ class PytestExecutor(LocalExecutor):
     def _prepare(self, first: Template, about: Message) -> None:
         given = about["basetemp"]
         self._basetemp = Path(given, self.host.scratch.name) if given else self.host.path("pytest")
+        for earlier in Path(given).glob(f"jr-{'?' * 8}") if given else ():
+            shutil.rmtree(earlier, ignore_errors=True)
         with writing(self._basetemp):
             self._basetemp.mkdir(parents=True)
         if about["obstacle"]:

@@ -18,7 +18,7 @@ class Terms(Value, frozen=True):
 def _compile(pattern: str) -> re.Pattern[str]:
     """Brackets are plain text, as ids are full of them. A folder, file, class or function covers what is in it."""
     plain = pattern.removeprefix("./").rstrip("/")
-    forms = (f"{plain}{ending}".replace("[", "[[]") for ending in ("", "/*", "::*", "[*"))
+    forms = (f"{start}{plain}{end}".replace("[", "[[]") for start in ("", "*/") for end in ("", "/*", "::*", "[*"))
     return re.compile("|".join(map(fnmatch.translate, forms)))
 
 

@@ -37,6 +37,8 @@ class Attempts:
         self._holdings = Holdings()
         self._depth = 0
         self._ran = 0
+        self.warnings = 0
+        """Those of the test in hand; in the template, those of collection."""
 
     def collected(self, session: pytest.Session, find: Callable[[Order], pytest.Item | None], reports: str) -> None:
         """`reports` starts the names of the files in which to save reports for the template, if it wants them."""
@@ -84,7 +86,7 @@ class Attempts:
         """Return whether this process may go on."""
         self._item, self._order, self._reports = item, order, []
         self._position, self._shared_seconds, self._lifted = 0, 0.0, False
-        self._sharers, self._shared_since = self._ran, 0.0
+        self._sharers, self._shared_since, self.warnings = self._ran, 0.0, 0
         self._holdings.move_to(item)
         self._output.restore()
         if self._attempt_variable != str(order["number"]):
@@ -100,7 +102,7 @@ class Attempts:
                 result = {"outcome": "crashed", "message": plain(f"it asked pytest to stop the session: {reason}")}
             if self._reports_prefix:
                 file = self._reports_prefix + os.path.basename(self._waits)
-                replaying.save(item.config, file, order["test"], order["number"], self._reports)
+                replaying.save(item.config, file, order["test"], order["number"], self._reports, self.warnings)
         except BaseException as error:
             result = outcomes.interruption(item, error)
         self._leave_if_forked_by_the_test()
@@ -232,6 +234,7 @@ class Attempts:
             self._lift_learned_limit(True)
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        self.warnings += 1
         if self._item is not None:
             seen = warning_message
             self._note(warnings.formatwarning(seen.message, seen.category, seen.filename, seen.lineno, seen.line))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import socket
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from socket import SOCK_STREAM, SocketType
 
 SLOT_VARIABLES = ("JR_SLOT", "PYTEST_XDIST_WORKER")
 ATTEMPT_VARIABLE = "JR_ATTEMPT"
@@ -21,12 +21,13 @@ def connections() -> set[str]:
     for descriptor in os.listdir("/proc/self/fd") if sys.platform == "linux" else ():
         with suppress(OSError):
             if (inode := os.readlink(f"/proc/self/fd/{descriptor}")).startswith("socket:"):
-                probe = socket.SocketType(fileno=int(descriptor))
+                # Wrapping it applies any default timeout to the descriptor, which must be undone.
+                blocking, probe = os.get_blocking(int(descriptor)), SocketType(fileno=int(descriptor))
                 try:
-                    if probe.type == socket.SOCK_STREAM and probe.getpeername():
+                    if probe.type == SOCK_STREAM and probe.getpeername():
                         found.add(inode)
                 finally:
-                    probe.detach()
+                    os.set_blocking(probe.detach(), blocking)
     return found
 
 
@@ -44,7 +45,7 @@ def obstacle(ours: set[str]) -> str:
 
 @contextmanager
 def watching_job_variables(read: dict[str, str]) -> Iterator[None]:
-    """Note which of the variables are looked for, and by which file: what is made of them at import time holds for one job only."""
+    """Note which file looks for which variable: what is made of one at import time holds for one job only."""
     original = type(os.environ)
 
     class Watched(original):  # type: ignore[valid-type, misc]

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker import plugins
+from jenkins_resilient.worker import internals, plugins
 from jenkins_resilient.worker.attempts import Attempts
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
 from jenkins_resilient.worker.keeper import Keeper
@@ -34,7 +34,7 @@ class ForkingKeeper(Keeper):
         super().__init__(request["keeper"])
         os.environ.update({**request["env"], KEEPER_VARIABLE: self.mark})
         # What was registered during collection is the template's to run, once.
-        atexit._clear()
+        internals.forget_exit_handlers()
         gc.freeze()
 
     def start(self, command: dict[str, Any]) -> None:

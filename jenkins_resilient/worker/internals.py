@@ -1,9 +1,11 @@
-"""The few things for which pytest has no public way. Each is the same from pytest 7 to 9."""
+"""The few things for which pytest or Python has no public way. Each is the same from pytest 7 to 9."""
 
 from __future__ import annotations
 
+import atexit
 import inspect
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,6 +36,15 @@ def release_fixture_values(item: Any) -> None:
 
 def tear_down_everything(session: pytest.Session) -> None:
     session._setupstate.teardown_exact(None)
+
+
+def forget_exit_handlers() -> None:
+    """Those that are registered from now on still run, the finalizers of temporary files among them."""
+    atexit._clear()
+    finalize: Any = weakref.finalize
+    for finalizer in list(finalize._registry):
+        finalizer.atexit = False
+    finalize._registered_with_atexit = False
 
 
 def _rewriter() -> Any:

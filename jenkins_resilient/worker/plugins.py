@@ -21,7 +21,10 @@ _OVERRIDES: dict[str, object] = {
     "tx": [],
     "looponfail": False,
     "maxfail": 0,
+    "lf": False,
     "stepwise": False,
+    "stepwise_skip": False,
+    "stepwise_reset": False,
     "xmlpath": None,
 }
 _NEED_ONE_PROCESS_OR_RUN_NOTHING = {
@@ -98,6 +101,21 @@ def fails_on_leaks(config: pytest.Config) -> bool:
 
 def mute_terminal(config: pytest.Config) -> None:
     _mute(config, _TERMINAL)
+
+
+def count_for_summaries(config: pytest.Config, report: Any) -> None:
+    """Summaries look at the terminal's tally."""
+    if terminal := config.pluginmanager.get_plugin(_TERMINAL):
+        category = config.hook.pytest_report_teststatus(report=report, config=config)[0]
+        terminal.stats.setdefault(category, []).append(report)
+
+
+def most_warnings(config: pytest.Config) -> int | None:
+    """pytest's --max-warnings, which the terminal would have enforced."""
+    if not hasattr(config.option, "max_warnings"):
+        return None
+    most = config.getini("max_warnings") if config.option.max_warnings is None else config.option.max_warnings
+    return None if most in (None, "") else int(most)
 
 
 def write_summaries(config: pytest.Config, status: int) -> None:

@@ -64,6 +64,7 @@ class Template:
         plugins.override_options(config.option)
         plugins.stop_retrying(config)
         if not self._first:
+            config.option.log_file_mode = "a"
             plugins.leave_coverage_report_to_others(config)
             # Without xdist, plugins that see a worker would look for input that nobody has asked them to provide.
             if plugins.has_xdist(config):
@@ -95,6 +96,12 @@ class Template:
             elif self._first:
                 self._channel.send({"collecting": name})
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self) -> Wrapper:
+        if self._first:
+            self._channel.send({"collecting": ""})
+        yield
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed and self._first:
             attempt = {"outcome": report.outcome, "seconds": 0, "phase": "collect", **outcomes.explain(report)}
@@ -124,12 +131,19 @@ class Template:
                     for item in session.items:
                         _ = item.location
             last = breed(self._channel, lambda request: ForkingKeeper(request, session.config, self._attempts))
-            if self._first and last:
-                replaying.replay(session.config, self._orders["reports"])
-            session.testsfailed = last["failed"] if last else 1
+            refused = self._first and last and not self._replay(session.config)
+            session.testsfailed = (last["failed"] or int(bool(refused))) if last else 1
         if not self._first and (coverage := plugins.coverage_of(session.config)):
             plugins.save_coverage(session.config, coverage)
         return True
+
+    def _replay(self, config: pytest.Config) -> bool:
+        """Say whether the warnings were few enough."""
+        count = replaying.replay(config, self._orders["reports"]) + self._attempts.warnings
+        most = plugins.most_warnings(config)
+        if most is not None and count > most:
+            sys.stderr.write(f"FAIL {count} warnings are more than the {most} that --max-warnings allows\n")
+        return most is None or count <= most
 
     def _describe(self, session: pytest.Session, names: list[str], identities: list[str]) -> dict[str, Any]:
         config = session.config

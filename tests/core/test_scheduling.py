@@ -107,6 +107,7 @@ def test_retries_can_be_left_to_another_scheduler():
         ("tests/db", True),
         ("./tests/db/", True),
         ("tests/d", False),
+        ("db/a.py", True),
         ("tests/db/a.py::test_x", True),
         ("*::test_x[a-b]", True),
         ("*::test_x[a]", False),

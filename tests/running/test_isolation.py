@@ -260,3 +260,19 @@ def test_the_furthest_failure_is_reported_and_differing_ones_are_marked(project)
     assert len(ran.junit.findall(".//rerunFailure")) == 2
     assert "different points" in ran.text
     assert ["AssertionError: early" in ran.log("test_a", number) for number in (1, 2, 3)] == [True, False, True]
+
+
+def test_what_is_set_up_at_import_time_does_not_disturb_forks(project):
+    project.write(
+        "test_it.py",
+        """
+        import socket, tempfile
+        socket.setdefaulttimeout(0.001)
+        kept = [tempfile.TemporaryDirectory()]
+
+        def test_a(): kept.append(tempfile.TemporaryDirectory())
+        """,
+    )
+    (project.path / "tmp").mkdir()
+    assert project.jr("run", env={"TMPDIR": str(project.path / "tmp")}).status == 0
+    assert not list((project.path / "tmp").iterdir())

@@ -109,3 +109,14 @@ def test_a_rule_still_holds_for_an_id_that_was_masked(project):
         """,
     )
     assert project.jr("run", env={"POSTGRES_PASSWORD": "postgres"}).status == 1
+
+
+def test_pytests_limit_on_warnings_gates(project):
+    project.write("test_it.py", "import warnings\ndef test_a(): warnings.warn('old')")
+    assert [project.jr("run", "--", f"--max-warnings={most}").status for most in (0, 1)] == [1, 0]
+
+
+def test_last_failed_does_not_narrow_the_run(project):
+    project.write("test_it.py", "def test_a(): pass\ndef test_b(): assert False")
+    project.write(".pytest_cache/v/cache/lastfailed", '{"test_it.py::test_a": true}')
+    assert project.jr("run", "--attempts", "1", "--", "--lf").status == 1
