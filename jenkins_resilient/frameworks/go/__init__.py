@@ -84,7 +84,7 @@ class GoTest:
             ours.append(f"-test.run={selection.pattern(names) or '^$'}")
         race = f"{_RACE_OPTIONS} {self._tools.environment.get('GORACE', '')}".strip()
         env = {"PWD": str(package.folder), "PATH": package.search_path, "GORACE": race}
-        if any(word.startswith("-test.gocoverdir=") for word in package.arguments):
+        if package.covered:
             env["GOCOVERDIR"] = str(folder)
             ours += [f"-test.gocoverdir={folder}", f"-test.coverprofile={folder / _PROFILE}"]
         theirs = [word for word in package.arguments if not word.startswith(_REPLACED)]
@@ -107,8 +107,9 @@ class GoTest:
         self._progress.pop(folder, None)
         if cases[0].file not in self._packages:
             return []
-        self._profile.add(folder / _PROFILE)
         package, names = self._packages[cases[0].file][0], [case.selector for case in cases]
+        if package.covered:
+            self._profile.add(folder / _PROFILE)
         if names == [_MAIN] and not package.tests and not ended.status:
             return [Reading(cases[0], Attempt(Outcome.SKIPPED, ended.seconds, message="the package has no tests"))]
         return transcript.read(cases, names, ended, package.sources, self._failed_subtests)

@@ -45,6 +45,10 @@ class Package(Value, frozen=True):
     has_main: bool
     sources: dict[str, Source]
 
+    @property
+    def covered(self) -> bool:
+        return any(word.startswith("-test.gocoverdir=") for word in self.arguments)
+
 
 def _sources(folder: Path) -> dict[str, Source]:
     """Only for fingerprints and positions: which tests there are is read from the main file that go generates."""

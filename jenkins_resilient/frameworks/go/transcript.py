@@ -24,6 +24,7 @@ _RACE = re.compile(rb"^WARNING: DATA RACE|race detected during execution of test
 _CRASH = re.compile(r"^(?:panic: |fatal error: |SIG[A-Z]+: ).*", re.M)
 _NOTE = re.compile(r"^ +\S+\.go:\d+: (.*(?:\n {8}.*){0,8})", re.M)
 _OWN_CALL = re.compile(r"^(?!goroutine |created by |runtime\.|internal/|testing\.|main\.main|os/signal\.)\S", re.M)
+_OWN_LINE = re.compile(r"^(?!=== (RUN|PAUSE|CONT) | *--- PASS: |PASS$).", re.M)
 _RACE_STATUS = 66
 _FRAMING = re.compile(rb"\x16=== NAME .*\n|\x16")
 _MOST_TEXT = 32 * MEGABYTE
@@ -151,7 +152,10 @@ def read(
         attempt = replace(attempt, seconds=ended.seconds if alone or test.running else test.seconds)
         if race and attempt.failed:
             attempt = replace(attempt, final=True, message=f"data race: {attempt.message}")
-        readings.append(Reading(case, attempt, whole if alone or (attempt.failed and name not in blamed) else text))
+        output = whole if alone or (attempt.failed and name not in blamed) else text
+        # Most tests say nothing, and writing a log for each would cost more than running them.
+        silent = output and attempt.outcome is Outcome.PASSED and not _OWN_LINE.search(output)
+        readings.append(Reading(case, attempt, "" if silent else output))
     return readings
 
 

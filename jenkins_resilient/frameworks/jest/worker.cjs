@@ -8,7 +8,9 @@ const {ask} = require('./link.cjs');
 const adapter = require('./circus.cjs');
 
 const exit = process.exit.bind(process);
-const setup = JSON.parse(readFileSync(process.argv[2], 'utf8'));
+// Code under test may parse the command line, which is empty in Jest's own workers.
+const [setupFile, firstOrder] = process.argv.splice(2);
+const setup = JSON.parse(readFileSync(setupFile, 'utf8'));
 const retry = process.env.JR_ATTEMPT !== '1';
 process.env.JEST_WORKER_ID = process.env.JR_SLOT;
 const jest = require(setup.worker);
@@ -71,7 +73,7 @@ async function run({path, project, test, journal}) {
 async function main() {
   await jest.setup({serializableResolvers: setup.projects});
   const limit = setup.globalConfig.workerIdleMemoryLimit ?? Infinity;
-  for (let order = JSON.parse(process.argv[3]); order.path; ) {
+  for (let order = JSON.parse(firstOrder); order.path; ) {
     await run(order);
     order = await ask({more: process.memoryUsage().heapUsed < limit});
   }

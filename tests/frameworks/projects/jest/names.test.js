@@ -26,6 +26,7 @@ test('exits', () => {
 });
 test('sees the project', async () => {
   expect([process.env.FROM_CONFIG, process.env.NODE_ENV]).toEqual(['yes', 'test']);
+  expect(process.argv).toHaveLength(2);
   expect(process.env.JEST_WORKER_ID).toBe(process.env.JR_SLOT);
   expect(await (await fetch(process.env.SHOP_URL)).text()).toBe('hello');
   setInterval(() => {}, 1000);

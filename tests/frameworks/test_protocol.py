@@ -1,0 +1,43 @@
+"""The framework in docs/adding-a-framework.md, and the frameworks' part in shards."""
+
+import re
+import subprocess
+import sys
+
+from tests.frameworks.node_packages import JEST, link_packages
+from tests.support import REPOSITORY, Ran, require
+
+LAUNCH = """
+import sys, tap
+from jenkins_resilient import cli, frameworks
+frameworks.load = lambda name, tools: tap.create(tools)
+sys.argv[1:] = ["run", "--framework", "command"]
+cli.main()
+"""
+
+
+def test_the_documented_example_is_a_whole_framework(project):
+    require("perl")
+    page = (REPOSITORY / "docs" / "adding-a-framework.md").read_text(encoding="utf-8")
+    project.write("tap.py", re.search("```python\n(.*?)```", page, re.S)[1])
+    project.write("t/flaky.t", r'print "1..1\n", $ENV{JR_ATTEMPT} == 1 ? "not ok\n" : "ok\n";')
+    project.write("t/silent.t", "exit 0;")
+    project.write("t/dies.t", "die;")
+    ended = subprocess.run([sys.executable, "-c", LAUNCH], cwd=project.path, env=project.env, capture_output=True)
+    ran = Ran(ended.returncode, "", "", project.path / "jr-results")
+    assert (ran.status, ran.verdicts) == (1, {"t/flaky.t": "flaky", "t/silent.t": "not_run", "t/dies.t": "failed"})
+    assert ran.outcomes("t/dies.t") == ["crashed", "crashed"]
+
+
+def test_planning_starts_no_global_setup_and_shards_retry_single_tests(project):
+    link_packages(project.path, JEST)
+    project.write("jest.config.js", "module.exports = {transform: {}, globalSetup: './setup.js'};")
+    project.write("setup.js", "module.exports = () => require('fs').appendFileSync('setups', 'x');")
+    project.write("a.test.js", "test('a', () => expect(process.env.JR_ATTEMPT).toBe('2'));")
+    project.write("b.test.js", "test('b', () => {});")
+    assert project.jr("plan", "--shards", 2, "--output", "plan.json").status == 0
+    assert not (project.path / "setups").exists()
+    for shard in (1, 2):
+        project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", f"shard-{shard}")
+    merged = project.jr("merge", "--plan", "plan.json", "shard-1", "shard-2")
+    assert (merged.status, merged.verdicts) == (0, {"a": "flaky", "b": "passed"})
