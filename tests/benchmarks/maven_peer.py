@@ -1,7 +1,7 @@
 """jr beside Surefire.
 
-With no arguments, times both on generated suites. `compare PROJECT [MAVEN ARGUMENT...]` runs a project's own suite with
-both, and lists each test whose name or result differs.
+Times both on generated suites; arguments choose among them. `compare PROJECT [MAVEN ARGUMENT...]` instead runs a
+project's own suite with both, and lists each test whose name or result differs.
 """
 
 import json
@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.benchmarks.harness import JR, Contender, fresh_folder, race, waits
+from tests.benchmarks.harness import JR, ROUNDS, Contender, fresh_folder, race, waits
 from tests.maven.native import first_attempts, surefire_results
 
 POM = """<project>
@@ -28,6 +28,7 @@ POM = """<project>
   </plugins></build>
 </project>
 """
+WAITS = waits(300, 0.3, 8)
 TUNED = {"MAVEN_OPTS": "-XX:TieredStopAtLevel=1"}
 FLAKE = ' if (new java.io.File("target/{}.seen").createNewFile()) throw new AssertionError();'
 
@@ -45,7 +46,9 @@ def suite(name, bodies, per_class=10):
     return folder
 
 
-def contest(title, folder, slots, *, reuse=True):
+def contest(title, folder, slots, *, reuse=True, variants=False):
+    """Every run compiles from nothing, as a CI build does."""
+
     def clean():
         shutil.rmtree(folder / "target", ignore_errors=True)
 
@@ -53,29 +56,32 @@ def contest(title, folder, slots, *, reuse=True):
         clean()
         shutil.rmtree(folder / ".jr", ignore_errors=True)
 
-    options = [f"-DforkCount={slots}", "-Dsurefire.rerunFailingTestsCount=2", *["-DreuseForks=false"] * (not reuse)]
-    peer = Contender(f"mvn test, {slots} forks", ["mvn", "-B", "test", *options], folder, before=clean)
-    jr = [*JR, "run", f"-j{slots}", *["--isolation", "file"] * (not reuse)]
-    race(
-        title,
-        peer,
-        Contender("the same, with the JIT option that jr gives Maven", peer.argv, folder, TUNED, before=clean),
-        Contender("jr run, no history", jr, folder, before=forget),
-        Contender("jr run", [*jr, "--history", "kept.db"], folder, before=clean),
-    )
+    mvn = ["mvn", "-B", "test", f"-DforkCount={slots}", "-Dsurefire.rerunFailingTestsCount=2"]
+    jr = [*JR, "run", f"-j{slots}"]
+    if not reuse:
+        mvn, jr = [*mvn, "-DreuseForks=false"], [*jr, "--isolation", "file"]
+    others = [Contender("jr run", [*jr, "--history", "kept.db"], folder, before=clean)]
+    if variants:
+        others.append(Contender("jr run, without history", jr, folder, before=forget))
+        others.append(Contender("mvn test, with jr's JIT option for Maven", mvn, folder, TUNED, before=clean))
+    race(f"{title}, {slots} at once", Contender("mvn test", mvn, folder, before=clean), *others, rounds=min(ROUNDS, 3))
+
+
+def waiting_suite():
+    bodies = [
+        f"Thread.sleep({round(wait * 1000)});" + FLAKE.format(number) * (number % 100 == 50)
+        for number, wait in enumerate(WAITS)
+    ]
+    return suite("maven-waiting", bodies)
 
 
 def waiting():
-    seconds = waits(300, 0.5, 8)
-    flaky = range(50, 300, 100)
-    bodies = [
-        f"Thread.sleep({round(wait * 1000)});" + FLAKE.format(number) * (number in flaky)
-        for number, wait in enumerate(seconds)
-    ]
-    folder = suite("maven-waiting", bodies)
-    contest("300 waiting tests in 30 classes, 1% flaky, a JVM a slot", folder, 8)
-    contest("The same, a JVM a class", folder, 8, reuse=False)
-    print(f"  the waits alone: {sum(seconds) / 8:.2f} s a slot, {sum(seconds[each] for each in flaky):.2f} s retried")
+    contest("300 waiting tests in 30 classes, 1% flaky, a JVM a slot", waiting_suite(), 8, variants=True)
+    print(f"  the waits alone: {sum(WAITS) / 8:.2f} s a slot, and {sum(WAITS[50::100]):.2f} s retried")
+
+
+def isolated():
+    contest("300 waiting tests in 30 classes, 1% flaky, a JVM a class", waiting_suite(), 8, reuse=False)
 
 
 def trivial():
@@ -102,6 +108,6 @@ def compare(project, *arguments):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["compare"]:
         sys.exit(not compare(*sys.argv[2:]))
-    for benchmark in (waiting, trivial):
+    for benchmark in (waiting, isolated, trivial):
         if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
             benchmark()

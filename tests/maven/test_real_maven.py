@@ -75,7 +75,12 @@ def the_projects_configuration_holds(shop, ran, trace):
     assert not [name for name in by_id(ran) if "xcluded" in name]
     assert b"shop/CartTest" in (shop.path / "jupiter/target/jacoco.exec").read_bytes()
     assert not list(shop.path.glob("*/target/*-reports"))
-    assert "post-integration-test (maven-resources-plugin:resources)" in ran.text
+
+
+def the_last_modules_services_are_up_during_the_tests(shop, ran):
+    assert "ServiceIT::isUp" in having("passed", ran)
+    assert (shop.path / "ancient/target/down").exists()
+    assert "post-integration-test (maven-resources-plugin:resources in jupiter) before the tests" in ran.text
 
 
 def evidence_is_each_tests_own(ran):
@@ -97,6 +102,7 @@ def test_flaky_tests_of_every_provider_are_retried_into_a_green_build(new_shop):
     names_and_first_results_are_surefires(ran)
     only_failures_run_again_and_alone(trace)
     the_projects_configuration_holds(shop, ran, trace)
+    the_last_modules_services_are_up_during_the_tests(shop, ran)
     evidence_is_each_tests_own(ran)
 
 

@@ -43,6 +43,7 @@ public final class Extension extends AbstractMavenLifecycleParticipant implement
     private final Path folder = Paths.get(System.getenv("JR_MAVEN_CAPTURES"));
     private final List<String> stoppers = new ArrayList<>();
     private int count;
+    private boolean held;
 
     private static boolean runsTests(String plugin, Collection<String> goals) {
         return plugin.equals("maven-surefire-plugin") && goals.contains("test")
@@ -102,9 +103,14 @@ public final class Extension extends AbstractMavenLifecycleParticipant implement
                 Mirror.set(event.getMojo(), "skipTests", true);
             } else if (plugin.equals("maven-failsafe-plugin")) {
                 Mirror.set(event.getMojo(), "skipTests", true);
-            } else if (STOPPING.equals(execution.getLifecyclePhase()) && !plugin.startsWith("jacoco")) {
-                stoppers.add(plugin + ":" + execution.getGoal());
-                Files.write(folder.resolve("stoppers.json"), Json.line(stoppers));
+            } else if (STOPPING.equals(execution.getLifecyclePhase()) && !plugin.startsWith("jacoco") && !held) {
+                held = Hold.possible(event.getSession(), event.getProject());
+                if (held) {
+                    Hold.untilTested();
+                } else {
+                    stoppers.add(plugin + ":" + execution.getGoal() + " in " + event.getProject().getArtifactId());
+                    Files.write(folder.resolve("stoppers.json"), Json.line(stoppers));
+                }
             }
         } catch (Exception failure) {
             throw new MojoExecutionException(String.valueOf(failure.getMessage()), failure);

@@ -2,16 +2,18 @@
 
 import os
 import re
+from pathlib import Path
 
 import msgspec
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.executors.machine import available_cpus
 from jenkins_resilient.files import MEGABYTE, excerpt, writing
+from jenkins_resilient.frameworks.extras import Helper
 from jenkins_resilient.frameworks.maven.forks import FORK_MARK, Fork, read_forks
 from jenkins_resilient.frameworks.maven.toolchain import find_maven, maven_home, nearest, our_jar
-from jenkins_resilient.frameworks.protocol import Command, Ended, Tools
-from jenkins_resilient.model import Attempt, Outcome, Phase
+from jenkins_resilient.frameworks.protocol import Command, Tools
+from jenkins_resilient.model import Attempt, Outcome, Phase, Problem
 
 _FEW_CPUS = 4
 _EXTENSIONS = "maven.ext.class.path"
@@ -25,15 +27,15 @@ _MISUSE = re.compile(
 )
 
 
-def _failure(ended: Ended) -> Attempt:
-    said = _COLOUR.sub("", excerpt(ended.output, MEGABYTE))
+def _failure(output: Path) -> Attempt:
+    said = _COLOUR.sub("", excerpt(output, MEGABYTE))
     if misuse := _MISUSE.search(said):
         raise UsageError(f"Maven refused its arguments: {misuse[1]}", "check what follows '--'")
     errors = _ERROR.findall(said.partition("[ERROR] To see the full stack trace")[0])
     located = [error for error in errors if re.search(r"\.\w+:? ?[\[(]?\d+[,:]", error)]
-    message = "Maven did not finish in time" if ended.timed_out else [*located, *errors, "Maven failed"][0]
+    message = [*located, *errors, "Maven failed"][0]
     detail = "\n".join(dict.fromkeys(errors)) or said
-    return Attempt(Outcome.FAILED, round(ended.seconds, 3), phase=Phase.COLLECT, message=message, detail=detail)
+    return Attempt(Outcome.FAILED, 0.0, phase=Phase.COLLECT, message=message, detail=detail)
 
 
 class Build:
@@ -51,6 +53,9 @@ class Build:
             raise UsageError(f"there is no pom.xml in {settings.cwd} or above it", "run jr in a Maven project")
         self._folder = self.pom.parent if self.pom else settings.cwd
         self.jar = our_jar(tools, self.maven, self._folder)
+        self._captures = tools.scratch / "maven"
+        self._waiting: Helper | None = None
+        self._known = 0
 
     def _config(self, name: str) -> str:
         config = nearest(self._folder, f".mvn/{name}")
@@ -72,22 +77,45 @@ class Build:
         return f"-D{_EXTENSIONS}={os.pathsep.join([*theirs[-1:], str(self.jar)])}"
 
     def run(self) -> list[Fork] | Attempt:
-        """The forks, or how the build failed."""
-        tools, captures = self._tools, self._tools.scratch / "maven"
+        """The forks, or how the build failed. Maven may be left waiting, with the tests' services up."""
+        tools, captures = self._tools, self._captures
         with writing(captures):
             captures.mkdir()
         env = {"JR_MAVEN_CAPTURES": str(captures), "JR_MAVEN_JAR": str(self.jar), "JR_MAVEN_FORK_MARK": FORK_MARK}
         argv = (*self.maven, "--batch-mode", *tools.settings.args, self._extensions())
-        ended = tools.run(Command(argv, self._folder, env | self._jvm_options()))
-        # Under --fail-never, a failed build exits with 0.
-        if ended.status or ended.timed_out or (captures / "failed").exists():
-            if not (captures / "begun").exists():
-                maven_home(tools, self.maven, self._folder)
-            return _failure(ended)
+        maven = tools.helper(Command(argv, self._folder, env | self._jvm_options()))
+        if maven.hear():
+            self._waiting = maven
+        elif failure := self._await(maven):
+            return failure
         if (stoppers := captures / "stoppers.json").exists():
             goals = ", ".join(dict.fromkeys(msgspec.json.decode(stoppers.read_bytes(), type=list[str])))
             tools.notice(
-                f"Maven has run post-integration-test ({goals}) before the tests:"
-                " start any service that they need with 'setup' in jr.toml"
+                f"Maven has run post-integration-test ({goals}) before the tests: if they need what that stops,"
+                " run them apart, with 'jr run MODULE -- -pl MODULE -am'"
             )
+        self._known = self._count_forks()
         return read_forks(captures, tools.environment)
+
+    def _count_forks(self) -> int:
+        return len(list(self._captures.glob("*/*/fork.json")))
+
+    def _await(self, maven: Helper) -> Attempt | None:
+        # Under --fail-never, a failed build exits with 0.
+        if not (maven.wait() or (self._captures / "failed").exists()):
+            return None
+        if not (self._captures / "begun").exists():
+            maven_home(self._tools, self.maven, self._folder)
+        return _failure(maven.output)
+
+    def finish(self) -> list[Problem]:
+        """Let a waiting Maven go on, and stop the tests' services."""
+        maven, self._waiting = self._waiting, None
+        if maven is None:
+            return []
+        maven.tell({})
+        if failure := self._await(maven):
+            return [Problem(f"Maven failed after the tests: {failure.message}", "run 'mvn verify' to see all of it")]
+        if self._count_forks() > self._known:
+            return [Problem("tests that come after post-integration-test did not run", "bind them to an earlier phase")]
+        return []

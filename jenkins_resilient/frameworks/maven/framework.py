@@ -17,7 +17,7 @@ from jenkins_resilient.frameworks.maven.journal import EVENTS, Event, read_event
 from jenkins_resilient.frameworks.maven.naming import Register
 from jenkins_resilient.frameworks.maven.reading import Reader
 from jenkins_resilient.frameworks.protocol import Command, Ended, Reading, Tools
-from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Problem, TestResult, Verdict
 
 _TERMS = ("owner", "method", "label", "key", "name")
 _BUILD = Case("pom.xml", file="pom.xml", classname="maven", name="build")
@@ -113,6 +113,9 @@ class Maven:
         self._fork_numbers.pop(folder, None)
         holders = self._holders_for(cases)
         return Reader(folder, ended, len(cases), self._register).read(cases, holders) if holders else []
+
+    def finish(self) -> Sequence[Problem]:
+        return self._build.finish()
 
     def reproduce(self, case: Case) -> Sequence[str]:
         settings, build = self._tools.settings, self._build
