@@ -129,7 +129,15 @@ def _check(settings: Settings, where: str) -> None:
         raise UsageError(f"target in {where} is {settings.target}", "give a probability between 0 and 1, such as 0.999")
     if settings.target is not None and settings.attempts is not None:
         raise UsageError(f"both attempts and target are given in {where}", "keep one")
+    for key in _PATHS:
+        path = getattr(settings, key.replace("-", "_"))
+        if path and "\0" in str(path):
+            raise UsageError(f"{key} in {where} holds a NUL character", "give a path")
+        if key in ("out", "junit") and path and os.path.exists(path) and path.is_dir() != (key == "out"):
+            raise UsageError(f"{key} is {path}, which is {'no' if key == 'out' else 'a'} folder", "choose another path")
     for number, rule in enumerate(settings.rule, 1):
+        if "" in (rule.tests, rule.marker):
+            raise UsageError(f"tests or marker in rule {number} of {where} is empty", "fill it in, or leave it out")
         _check_terms(rule, f"rule {number} of {where}")
         try:
             re.compile(rule.no_retry_output or "")
@@ -166,7 +174,9 @@ def _convert(values: Mapping[str, Any], where: str) -> Settings:
         settings = msgspec.convert(values, Settings)
     except msgspec.ValidationError as error:
         cause, _, key = str(error).partition(" - at `$.")
-        raise UsageError(f"wrong value for '{key.rstrip('`')}' in {where}", cause.lower().replace("`", "")) from error
+        raise UsageError(
+            f"wrong value for '{key.rstrip('`')}' in {where}", cause.lower().replace("`", "").replace(" | null", "")
+        ) from error
     _check(settings, where)
     return settings
 

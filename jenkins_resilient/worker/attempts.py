@@ -113,6 +113,8 @@ class Attempts:
                 self._note(f"--- {title} ---\n{text}\n")
         if self._shared_seconds:
             result["shared_seconds"] = round(self._shared_seconds, 6)
+        if plain(item.nodeid) != order["test"] and order["address"]:
+            item.user_properties.append(("jr.ran_as", item.nodeid))
         if item.user_properties:
             result["properties"] = [[plain(name), plain(value)] for name, value in item.user_properties]
         if order["waits"]:
@@ -123,6 +125,8 @@ class Attempts:
         message = {"attempt": result, "test": order["test"], "size": fstat(self._log).st_size, "going": going}
         if spoiled or any(report.failed and report.when == "teardown" for report in self._reports):
             message["sharers"] = self._sharers
+        if "PytestUnraisableExceptionWarning" in result.get("detail", ""):
+            message["sharers"] = 0  # The garbage that happened to be collected now may be any test's.
         if "jenkins_resilient.waiting" in sys.modules:
             message["waits"] = self._take_waits()
         self._channel.send(message)
@@ -178,9 +182,7 @@ class Attempts:
             self._ask_for_more()
         following = self._following()
         if self._seeks_leaks and following is None:
-            # As pytest does when it exits. What this finds may be any test's garbage, and fails the teardown.
-            gc.collect()
-            self._sharers = 0
+            gc.collect()  # As pytest does when it exits. What this finds fails the teardown.
         self._phase(item, "teardown", lambda: hook.pytest_runtest_teardown(item=item, nextitem=following), hook)
         if self._shared_since:
             self._shared_seconds += self._clock() - self._shared_since

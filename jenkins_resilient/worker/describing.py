@@ -116,7 +116,7 @@ def ties(items: Sequence[pytest.Item], rows: Sequence[list[Any]]) -> tuple[dict[
     """
     groups, locks = {}, {}
     for item, (name, *_, markers, _) in zip(items, rows):
-        if "dependency" in markers:
+        if "dependency" in markers or "order" in markers:
             groups[name.partition("::")[0]] = name.partition("::")[0]
             if any(mark.kwargs.get("scope") in ("session", "package") for mark in item.iter_markers("dependency")):
                 groups[""] = ""

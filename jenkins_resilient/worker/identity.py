@@ -12,6 +12,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -58,10 +59,11 @@ class _Speller:
             return f"{name}.{value.name}"
         if issubclass(kind, type) or name in ("builtins.function", "builtins.builtin_function_or_method"):
             return f"{value.__qualname__}:{getattr(getattr(value, '__code__', None), 'co_firstlineno', '')}"
-        try:
-            attributes = object.__getattribute__(value, "__dict__")
-        except AttributeError:
-            return name
+        slots = (vars(base).get("__slots__", ()) for base in kind.__mro__)
+        attributes = {}
+        for attribute in ["__dict__", *(slot for some in slots for slot in some if slot != "__weakref__")]:
+            with suppress(AttributeError):
+                attributes[attribute] = object.__getattribute__(value, attribute)
         return name + self.spell(attributes, depth + 1)
 
     def _each(self, values: Any, depth: int) -> list[str]:
@@ -90,7 +92,7 @@ def identities(items: Sequence[pytest.Item], names: Sequence[str], root: str, se
 
 def _is_numbered(item: Any) -> bool:
     callspec = getattr(item, "callspec", None)
-    return callspec is not None and any(re.search(rf"{re.escape(name)}\d", callspec.id) for name in callspec.params)
+    return callspec is not None and bool(re.search(r"\d($|-)", callspec.id))
 
 
 class Finder:

@@ -40,6 +40,8 @@ _NEED_ONE_PROCESS_OR_RUN_NOTHING = {
     "benchmark_save": "--benchmark-save",
     "benchmark_autosave": "--benchmark-autosave",
     "benchmark_json": "--benchmark-json",
+    "show_fixtures_per_test": "--fixtures-per-test",
+    "cacheshow": "--cache-show",
     "usepdb": "--pdb",
     "trace": "--trace",
 }

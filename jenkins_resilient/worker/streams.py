@@ -29,6 +29,7 @@ def forbid_input() -> None:
 
 def _unbuffered(descriptor: int) -> io.TextIOWrapper:
     raw = io.FileIO(descriptor, "w", closefd=False)
+    raw.name = "<stdout>" if descriptor == 1 else "<stderr>"
     stream = io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", newline="", write_through=True)
     stream.mode = "w"  # type: ignore[misc]
     return stream

@@ -5,6 +5,7 @@ import pytest
 THREAD = "import threading, time; threading.Thread(target=time.sleep, args=(600,), daemon=True).start()\n"
 SETS = {
     "values": "{(letter, letter == 'z') for letter in 'abcdefgz'}",
+    "slots": "{Slotted(letter) for letter in 'abcdefgz'}, ids=lambda case: 'same'",
     "opaque": "[iter([letter, letter == 'z']) for letter in set('abcdefgz')]",
 }
 
@@ -15,7 +16,12 @@ def test_a_numbered_parameter_is_retried_with_the_same_value_under_another_hash_
     project.write(
         "test_it.py",
         f"""
-        import pytest
+        import dataclasses, pytest
+
+        @dataclasses.dataclass(frozen=True, slots=True)
+        class Slotted:
+            letter: str
+            def __iter__(self): return iter([self.letter, self.letter == "z"])
 
         @pytest.mark.parametrize("case", {SETS[kind]})
         def test_a(case):
@@ -60,7 +66,8 @@ def test_a_shared_fixtures_complaint_is_retried_with_all_the_tests_that_used_it(
 
 def test_garbage_that_fails_pytest_at_its_exit_fails_a_test(project):
     project.write(
-        "test_it.py", "def test_leaks():\n    cycle = [open(__file__)]\n    cycle.append(cycle)\ndef test_b(): pass"
+        "test_it.py",
+        "def test_leaks():\n    cycle = [open(__file__)]\n    cycle.append(cycle)\ndef test_b(): import gc; gc.collect()",
     )
     for isolation in ("auto", "worker"):
         assert project.jr("run", "-j1", "--isolation", isolation, "--", "-W", "error").status == 1
