@@ -89,8 +89,17 @@ def enlist(Map run, int number) {
         }
     }
     run.states[number] = 'gone'
-    if (isOver(run) && !run.dismissing && run.states.containsValue('queued') && !run.states.containsValue('working')) {
-        // Only a failing branch can take the others out of Jenkins' queue.
+    dismiss(run)
+}
+
+// Only a failing branch can take the others out of Jenkins' queue. That looks bad, so they get a moment to pass through
+// the executor that has just come free.
+def dismiss(Map run) {
+    def onlyQueued = { !run.dismissing && run.states.containsValue('queued') && !run.states.containsValue('working') }
+    for (int waited = 0; waited < 5 && run.finished && !run.held && !run.failures && onlyQueued(); waited++) {
+        sleep time: 1, unit: 'SECONDS'
+    }
+    if (isOver(run) && onlyQueued()) {
         run.dismissing = true
         echo 'resilientTests: cancelling the agents that are still queued. This branch shows as failed only for that.'
         error 'the agents that are still queued are not needed'

@@ -128,7 +128,10 @@ def installJr(Map run, Map machine, String venv, String own) {
         def variables = places + ['JR_PROGRAM=' + pythons[index]]
         if (ask(machine, suitable, variables) == 'True') {
             def command = '"$JR_PROGRAM" -m venv --clear "$JR_VENV" && "$JR_OWN" -m pip install --quiet -- "$JR_FROM"'
-            shell(machine, command, variables, [returnStatus: true, label: 'Install jr'])
+            if (shell(machine, command, variables, [returnStatus: true, label: 'Install jr']) != 0) {
+                error "resilientTests: installing jr failed on ${env.NODE_NAME}, as shown above. Check that Python " +
+                    "has venv, and that pip can reach the address in 'install' or JR_INSTALL and a package index."
+            }
             return
         }
     }

@@ -19,7 +19,7 @@ SYMBOLS = {"agent", "nonresumable", "usernamePassword", "legacySCM", "buildDisca
 SYMBOLS |= {"pipelineTriggers"}
 COPY_ARTIFACT = {"copyArtifacts", "specific", "lastWithArtifacts"}
 ANYWHERE = {"node", "parallel", "retry", "waitUntil", "echo", "error", "unstable", "catchError", "withEnv", "stage"}
-ANYWHERE |= {"timeout", "library", "properties"}
+ANYWHERE |= {"timeout", "library", "properties", "sleep"}
 
 
 class Thrown(Exception):
@@ -138,6 +138,11 @@ class Steps:
 
     def waitUntil(self, quiet=False, *, body):
         self._wait(lambda: self._within(body), 0.1)
+
+    def sleep(self, **how):
+        assert how == {"time": 1, "unit": "SECONDS"}
+        end = time.monotonic() + 0.2
+        self._wait(lambda: time.monotonic() > end)
 
     def catchError(self, buildResult, stageResult, catchInterruptions, *, body):
         try:

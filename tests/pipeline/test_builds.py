@@ -26,8 +26,18 @@ def hold_shards_until_each_has_an_agent(jenkins, count):
     jenkins.before = before
 
 
-def test_a_flaky_build_on_two_agents_succeeds_and_publishes_once(jenkins):
+def test_a_flaky_build_succeeds_and_publishes_once_with_one_commit_on_both_agents_though_the_branch_moves(jenkins):
     hold_shards_until_each_has_an_agent(jenkins, 2)
+    hold, first = jenkins.before, jenkins.git("rev-parse", "HEAD")
+
+    def before(build, context, step, arguments):
+        if step == "checkout" and context.agent.name == "agent2":
+            eventually(lambda: build.ran("plan"))
+            jenkins.repository.write("test_suite.py", "def test_later(): assert False")
+            jenkins.commit()
+        hold(build, context, step, arguments)
+
+    jenkins.before = before
     script = "resilientTests(paths: ['test_suite.py'], agents: 2, label: 'linux', setup: 'touch ready')"
     build = jenkins.build(script, FLAKY="b")
     assert (build.result, build.description) == ("SUCCESS", "3 passed, 1 flaky, P(green) 84.93%")
@@ -41,6 +51,7 @@ def test_a_flaky_build_on_two_agents_succeeds_and_publishes_once(jenkins):
     assert "there is no history yet" in build.log
     assert {agent for _, _, agent in attempts(jenkins)} == {"agent1", "agent2"}
     for agent in jenkins.agents:
+        assert jenkins.git("rev-parse", "HEAD", cwd=jenkins.workspace(agent)) == first
         assert "?? ready" in (status := jenkins.git("status", "--short", cwd=jenkins.workspace(agent)))
         assert ".jr" not in status
 
@@ -119,23 +130,6 @@ def test_a_caller_on_another_kind_of_agent_runs_no_test_there_and_a_closure_wrap
     assert {agent for _, _, agent in attempts(jenkins)} == {"agent2"}
 
 
-def test_every_agent_tests_the_same_commit_though_the_branch_moves_on(jenkins):
-    hold_shards_until_each_has_an_agent(jenkins, 2)
-    hold, first = jenkins.before, jenkins.git("rev-parse", "HEAD")
-
-    def before(build, context, step, arguments):
-        if step == "checkout" and context.agent.name == "agent2":
-            eventually(lambda: build.ran("plan"))
-            jenkins.repository.write("test_later.py", "def test_later(): assert False")
-            jenkins.commit()
-        hold(build, context, step, arguments)
-
-    jenkins.before = before
-    build = jenkins.build("resilientTests(agents: 2)")
-    assert (build.result, build.reports) == ("SUCCESS", [ALL])
-    assert {jenkins.git("rev-parse", "HEAD", cwd=jenkins.workspace(agent)) for agent in jenkins.agents} == {first}
-
-
 def test_text_reaches_jr_unchanged_and_no_shell_on_unix_or_windows(jenkins):
     odd = """-it's "$(touch hit)" `touch hit` %PATH% & ${env.X} é"""
     jenkins.repository.write(f"{odd}/test_odd.py", "def test_odd(): pass")
@@ -163,3 +157,17 @@ def test_the_jenkinsfile_builds_the_project_and_runs_the_example_through_the_ste
     assert build.result == "SUCCESS"
     assert build.verdicts()["test_the_total_is_price_times_count[mug-700-2]"] == "passed"
     assert len(build.ran("run")) == 2
+
+
+def test_agents_that_never_come_are_cancelled_and_the_build_stays_green(jenkins):
+    def before(build, _context, step, _arguments):
+        if step == "junit":
+            # Its executor does not come free again, as when another job takes it.
+            jenkins.agents[0].labels = "taken"
+
+    del jenkins.agents[1:]
+    jenkins.before = before
+    build = jenkins.build("resilientTests(agents: 2, label: 'linux', paths: 'test_suite.py::test[a]')")
+    assert (build.result, build.reports) == ("SUCCESS", [["test[a]"]])
+    assert "shard 2 of 2 is empty" in build.log
+    assert "cancelling the agents that are still queued" in build.log

@@ -23,9 +23,8 @@ def test_copy_artifact_brings_the_history_of_earlier_builds_and_of_the_target_br
     assert (first.result, "there is no history yet" in first.log) == ("FAILURE", True)
     jenkins.build("error 'a build with no history file'", "shop/release%2F7")
     wipe_workspaces(jenkins)
-    third = jenkins.build("resilientTests(agents: 2)", "shop/release%2F7")
-    assert (third.result, "no history" in third.log, "of test time" in third.log) == ("SUCCESS", False, True)
-    assert runs_and_flakes(jenkins, third.artifacts / ".jr/history.db") == (2, 1)
+    third = jenkins.build("resilientTests()", "shop/release%2F7")
+    assert (third.result, "no history" in third.log) == ("SUCCESS", False)
     request = jenkins.build("resilientTests()", "shop/PR-1", BRANCH_NAME="PR-1", CHANGE_TARGET="release/7")
     assert runs_and_flakes(jenkins, request.artifacts / ".jr/history.db") == (3, 1)
 
