@@ -37,7 +37,7 @@ class Collector:
                     return self._events(job, ticket, url, colour, Parcel(file))
             reason = f"{url} ended as {colour} without a result{self._last_words(number)}"
         except Unreadable as error:
-            reason = f"the result of {url} does not count: {error}"
+            reason = f"the result of {url} does not count ({error}){self._last_words(number)}"
         return [JobLost(job.id, self._out.masker.text(reason))]
 
     def _last_words(self, number: int) -> str:

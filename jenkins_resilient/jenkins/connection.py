@@ -67,7 +67,7 @@ class _Trust(HTTPAdapter):
                 self._context.load_verify_locations(ca_file)
         except OSError as error:
             message = f"cannot read certificates from {ca_file}: {error.strerror or error}"
-            raise UsageError(message, "name a PEM file, without a byte order mark") from None
+            raise UsageError(message, "name a file of certificates in PEM format") from None
         super().__init__()
 
     def init_poolmanager(self, *args: Any, **options: Any) -> None:

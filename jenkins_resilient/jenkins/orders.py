@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
+from msgspec.structs import replace
 
 from jenkins_resilient import __version__
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.events import AttemptFinished, Job
 from jenkins_resilient.files import MEGABYTE, replacing
-from jenkins_resilient.model import Isolation, Problem, Value
+from jenkins_resilient.model import Case, Isolation, Problem, Value
+from jenkins_resilient.outputs import OutputFolder
 
 FORMAT = 1
 TICKET, COMMIT, TEST, ORDER = "JR_ATTEMPT_ID", "JR_COMMIT", "JR_TEST", "JR_ORDER"
@@ -77,8 +79,13 @@ class _Formatted(msgspec.Struct):
 
 
 def parameters(ticket: str, commit: str, selection: Selection, job: Job) -> dict[str, str]:
+    # The worker lists its tests itself, so their selectors stay here: they are not masked.
+    named = tuple(
+        each if each.case.parent else replace(each, case=Case(each.case.id, each.case.file)) for each in job.assignments
+    )
+    data = msgspec.json.encode(Order(FORMAT, selection, Job(job.id, job.slot, named)))
     # Jenkins expands $NAME in values, and base64 has no dollar.
-    order = base64.b64encode(zlib.compress(msgspec.json.encode(Order(FORMAT, selection, job)))).decode()
+    order = base64.b64encode(zlib.compress(data)).decode()
     first = job.assignments[0].case
     name = first.id if len(job.assignments) == 1 else first.file
     if len(order) > _MOST_ORDER_BYTES:
@@ -97,12 +104,12 @@ def read_order(text: str) -> Order:
     raise UsageError(f"this agent's jr {__version__} cannot read {ORDER}", "install the same jr as the run has")
 
 
-def write_result(path: Path, result: Result, logs: Path) -> None:
+def write_result(path: Path, result: Result, out: OutputFolder) -> None:
     attempts = [each for event in result.attempts for each in (event.attempt, *(part for _, part in event.parts))]
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr(_INDEX, msgspec.json.encode(result))
+        archive.writestr(_INDEX, out.encode(result))
         for name in sorted({attempt.log for attempt in attempts} - {""}):
-            archive.write(logs / name, name)
+            archive.write(out.path / name, name)
 
 
 @contextmanager

@@ -123,7 +123,7 @@ def work(say: Callable[[str], None]) -> int:
         try:
             with OutputFolder(Path(folder), masker) as out:
                 result = _attempt(out, interrupts)
-            orders.write_result(Path(orders.RESULT).absolute(), result, out.path)
+            orders.write_result(Path(orders.RESULT).absolute(), result, out)
         except JrError as error:
             say(orders.TROUBLE + " ".join(masker.text(str(error)).split()))
             return error.status

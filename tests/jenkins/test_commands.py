@@ -13,8 +13,8 @@ from jenkins_resilient.jenkins.selection import selection_for, worker_settings
 from jenkins_resilient.jenkins.worker_job import Blueprint, install, job_xml
 from jenkins_resilient.model import Case, Isolation
 from jenkins_resilient.settings import load_settings
-from tests.jenkins.support import client, commit
-from tests.support import eventually
+from tests.jenkins.support import client, commit, git
+from tests.support import Project, eventually
 
 REPOSITORY = ("--repository", "https://git.example.com/shop.git")
 
@@ -124,6 +124,25 @@ def test_a_jr_toml_that_git_ignores_is_an_uncommitted_change(project):
     project.write("jr.toml", "timeout = 5")
     with pytest.raises(UsageError, match=r"uncommitted changes.*jr\.toml"):
         inspect_checkout(load_settings(project.path))
+
+
+def test_a_selector_which_may_hold_a_secret_is_in_no_parameter():
+    job = Job(1, 1, (Assignment(Case("test[****]", selector="test[hunter2]"), 1, 60),))
+    values = orders.parameters("a", "b", orders.Selection("pytest", Isolation.TEST, 1), job)
+    assert orders.read_order(values[orders.ORDER]).job.assignments[0].case == Case("test[****]")
+
+
+def test_a_build_has_the_submodules_of_its_commit_and_a_failed_setup_ends_it(project, jenkins, tmp_path):
+    library = Project(tmp_path / "library/checkout")
+    library.write("file", "from the library")
+    commit(library)
+    commit(project)
+    git(project.path, "-c", "protocol.file.allow=always", "submodule", "add", library.path, "library")
+    job = jenkins.add_job("a", job_xml(Blueprint(str(project.path), setup="cat library/file\nfalse\necho went on")))
+    jenkins.agent_environment["GIT_ALLOW_PROTOCOL"] = "file"
+    jenkins.enqueue(job, {orders.COMMIT: commit(project)}, 0)
+    eventually(lambda: job.builds and job.builds[1].result)
+    assert b"from the libraryBuild step 'Execute shell' marked build as failure" in job.builds[1].console
 
 
 def test_no_parameter_of_a_build_becomes_a_command(project, jenkins, tmp_path):

@@ -107,6 +107,7 @@ def test_tls_is_verified_whatever_the_environment_says_and_a_private_ca_can_be_n
             client(jenkins.env, "a").about()
         assert not isinstance(error.value, Unavailable)
         assert not jenkins.requests
+        certificate.write_bytes(b"\xef\xbb\xbf" + certificate.read_bytes().replace(b"\n", b"\r\n"))
         job = client(jenkins.env, "a", certificate)
         assert job.about().buildable
         jenkins.artifact_store = plain

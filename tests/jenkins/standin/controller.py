@@ -80,11 +80,11 @@ class Controller:
                 elif not self.down and item.due <= time.time() and len(self.running) + self._leaving < self.executors:
                     self.queue.remove(item)
                     self._leaving += 1
-                    self._threads.append(threading.Thread(target=self._execute, args=(item,)))
+                    build = None if self.hand_over else self._begin(item)
+                    self._threads.append(threading.Thread(target=self._execute, args=(item, build)))
                     self._threads[-1].start()
 
-    def _execute(self, item):
-        time.sleep(self.hand_over)
+    def _begin(self, item):
         with self.lock:
             build = item.job.new_build(values=item.values, queue_id=item.id)
             taken = {other.workspace for other in self.running}
@@ -92,6 +92,11 @@ class Controller:
             build.workspace = next(place for place in places if place not in taken)
             self.running.append(build)
             self._leaving -= 1
+            return build
+
+    def _execute(self, item, build):
+        time.sleep(self.hand_over)
+        build = build or self._begin(item)
         succeeded = False
         try:
             succeeded = self.runner(build)
