@@ -116,9 +116,9 @@ def _retried(
     try:
         with session.opened():
             if is_current(file, session):
-                # By id alone: another random parameter passing would prove nothing about the one that failed.
-                found = {case.id: case for case in session.discovery.cases}
-                cases = tuple(found.get(case.id, case) for case in plan.cases)
+                # Only the selector, which was masked on its way here: the identity stays that of the test that failed.
+                found = {case.id: case.selector for case in session.discovery.cases}
+                cases = tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
                 session.execute(replace(plan, cases=cases), earlier=earlier)
     except JrError as error:
         session.complain(error)

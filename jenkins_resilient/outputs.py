@@ -140,13 +140,15 @@ class OutputFolder:
         """Mask the names of cases, keeping their ids distinct. File names come from the repository, and stay."""
         result = list(cases)
         mask = self.masker.text
-        everything = "\n".join(f"{case.id}\n{case.name}" for case in result)
+        everything = "\n".join(f"{case.id}\n{case.name}\n{case.suite}" for case in result)
         if mask(everything) != everything:
             for index, case in enumerate(result):
                 kept = case.file if case.id.startswith(case.file) else ""
-                hidden = replace(case, id=kept + mask(case.id[len(kept) :]), name=mask(case.name))
+                hidden = replace(
+                    case, id=kept + mask(case.id[len(kept) :]), name=mask(case.name), suite=mask(case.suite)
+                )
                 if hidden != case:
-                    result[index] = replace(hidden, classname=mask(case.classname), suite=mask(case.suite))
+                    result[index] = replace(hidden, classname=mask(case.classname))
         taken = {case.id for case in result}
         if len(taken) < len(result):
             seen: dict[str, int] = {}

@@ -59,6 +59,7 @@ class Session:
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
+        self._finished = False
 
     def notice(self, text: str) -> None:
         text = self.out.masker.text(text)
@@ -75,7 +76,12 @@ class Session:
         """Between setup and teardown."""
         self._host = Host(self.settings, self.slots, self.interrupts, self.notice)
         with self._host, hooks(self._host, self.out, self.complain):
-            yield
+            try:
+                yield
+            finally:
+                if self._suite and not self._finished:
+                    with suppress(JrError, OSError):
+                        self._suite.release()
 
     @property
     def suite(self) -> LocalExecutor:
@@ -153,8 +159,12 @@ class Session:
         drive(scheduler, executor or self.suite, self.progress, self.interrupts)
         if executor is None:
             entries = scheduler.ledger.entries.values()
-            failed = sum(entry.verdict in (Verdict.FAILED, None) and not entry.quarantined for entry in entries)
-            self.problems += self.suite.finish(failed)
+            self.finish(sum(entry.verdict in (Verdict.FAILED, None) and not entry.quarantined for entry in entries))
+
+    def finish(self, failed: int) -> None:
+        """Give the framework the last word on the tests that ran here."""
+        self._finished = True
+        self.problems += self.suite.finish(failed)
 
     def _with_command(self, result: TestResult) -> TestResult:
         if self._suite is None or result.verdict in (Verdict.PASSED, Verdict.SKIPPED):
@@ -226,9 +236,8 @@ def conduct(
                 try:
                     body(session)
                 except Aborted:
-                    if settings.teardown:
-                        # Jenkins moves on 20 s after an abort, and teardown may take longer.
-                        reports.write_reports(session.record(shard), out, settings.junit)
+                    # Jenkins moves on 20 s after an abort, and cleaning up may take longer.
+                    reports.write_reports(session.record(shard), out, settings.junit)
                     raise
         except InfrastructureError as error:
             session.complain(error)

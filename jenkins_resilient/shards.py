@@ -49,7 +49,9 @@ def _planned(session: Session, count: int, shared_environment: bool) -> PlanFile
         settings=carried(replace(settings, framework=session.framework), out.masker),
         tree=_tree(settings.cwd),
         shared_environment=shared_environment,
-        left_out=tuple(Case(case.id, source=case.source, address=case.address) for case in left_out),
+        left_out=tuple(
+            Case(case.id, source=case.source, address=case.address, identity=case.identity) for case in left_out
+        ),
         logs={log: excerpt(out.path / log, _MOST_LOG_BYTES) for log in logs},
     )
 

@@ -265,11 +265,19 @@ class PytestExecutor(LocalExecutor):
         )
         return ""
 
-    def finish(self, failed: int) -> list[Problem]:
+    def _end_all_but_the_first(self) -> None:
         self.host.dismiss([keeper for keeper, _ in self._forkers.values()])
         for template in self._templates.values():
             if template is not self._first and template.alive:
-                template.finish(failed, self.out.masker)
+                template.finish(0, self.out.masker)
+
+    def release(self) -> None:
+        self._end_all_but_the_first()
+        if self._first and self._first.alive:
+            self._first.finish(1, self.out.masker)
+
+    def finish(self, failed: int) -> list[Problem]:
+        self._end_all_but_the_first()
         if self._first is None:
             return []
         if not self._first.alive:

@@ -95,6 +95,10 @@ class LocalExecutor(ABC):
         """Let the framework have the last word, once every job has ended."""
         return []
 
+    def release(self) -> None:
+        """Let the framework stop what it started, when the tests were only listed or the run was cut short."""
+        self.finish(0)
+
     def inspect(self, running: Running) -> None:
         """Take one more look at a job before its limit is checked."""
         return

@@ -152,13 +152,15 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
     # Tests that never ran stay out: the scheduler would cut the others' retries short, and history would blame them.
     tried = [test for test in (*first_wave.tests, *first_wave.containers) if test.attempts]
     failed = {test.case.parent or test.id for test in tried if test.verdict is Verdict.FAILED}
+    failed |= {other for test in tried if test.verdict is Verdict.FAILED for other in test.attempts[0].shared_with}
     jobs = {case.together(plan.isolation) for case in plan.cases if case.id in failed} - {""}
     wanted = {case.id for case in plan.cases if case.id in failed or case.together(plan.isolation) in jobs}
     earlier = [test for test in tried if (test.case.parent or test.id) in wanted]
     if first_wave.aborted or not earlier:
         return None
-    present = {test.id for test in earlier}
-    cases = tuple(case for case in plan.cases if case.id in present)
+    # As their shards ran them, since a retry must have the very parameter that failed there.
+    present = {test.id: test.case for test in earlier}
+    cases = tuple(present[case.id] for case in plan.cases if case.id in present)
     again = replace(plan, cases=cases, max_attempts=first_wave.max_attempts, settled=(), problems=(), notices=())
     return again, earlier
 

@@ -47,6 +47,7 @@ SUITE = """
 def project(project):
     project.write("stall.py", STALL)
     project.write("test_it.py", SUITE)
+    project.write("conftest.py", "def pytest_sessionfinish(): open('finished', 'w').close()")
     project.write("jr.toml", f"jobs = 1\nsetup = '\"{sys.executable}\" stall.py'\nteardown = 'echo x >> torn-down'")
     (project.path / "tmp").mkdir()
     project.env["TMPDIR"] = str(project.path / "tmp")
@@ -78,6 +79,7 @@ def test_a_signal_at_any_stage_leaves_nothing_behind(project, stage, number):
     if stage == "test" and number != signal.SIGKILL:
         assert ran.verdicts == {"test_quick": "passed", "test_stalls": "not_run", "test_flaky": "not_run"}
         assert (project.path / "released").exists()
+        assert (project.path / "finished").exists()
     if stage == "retry":
         assert project.jr("history", "show").status == 0
 

@@ -67,7 +67,8 @@ def test_a_shared_fixtures_complaint_is_retried_with_all_the_tests_that_used_it(
 def test_garbage_that_fails_pytest_at_its_exit_fails_a_test(project):
     project.write(
         "test_it.py",
-        "def test_leaks():\n    cycle = [open(__file__)]\n    cycle.append(cycle)\ndef test_b(): import gc; gc.collect()",
+        "def test_leaks():\n    cycle = [open(__file__)]\n    cycle.append(cycle)\n"
+        "def test_b(): import gc; gc.collect()",
     )
     for isolation in ("auto", "worker"):
         assert project.jr("run", "-j1", "--isolation", isolation, "--", "-W", "error").status == 1
@@ -127,3 +128,28 @@ def test_last_failed_does_not_narrow_the_run(project):
     project.write("test_it.py", "def test_a(): pass\ndef test_b(): assert False")
     project.write(".pytest_cache/v/cache/lastfailed", '{"test_it.py::test_a": true}')
     assert project.jr("run", "--attempts", "1", "--", "--lf").status == 1
+
+
+@pytest.mark.parametrize("shared", [[], ["--shared-environment"]], ids=["apart", "shared"])
+def test_shards_under_other_hash_seeds_run_each_value_of_a_set_once(project, shared):
+    project.write(
+        "test_it.py",
+        """
+        import os, pytest
+
+        @pytest.mark.parametrize("case", {(letter,) for letter in "abcdefgz"})
+        def test_a(case):
+            with open("ran", "a") as ran:
+                ran.write(case[0] * (os.environ["JR_ATTEMPT"] == "1"))
+            assert case != ("z",)
+        """,
+    )
+    project.jr("plan", "--shards", "2", "--attempts", "2", *shared, env={"PYTHONHASHSEED": "1"})
+    for shard in "12":
+        project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", shard, env={"PYTHONHASHSEED": shard * 2})
+    ran = project.jr("merge", "--plan", "plan.json", "1", "2", env={"PYTHONHASHSEED": "3"})
+    assert sorted((project.path / "ran").read_text()) == list("abcdefgz")
+    assert (ran.status, [len(test["attempts"]) for test in ran.results["tests"] if test["verdict"] == "failed"]) == (
+        1,
+        [2],
+    )
