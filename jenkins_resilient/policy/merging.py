@@ -160,7 +160,7 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
         return None
     # As their shards ran them, since a retry must have the very parameter that failed there.
     present = {test.id: test.case for test in earlier}
-    cases = tuple(present[case.id] for case in plan.cases if case.id in present)
+    cases = tuple(replace(case, identity=present[case.id].identity) for case in plan.cases if case.id in present)
     again = replace(plan, cases=cases, max_attempts=first_wave.max_attempts, settled=(), problems=(), notices=())
     return again, earlier
 
