@@ -237,9 +237,9 @@ class Connection:
         return True
 
     def persist(self, ask: Callable[[], T], seconds: float = 10.0) -> T:
-        """Ask again for so long while Jenkins is unavailable. Even if it never answers, this ends 15 s after that."""
+        """Ask again for so long while Jenkins is unavailable. Even if it never answers, this ends about 12 s later."""
         enough, pause = time.monotonic() + seconds, 0.2
-        self.deadline = enough + 15
+        self.deadline = enough + 12
         try:
             while True:
                 try:

@@ -78,11 +78,13 @@ class _Formatted(msgspec.Struct):
     format: int
 
 
+def _for_the_worker(case: Case) -> Case:
+    """The worker lists its tests itself, so their selectors, which are not masked, stay here."""
+    return case if case.parent else Case(case.id, case.file, address=case.address, identity=case.identity)
+
+
 def parameters(ticket: str, commit: str, selection: Selection, job: Job) -> dict[str, str]:
-    # The worker lists its tests itself, so their selectors stay here: they are not masked.
-    named = tuple(
-        each if each.case.parent else replace(each, case=Case(each.case.id, each.case.file)) for each in job.assignments
-    )
+    named = tuple(replace(each, case=_for_the_worker(each.case)) for each in job.assignments)
     data = msgspec.json.encode(Order(FORMAT, selection, Job(job.id, job.slot, named)))
     # Jenkins expands $NAME in values, and base64 has no dollar.
     order = base64.b64encode(zlib.compress(data)).decode()

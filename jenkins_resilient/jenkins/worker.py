@@ -47,7 +47,8 @@ def _located(job: Job, session: Session) -> Iterator[Assignment]:
         case = assignment.case
         here = found.get(case.parent or case.id)
         if here and not case.parent:
-            yield replace(assignment, case=here)
+            # With the run's own identity, pytest finds the same value where an id such as test[case2] names another.
+            yield replace(assignment, case=replace(here, identity=case.identity, address=case.address))
         elif here and here.container and _stays_inside(case, here, session.framework):
             yield assignment
 
@@ -108,7 +109,7 @@ def _attempt(out: OutputFolder, interrupts: Interrupts) -> Result:
     with session.opened():
         attempts, reason = _run(order.job, session)
         if attempts:
-            session.problems += session.suite.finish(sum(event.attempt.failed for event in attempts))
+            session.finish(sum(event.attempt.failed for event in attempts))
     if interrupts.signal:
         raise Aborted(interrupts.signal)
     ticket = os.environ.get(orders.TICKET, "")

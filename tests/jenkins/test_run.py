@@ -131,6 +131,21 @@ def test_a_test_that_the_worker_cannot_find_is_never_a_pass(project, jenkins):
     assert "did not find it in the commit; loading test_import.py there failed" in ran.tests["test_import"]["note"]
 
 
+def test_a_retry_is_of_the_same_value_where_another_build_numbers_the_parameters_otherwise(project, jenkins):
+    test = """
+        import os, pytest
+        step = -1 if os.environ.get("BUILD_NUMBER") in ("2", "3") else 1
+        @pytest.mark.parametrize("case", [("bad",), ("good",)][::step])
+        def test_value(case):
+            assert case == ("good",)
+    """
+    project.write("test_value.py", test)
+    commit(project)
+    create(project, jenkins)
+    ran = run(project, jenkins, "-j", "1")
+    assert (ran.outcomes("test_value[case0]"), ran.outcomes("test_value[case1]")) == (["failed"] * 2, ["passed"])
+
+
 def test_a_file_is_one_build_under_isolation_file_and_a_failed_teardown_is_not_green(project, jenkins):
     project.write("test_steps.py", "done = []\ndef test_first(): done.append(1)\ndef test_second(): assert done")
     project.write("jr.toml", """teardown = 'test -z "$NODE_NAME"'""")
