@@ -32,7 +32,10 @@ class Helper(Protocol):
 @runtime_checkable
 class Finishing(Protocol):
     def finish(self) -> Sequence[Problem]:
-        """Called once every job has ended, unless the run is aborted: to merge coverage, say."""
+        """Called once, at the end: to merge coverage, say.
+
+        That is also so where no job has run, as under `jr plan`, and after an abort. The result is then ignored.
+        """
 
 
 @runtime_checkable

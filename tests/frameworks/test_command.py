@@ -83,8 +83,8 @@ JOBS = "two flakes,stops early,good,twins,vanishes,hides it,swallows,fails late,
 def reported(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("reported"))
     project.write("tool.py", TOOL)
-    # As Windows saves a list, and with a blank line.
-    (project.path / "jobs.txt").write_text("\ufeff" + JOBS.replace(",", "\r\n") + "\r\n\r\n", encoding="utf-8")
+    # As Windows saves a list, with stray spaces and a blank line.
+    (project.path / "jobs.txt").write_text("\ufeff" + JOBS.replace(",", " \r\n") + "\r\n\r\n", encoding="utf-8")
     command = f"'{sys.executable}' -S tool.py {{junit}} {{}}"
     return project.jr("run", "-j", 1, "--attempts", 2, "--command", command, "--list-command", "cat jobs.txt")
 

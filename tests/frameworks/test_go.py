@@ -1,3 +1,4 @@
+import os
 import random
 import re
 import shlex
@@ -17,6 +18,10 @@ MODULE = "module example.test/{}\n\ngo 1.20\n"
 @pytest.fixture(scope="module", autouse=True)
 def _go():
     require("go")
+    # With a cold cache, vet would first analyse the standard library.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GOFLAGS", f"{os.environ.get('GOFLAGS', '')} -vet=off")
+        yield
 
 
 def package(project, body, folder=".", imports=("os", "testing")):
@@ -85,12 +90,11 @@ def test_the_names_are_gotestsum_s_and_the_command_reproduces_the_failure(ending
     assert re.findall(r"^--- FAIL: (\S+)", said, re.M) == ["TestSubtests"]
 
 
-def test_build_and_vet_errors_and_whatever_test_main_does_are_red(others):
+def test_build_errors_and_whatever_test_main_does_are_red(others):
     assert others.status == 1
     assert by_id(others) == {
         "shop/broken": "failed",
         "shop/dependent": "failed",
-        "shop/vetted": "failed",
         "shop/absent::TestNeverStarted": "not_run",
         "shop/endings::TestPass": "passed",
         "shop/other/endings::TestPass": "passed",
@@ -99,8 +103,15 @@ def test_build_and_vet_errors_and_whatever_test_main_does_are_red(others):
         "shop/guarded::TestFailureIsSwallowed": "failed",
         "shop/lonely::TestMain": "failed",
     }
-    assert "wrong type string" in others.log("example.test/shop/vetted")
     assert "cannot use" in others.log("example.test/shop/dependent")
+
+
+def test_go_test_s_own_vet_checks_are_red(project):
+    project.write("go.mod", MODULE.format("a"))
+    project.write("a.go", "package a\nfunc A(n int) bool { return n != 1 || n != 2 }\n")
+    ran = project.jr("run", env={"GOFLAGS": ""})
+    assert (ran.status, by_id(ran)) == (1, {"a": "failed"})
+    assert "suspect or" in ran.log("example.test/a")
 
 
 def test_a_data_race_is_never_retried_into_a_pass(project):
@@ -108,7 +119,7 @@ def test_a_data_race_is_never_retried_into_a_pass(project):
     project.write("go.mod", MODULE.format("a"))
     racing = "n := 0; done := make(chan bool); go func() { n++; done <- true }(); n++; <-done"
     package(project, f'func TestRace(t *testing.T) {{ if os.Getenv("JR_ATTEMPT") == "1" {{ {racing} }} }}')
-    ran = project.jr("run", "--", "-race", "-vet=off")
+    ran = project.jr("run", "--", "-race")
     assert (ran.status, ran.outcomes("TestRace")) == (1, ["failed"])
     assert "WARNING: DATA RACE" in ran.log("TestRace")
 
@@ -140,6 +151,8 @@ def test_a_workspace_runs_its_modules_and_coverage_adds_up(project):
     project.write("two/untested/a.go", "package untested\nfunc A() int { return 1 }\n")
     project.write("go.work", "go 1.20\nuse ./one\nuse ./two\n")
     ran = project.jr("run", "--", "-coverprofile", "cover.out")
+    # A plan runs nothing, so it must leave the profile alone.
+    assert project.jr("plan", "--shards", 1, "--output", "plan.json", "--", "-coverprofile=cover.out").status == 0
     assert (ran.status, sorted(by_id(ran))) == (0, ["one::TestA", "one::TestB", "two::TestA"])
     assert "./outside/..." in ran.text
     lines = (project.path / "cover.out").read_text().splitlines()
@@ -166,7 +179,7 @@ def test_run_and_skip_select_what_go_test_selects(project):
     names = ["TestA", "TestAB", "TestB", "TestC"]
     subtests = 'for _, name := range []string{"x", "y"} { t.Run(name, func(*testing.T) {}) }'
     package(project, "\n".join(f"func {name}(t *testing.T) {{ {subtests} }}" for name in names))
-    subprocess.run(["go", "test", "-c", "-vet=off", "-o", "a.test"], cwd=project.path, check=True)
+    subprocess.run(["go", "test", "-c", "-o", "a.test"], cwd=project.path, check=True)
 
     def started(*arguments):
         said = subprocess.run(["./a.test", "-test.v", *arguments], cwd=project.path, capture_output=True, text=True)

@@ -59,7 +59,7 @@ def test_a_retry_that_finds_no_test_of_that_name_is_no_pass(shop):
 def test_a_failure_has_its_cause_its_line_and_its_own_output(shop):
     _, ran = shop
     attempt = ran.tests[PATTERN]["attempts"][0]
-    assert (attempt["position"], "Received: true" in attempt["message"]) == (9, True)
+    assert (attempt["position"], "Received: true" in attempt["message"]) == (10, True)
     assert ("adding up" in ran.log(PATTERN), "adding up" in ran.log("exits")) == (True, False)
     assert "While running: kills its process" in ran.log("killed.test.js")
 
@@ -86,7 +86,9 @@ def test_the_names_are_jest_junit_s_and_the_command_reproduces_the_test(project)
     tests = "describe('a (b)', () => describe('c', () => test('d$', () => expect(1).toBe(2)))); test('e', () => {});"
     small(project, {"-a.test.js": tests}, reporters=["jest-junit"])
     ran = project.jr("run", "--attempts", 1)
-    subprocess.run(shlex.split(ran.tests["a (b) > c > d$"]["reproduce"]), cwd=project.path, capture_output=True)
+    offline = project.env | {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
+    argv = shlex.split(ran.tests["a (b) > c > d$"]["reproduce"])
+    subprocess.run(argv, cwd=project.path, env=offline, capture_output=True)
     native = etree.parse(str(project.path / "junit.xml"))
 
     def names(report):
@@ -156,7 +158,8 @@ def test_an_endless_loop_costs_its_file_one_attempt_and_file_isolation_retries_f
 def test_an_abort_still_runs_the_global_teardown(project):
     files = {
         "a.test.js": "test('waits', () => new Promise(() => require('fs').writeFileSync('started', '')), 200000);",
-        "teardown.js": "module.exports = () => require('fs').writeFileSync('torn down', '');",
+        "teardown.js": "module.exports = async () => {"
+        " await new Promise(resolve => setTimeout(resolve, 1500)); require('fs').writeFileSync('torn down', ''); };",
     }
     small(project, files, globalTeardown="./teardown.js")
     process = project.start("run")

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -42,10 +43,11 @@ class AnyCommand:
                 message = f"the listing command exited with status {ended.status}"
                 return Discovery((), (unloadable(Case("list-command"), message, said),))
             try:
-                jobs = read_text(listing, _MOST_LISTING_MEGABYTES).replace("\r\n", "\n").split("\n")
+                lines = re.split(r"[\r\n]+", read_text(listing, _MOST_LISTING_MEGABYTES))
             except UsageError as error:
                 message = error.message.replace(str(listing), "the output of --list-command")
                 raise UsageError(message, "have it print one job a line, in UTF-8") from error
+            jobs = [line if os.path.exists(os.path.join(self._settings.cwd, line)) else line.strip() for line in lines]
         else:
             raise UsageError("there are no jobs for the command", "give paths, or --list-command")
         cases = (self._case(job) for job in jobs if job.strip())

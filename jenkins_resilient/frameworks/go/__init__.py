@@ -32,6 +32,7 @@ class GoTest:
         self._tools = tools
         self._arguments, self._profile_name = flags.for_building(tools.settings.args)
         self._profile = Profile()
+        self._ran = False
         self._packages: dict[str, tuple[Package, flags.Selection, Path]] = {}
         self._failed_subtests: dict[str, set[str]] = {}
         self._progress: dict[Path, tuple[int, int]] = {}
@@ -105,6 +106,7 @@ class GoTest:
 
     def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
         self._progress.pop(folder, None)
+        self._ran = True
         if cases[0].file not in self._packages:
             return []
         package, names = self._packages[cases[0].file][0], [case.selector for case in cases]
@@ -115,6 +117,8 @@ class GoTest:
         return transcript.read(cases, names, ended, package.sources, self._failed_subtests)
 
     def finish(self) -> Sequence[Problem]:
+        if not self._ran:
+            return ()
         if self._profile_name:
             self._profile.write(self._tools.settings.cwd / self._profile_name)
         if percentage := self._profile.percentage:

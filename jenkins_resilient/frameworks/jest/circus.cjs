@@ -61,7 +61,7 @@ function watch(environment, job) {
     const about = tests.get(event.test);
     circus = state;
     if (event.name === 'run_start') {
-      state.describeRetryOptions?.clear?.();
+      state.describeRetryOptions &&= new WeakMap();
       tests = describe([...testsIn(state.rootDescribeBlock)]);
       for (const each of tests.values()) each.deselected = state.testNamePattern?.test(each.names.join(' ')) === false;
       if (job.test) keepOnly(job.test, tests, global[MATCHERS]?.state?.snapshotState?._snapshotData);

@@ -15,8 +15,8 @@ from jenkins_resilient.outputs import file_chunks
 NAME = "journal.jsonl"
 _OUTCOMES = {"passed": Outcome.PASSED, "pending": Outcome.SKIPPED, "skipped": Outcome.SKIPPED, "todo": Outcome.SKIPPED}
 _RUNNER_FRAME = re.compile(
-    r"^ +at .*(node_modules[/\\](@jest|jest-(circus|runner|runtime|resolve|each)|expect)[/\\]|node:internal|\(<anonymous>\)"
-    r"|frameworks[/\\]jest[/\\]).*\n?",
+    r"^ +at .*(node_modules[/\\](@jest|jest-(circus|runner|runtime|resolve|each)|expect)[/\\]"
+    r"|node:internal|\(<anonymous>\)|frameworks[/\\]jest[/\\]).*\n?",
     re.M,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")

@@ -6,5 +6,7 @@ module.exports = {
   globalTeardown: './teardown.js',
   moduleNameMapper: {'^@shop$': '<rootDir>/shop.js'},
   reporters: ['default', 'jest-junit'],
+  testTimeout: 200000,
   transform: {},
+  watchman: false,
 };

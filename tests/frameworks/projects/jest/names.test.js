@@ -3,6 +3,7 @@ const {first, ran} = require('@shop');
 jest.retryTimes(3);
 
 describe('cart', () => {
+  jest.retryTimes(3, {entireDescribe: true});
   test('costs $1.50 (a+b) [x]* \\d?|^', () => {
     ran('pattern');
     console.log('adding up');

@@ -1,5 +1,0 @@
-package vetted
-
-import "testing"
-
-func TestFormat(t *testing.T) { t.Logf("%d", "text") }
