@@ -4,9 +4,6 @@
 // for one that has no executor yet, and the task of a lost agent just goes back into the queue.
 
 import groovy.json.JsonSlurper
-import groovy.transform.Field
-
-@Field List namesTaken = []
 
 def call(given = [:]) {
     def run = newRun(resilientTestsArguments.checked(given))
@@ -35,11 +32,13 @@ def call(given = [:]) {
 }
 
 def newRun(Map options) {
+    // In the build's environment, since each script that calls this step has its own instance of it, fields and all.
+    def taken = env.JR_NAMES_TAKEN ?: '/'
     def name = options.name ?: ''
-    for (int number = 2; namesTaken.contains(name); number++) {
+    for (int number = 2; taken.contains('/' + name + '/'); number++) {
         name = (options.name ? options.name + '-' : '') + number
     }
-    namesTaken.add(name)
+    env.JR_NAMES_TAKEN = taken + name + '/'
     def suffix = name ? '-' + name : ''
     def scratch = '.jr/step' + suffix
     def history = options.history == false ? scratch + '/history.db' : options.history ?: '.jr/history' + suffix + '.db'
@@ -245,7 +244,9 @@ def publish(Map run) {
             archiveArtifacts artifacts: run.results + '/**', excludes: '**/.jr-lock', followSymlinks: false
         }
     } finally {
-        junit testResults: "${run.scratch}/${run.results}/junit.xml", allowEmptyResults: true, keepProperties: true
+        // Named here, or the check and the tests' addresses would carry the name of whichever agent took this task.
+        junit testResults: "${run.scratch}/${run.results}/junit.xml", allowEmptyResults: true, keepProperties: true,
+              keepTestNames: true, checksName: 'Tests' + (run.name ? ' / ' + run.name : '')
         run.putAll([summary: summary, finished: true])
     }
 }

@@ -15,9 +15,7 @@ def main():
         count = green_count(runs, n, pf, k)
         low, high = binomtest(count, runs).proportion_ci(0.95)
         model = success_probability(n, pf, k)
-        print(
-            f"n={n} pf={pf} k={k}: {count / runs:.2%} of {runs:,} green ({low:.2%} to {high:.2%}); the model says {model:.2%}"
-        )
+        print(f"n={n} pf={pf} k={k}: {count / runs:.2%} of {runs:,} green ({low:.2%} to {high:.2%}); model {model:.2%}")
 
 
 if __name__ == "__main__":

@@ -280,7 +280,7 @@ class Steps:
             raise failure(f"No artifacts found that match the file pattern '{artifacts}'")
         copy(files, self._context.cwd, self._build.artifacts)
 
-    def junit(self, testResults, allowEmptyResults=False, keepProperties=False):
+    def junit(self, testResults, allowEmptyResults=False, keepProperties=False, keepTestNames=False, checksName=""):
         files = matching(self._context.cwd, testResults)
         cases = [case for file in files for case in etree.parse(str(self._context.cwd / file)).iter("testcase")]
         if not (cases or allowEmptyResults):

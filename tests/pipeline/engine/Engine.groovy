@@ -26,7 +26,8 @@ class Seen {
 }
 
 class Environment implements Serializable {
-    def getProperty(String name) { Seen.now.env[name] }
+    def getProperty(String name) { Seen.program.env[name] ?: Seen.now.env[name] }
+    void setProperty(String name, value) { Seen.program.env[name] = value.toString() }
 }
 
 class Build implements Serializable {
@@ -45,7 +46,8 @@ abstract class PipelineScript extends SerializableScript {
 
     def getProperty(String name) {
         if (Seen.library[name]) {
-            return Seen.program.globals[name] ?: (Seen.program.globals[name] = Seen.library[name].newInstance())
+            // Jenkins makes an instance for each calling script, so no state may be kept in one.
+            return Seen.library[name].newInstance()
         }
         def given = [env: new Environment(), currentBuild: new Build(number: Seen.now.number), scm: 'scm']
         return given[name] ?: super.getProperty(name)
@@ -168,7 +170,7 @@ class Machine {
 
     Continuable begin(Map command) {
         if (command.script != null) {
-            Seen.program = [fibres: [:], closures: [:], globals: [:], description: null]
+            Seen.program = [fibres: [:], closures: [:], env: [:], description: null]
             Seen.calls.clear()
             Seen.mismatches.clear()
             Script script = loader.parseClass(command.script, "Pipeline${++count}.groovy").newInstance()
