@@ -162,3 +162,44 @@ def test_wrong_usage_is_named(new_shop):
     ]:
         ran, _ = shop.run(*args, **env)
         assert (ran.status, cause in ran.stderr, "Traceback" in ran.text) == (2, True, False), ran.text
+
+
+def test_a_failing_row_that_only_its_number_names_cannot_escape_by_changing_places(new_shop):
+    shop = new_shop()
+    first = 'System.getenv("JR_ATTEMPT").equals("1")'
+    rows = f'{first} ? new Object[] {{"bad", "good"}} : new Object[] {{"good", "bad"}}'
+    shop.write(
+        "jupiter/src/test/java/shop/RowsTest.java",
+        f"""
+        package shop;
+        import org.junit.jupiter.params.*;
+        import org.junit.jupiter.params.provider.*;
+        class RowsTest {{
+            static Object[] rows() {{ return {rows}; }}
+            @ParameterizedTest(name = "row {{index}}") @MethodSource("rows")
+            void moves(String row) {{ assert row.equals("good"); }}
+            @ParameterizedTest(name = "row {{index}}") @ValueSource(booleans = {{true, false}})
+            void stays(boolean flaky) {{ assert flaky && !{first}; }}
+        }}
+        """,
+    )
+    shop.write(
+        "junit4/src/test/java/shop/OldRowsTest.java",
+        f"""
+        package shop;
+        import org.junit.runners.Parameterized;
+        @org.junit.runner.RunWith(Parameterized.class)
+        public class OldRowsTest {{
+            @Parameterized.Parameter public String row;
+            @Parameterized.Parameters public static Object[] rows() {{ return {rows}; }}
+            @org.junit.Test public void moves() {{ assert row.equals("good"); }}
+        }}
+        """,
+    )
+    ran, _ = shop.run("--attempts=2", "RowsTest", "OldRowsTest", "--", "test", "-pl", "jupiter,junit4", "-am")
+    assert having("failed", ran) == {
+        "RowsTest::moves(String)[1]",
+        "RowsTest::stays(boolean)[2]",
+        "OldRowsTest::moves[0]",
+    }
+    assert having("flaky", ran) == {"RowsTest::stays(boolean)[1]"}

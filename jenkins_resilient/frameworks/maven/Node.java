@@ -2,9 +2,13 @@ package jenkinsresilient;
 
 import java.util.Map;
 import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /** A test or a group of tests on the JUnit Platform. */
 final class Node {
+    private static final Pattern ROW = Pattern.compile(":#(\\d+)\\]$");
+
     final Object identifier;
     final Node parent;
     final String id;
@@ -17,6 +21,8 @@ final class Node {
     private final String owner;
     private final String name;
     private final String path;
+    /** The path without the numbers that only count rows. */
+    private final String shape;
 
     Node(Object identifier, Node parent, Map<String, Integer> units) throws Exception {
         this.identifier = identifier;
@@ -34,6 +40,10 @@ final class Node {
         // Overloaded methods may share a display name.
         Object signature = method == this ? Mirror.call(identifier, "getLegacyReportingName") : "";
         path = parent == null ? "" : parent.path + "\n" + signature + "\n" + display;
+        Matcher row = ROW.matcher(id);
+        String index = row.find() ? "(?<!\\d)" + row.group(1) + "(?!\\d)" : "(?<=\\[)\\d+(?=[\\]:])";
+        String plain = signature.toString().replaceFirst(index, "") + "\n" + display.replaceFirst(index, "");
+        shape = parent == null ? "" : parent.shape + "\n" + plain;
         name = function != null ? function : template ? "" : display;
         // The source of an inherited method may name the class that declares it.
         boolean inherits = parent != null && !parent.owner.isEmpty() && (type == null || function != null);
@@ -61,6 +71,7 @@ final class Node {
                 "owner", holder.owner,
                 "method", method == null ? null : method.name,
                 "label", label(),
+                "shape", Journal.label(owner + shape),
                 "generated", holder != this,
                 "name", Mirror.call(identifier, "getLegacyReportingName"));
     }

@@ -133,6 +133,7 @@ final class Reporter {
         String name = test.get("name") == null ? "" : (String) test.get("name");
         String method = name.split("[\\[(]", 2)[0];
         test.putAll(Json.object("owner", owner, "method", method, "label", Journal.label(owner + "\n" + name)));
+        test.put("shape", Journal.label(owner + "\n" + name.replaceFirst("(?<=\\[)\\d+(?=[\\]:])", "")));
         boolean ofClass = name.isEmpty() || name.equals("null") || name.equals(owner);
         if (outcome.isEmpty()) {
             if (!ofClass) {

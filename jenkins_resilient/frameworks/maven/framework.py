@@ -101,6 +101,8 @@ class Maven:
         self._fork_numbers[folder] = number
         wanted = selector_of(cases[0])
         terms = {} if holders[0].tied else {name: getattr(wanted, name) for name in _TERMS}
+        if terms and wanted.nameless:
+            terms |= {"label": "none", "key": "", "name": ""}
         return holders[0].fork.command(self._build.jar, folder, number, (holder.classes for holder in holders), terms)
 
     def progress(self, folder: Path) -> int:

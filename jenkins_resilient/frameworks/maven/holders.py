@@ -26,6 +26,8 @@ class Selector(Value, frozen=True):
     """The JUnit Platform's id of a test that its method generates."""
     name: str = ""
     """JUnit 4's name for the test."""
+    nameless: bool = False
+    """It is a row that only its number tells from others, so it can be retried only along with them."""
     optional: bool = False
     """The method was listed without regard to the project's groups, which may leave it out."""
 

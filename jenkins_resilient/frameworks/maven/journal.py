@@ -25,6 +25,8 @@ class Event(Value, frozen=True, rename="camel"):
     owner: str = ""
     method: str = ""
     label: str = ""
+    shape: str = ""
+    """As `label`, but the same for rows that nothing but their number tells apart."""
     generated: bool = False
     outcome: str = ""
     detail: str = ""

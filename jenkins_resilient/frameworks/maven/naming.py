@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 
 from jenkins_resilient.frameworks.maven.forks import Execution
@@ -52,6 +52,19 @@ class Register:
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}
         self._ids: dict[tuple[str, str], str] = {}
+        self._owed: dict[tuple[str, str], set[str]] = {}
+
+    def doubtful(self, holder: Holder, shape: str, rows: Mapping[str, bool], again: bool) -> Collection[str]:
+        """Of rows that only their numbers tell apart, by name and whether each failed: those whose pass is no proof.
+
+        If a row fails that was not failing before, the rows may have changed places, and the old failure with them.
+        """
+        failing = {name for name, failed in rows.items() if failed}
+        owed = self._owed.get((holder.id, shape))
+        if not again or (owed is not None and failing <= owed):
+            self._owed[holder.id, shape] = failing
+            return ()
+        return () if not failing else rows if owed is None else owed
 
     def ids(self, holder: Holder, tests: Sequence[Event]) -> Iterator[str]:
         """For the tests of one case in one job."""

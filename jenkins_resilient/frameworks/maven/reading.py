@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -116,6 +117,7 @@ class Reader:
         runs = [run for run in unit.runs if run.end or (self._died and not unit.closed)]
         runs.sort(key=_in_order)
         parts = []
+        shapes = Counter(run.last.shape for run in runs)
         for run, identity in zip(runs, self._register.ids(holder, [run.start for run in runs]), strict=True):
             event = run.last
             classname, name = xml_names(holder.fork.execution, event)
@@ -126,15 +128,33 @@ class Reader:
                 event.label,
                 key=event.key * event.generated,
                 name=event.name.removesuffix(f"({event.owner})") * (holder.fork.provider in ("JUnit4", "JUnitCore")),
+                nameless=bool(event.shape) and shapes[event.shape] > 1,
             )
             case = Case(identity, holder.file, classname, name, holder.classname, selector.encode(), holder.source)
             output = _output(self._ended.output, run.output_from, (run.end or self._last).at)
             parts.append((run, Reading(case, self._attempt(run), output)))
+        parts = self._without_doubtful_passes(holder, parts)
         if self._journal.again and not holder.fork.on_platform:
             # Nothing tells twins apart from one JVM to the next, so one's pass must not answer for another.
             failures = {run.last.label: part.attempt for run, part in parts if part.attempt.failed}
             parts = [(run, replace(part, attempt=failures.get(run.last.label, part.attempt))) for run, part in parts]
         return sorted(parts, key=lambda part: part[0].start.time)
+
+    def _without_doubtful_passes(self, holder: Holder, parts: list[tuple[Run, Reading]]) -> list[tuple[Run, Reading]]:
+        alike: dict[str, dict[str, Attempt]] = {}
+        for run, part in parts:
+            alike.setdefault(run.last.shape, {})[run.last.name] = part.attempt
+        instead = {}
+        for shape, rows in alike.items():
+            if shape and len(rows) > 1:
+                failed = {name: attempt.failed for name, attempt in rows.items()}
+                for name in self._register.doubtful(holder, shape, failed, self._journal.again):
+                    if not failed.get(name, True):
+                        instead[shape, name] = next(attempt for attempt in rows.values() if attempt.failed)
+        return [
+            (run, replace(part, attempt=instead.get((run.last.shape, run.last.name), part.attempt)))
+            for run, part in parts
+        ]
 
     def _container(self, case: Case, holder: Holder, unit: Unit) -> Reading | None:
         attempt, parts = self._own(unit), tuple(part for _, part in self._parts(holder, unit))
