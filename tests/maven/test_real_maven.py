@@ -62,8 +62,9 @@ def names_and_first_results_are_surefires(ran):
 
 def only_failures_run_again_and_alone(trace):
     runs = Counter(name for name, _, _ in trace)
-    for once in ("adds", "weighs apple", "made 1", "holds 2", "counts a,b#c+d", "opensAgain", "fitsAll", "ships north"):
+    for once in ("adds", "weighs apple", "holds 2", "counts a,b#c+d", "opensAgain", "fitsAll", "ships north"):
         assert runs[once] == 1, once
+    assert runs["made 1"] == 2, "rows of one name can be retried only together"
     assert runs["weighs pear"] == 2, "rerunFailingTestsCount added attempts"
     processes = Counter(process for _, _, process in trace)
     assert all(processes[process] == 1 for name, attempt, process in trace if (name, attempt) == ("weighs pear", 2))
