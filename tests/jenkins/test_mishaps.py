@@ -111,7 +111,9 @@ def test_a_repeated_trigger_may_be_coalesced_with_the_first(pretence, jenkins, m
 def test_of_two_builds_for_one_attempt_the_first_counts_and_the_second_is_stopped(pretence, jenkins):
     def runner(build):
         if build.number == 1:
-            jenkins.enqueue(pretence.job, build.values, 0)
+            with jenkins.lock:  # A copy that was seen in the queue would be cancelled there.
+                jenkins.enqueue(pretence.job, build.values, 0)
+                jenkins.dispatch()
             eventually(lambda: 2 in pretence.job.builds and pretence.job.builds[2].result)
             return deliver(build, Outcome.FAILED)
         return deliver(build) and (build.number > 2 or hang(build))
