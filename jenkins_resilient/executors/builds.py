@@ -94,7 +94,7 @@ class BuildExecutor:
         ticket = self._watch.ticket(job.id)
         self._flights[ticket] = _Flight(job, ticket, self._watch.next_number)
 
-    def extend(self, job: int, assignment: Assignment | None) -> None:
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
         raise NotImplementedError("a build never asks for more")
 
     def wait(self, seconds: float) -> list[Event]:
