@@ -1,5 +1,6 @@
 """Jobs, which the scheduler hands out, and events, in which executors say what came of them."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from jenkins_resilient.model import Attempt, Case, Plan, TestResult, Value
@@ -56,6 +57,9 @@ class MoreWanted(Value, frozen=True):
 
     job: int
     holdings: tuple[Holding, ...]
+    most: int = 1
+    returned: tuple[str, ...] = ()
+    """Tests that it was given earlier and has not begun."""
 
 
 class JobEnded(Value, frozen=True):
@@ -83,7 +87,7 @@ class Executor(Protocol):
 
     def start(self, job: Job) -> None: ...
 
-    def extend(self, job: int, assignment: Assignment | None) -> None:
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
         """Answer `MoreWanted`."""
 
     def wait(self, seconds: float) -> list[Event]:
@@ -105,8 +109,8 @@ class Progress:
     def started(self, job: Job) -> None:
         pass
 
-    def extended(self, job: int, assignment: Assignment) -> None:
-        """A job that is under way goes on to a further test."""
+    def extended(self, event: MoreWanted, assignments: Sequence[Assignment]) -> None:
+        """A job that is under way goes on to further tests."""
 
     def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
         pass

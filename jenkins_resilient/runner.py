@@ -30,10 +30,9 @@ def drive(scheduler: Scheduler, executor: Executor, progress: Progress, interrup
                         for case, attempt in event.parts:
                             progress.attempted(case, assignment.number, attempt)
                 elif isinstance(event, MoreWanted):
-                    assignment = scheduler.extend(event)
-                    executor.extend(event.job, assignment)
-                    if assignment:
-                        progress.extended(event.job, assignment)
+                    further = scheduler.extend(event)
+                    executor.extend(event.job, further)
+                    progress.extended(event, further)
                 else:
                     if isinstance(event, JobLost):
                         progress.noticed(f"a job was lost, which counts against no test: {event.reason}")

@@ -82,12 +82,13 @@ class CommandExecutor(LocalExecutor):
         elif work.link:
             work.link.send({})
 
-    def extend(self, job: int, assignment: Assignment | None) -> None:
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
         running = next((running for running in self.running.values() if running.job.id == job), None)
         if running is None or self._reusable is None:
             return
         work, order = self._work[running.job.slot], {}
-        if assignment:
+        if assignments:
+            (assignment,) = assignments
             if work.folder != running.output.parent:
                 shutil.rmtree(work.folder, ignore_errors=True)
             work.folder, work.progress = running.output.parent / self.host.path("case").name, 0

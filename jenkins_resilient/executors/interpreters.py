@@ -192,7 +192,8 @@ class PytestExecutor(LocalExecutor):
                 holdings = [replace(holding, file=talk.only) for holding in holdings]
             # The test's clock stands while it waits for us.
             running.limit += DEFAULT_TIMEOUT
-            self.emit(MoreWanted(running.job.id, tuple(holdings)))
+            returned = [running.owed.pop().case.id for _ in range(message["returned"])]
+            self.emit(MoreWanted(running.job.id, tuple(holdings), message["most"], tuple(reversed(returned))))
         elif "lifted" in message:
             if message["lifted"]:
                 running.set_limit(current.timeout - (time.time() - running.began))
@@ -219,17 +220,17 @@ class PytestExecutor(LocalExecutor):
         self.emit(AttemptFinished(running.job.id, assignment.case.id, kept))
         if running.owed and message["going"]:
             self._begin(running)
+            self.unhurried = len(running.owed) > 3
         else:
             talk.testing = False
             running.set_limit(min(assignment.timeout, _LEAVING_SECONDS) + 5)
 
-    def extend(self, job: int, assignment: Assignment | None) -> None:
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
         running = self.running.get(self._slots_by_job.get(job, 0))
         if running and running.job.id == job:
             running.limit -= DEFAULT_TIMEOUT
-            if assignment:
-                running.owed.append(assignment)
-            self._talks[running.job.slot].link.send({"job": job, "order": assignment and self._order(assignment)})
+            running.owed += assignments
+            self._talks[running.job.slot].link.send({"job": job, "orders": list(map(self._order, assignments))})
 
     def conclude(self, running: Running, status: int) -> str | None:
         job = running.job

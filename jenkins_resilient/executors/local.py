@@ -25,6 +25,7 @@ MOST_OUTPUT_BYTES = 4 << 30
 ABORT_GAP_SECONDS = 6.0
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 _CHECK_EVERY = 0.05
+_BREATHER = 0.0015
 
 
 @dataclass(slots=True, eq=False)
@@ -73,6 +74,8 @@ class LocalExecutor(ABC):
         self._hold_until = 0.0
         self._terminated_before: set[str] = set()
         self._checked = 0.0
+        self.unhurried = False
+        """A job has just reported and goes on by itself. Waking for each of its quick tests would take its CPU."""
 
     @abstractmethod
     def discover(self) -> Discovery:
@@ -88,7 +91,7 @@ class LocalExecutor(ABC):
     @abstractmethod
     def reproduce(self, case: Case) -> Sequence[str]: ...
 
-    def extend(self, job: int, assignment: Assignment | None) -> None:
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
         raise NotImplementedError("its jobs never ask for more")
 
     def finish(self, failed: int) -> list[Problem]:
@@ -189,6 +192,9 @@ class LocalExecutor(ABC):
         self._hold_until = time.monotonic() + ABORT_GAP_SECONDS
 
     def wait(self, seconds: float) -> list[Event]:
+        if self.unhurried and not self._events:
+            time.sleep(_BREATHER)
+        self.unhurried = False
         self.host.poll(0 if self._events else min(seconds, _CHECK_EVERY))
         now = time.monotonic()
         if self._hold_until and now > self._hold_until:

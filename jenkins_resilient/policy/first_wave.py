@@ -24,6 +24,12 @@ class Unit:
     taken: bool = False
 
 
+def _suits(holding: Holding, unit: Unit) -> bool:
+    case, *others = unit.cases
+    nearby = holding.file in ("", case.file) and case.id.startswith(holding.prefix)
+    return nearby and holding.needs <= case.needs and not (others or case.group)
+
+
 def _spread(units: Sequence[Unit], bins: int) -> Iterator[list[Case]]:
     """Put the longest unit into the emptiest bin."""
     heap: list[tuple[float, int, list[Case]]] = [(0.0, index, []) for index in range(min(bins, len(units)))]
@@ -62,8 +68,8 @@ class FirstWave:
         self._parked: dict[str, deque[Unit]] = {}
         self._holders: dict[str, int] = {}
 
-    def __bool__(self) -> bool:
-        return self._left > 0
+    def __len__(self) -> int:
+        return self._left
 
     def _unit(self, cases: Sequence[Case]) -> Unit:
         locks: frozenset[str] = frozenset()
@@ -104,11 +110,7 @@ class FirstWave:
                 return self.take(job)
             if holding not in self._suited:
                 nearby = self._by_file[holding.file] if holding.file else self._units
-                self._suited[holding] = deque(
-                    unit
-                    for unit in nearby
-                    if holding.needs <= unit.cases[0].needs and unit.cases[0].id.startswith(holding.prefix)
-                )
+                self._suited[holding] = deque(unit for unit in nearby if _suits(holding, unit))
             if unit := self._first(self._suited[holding], job, park=False):
                 return unit
         return None
@@ -129,7 +131,13 @@ class FirstWave:
         return None
 
     def put_back(self, cases: Sequence[Case]) -> None:
-        self._queue.appendleft(self._unit(cases))
+        unit = self._unit(cases)
+        self._queue.appendleft(unit)
+        self._units.append(unit)
+        self._by_file[cases[0].file].append(unit)
+        for holding, queue in self._suited.items():
+            if _suits(holding, unit):
+                queue.appendleft(unit)
         self._left += 1
 
     def release(self, job: int) -> None:

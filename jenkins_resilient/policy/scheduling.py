@@ -48,6 +48,7 @@ class Scheduler:
         untried = [entry.case for entry in entries.values() if not entry.attempts and not entry.verdict]
         self._wave = FirstWave(untried, plan, lambda case: entries[case.id].terms, slots)
         self._groups = groups(plan.cases, plan.isolation)
+        self._slots = slots
         self._free = list(range(1, slots + 1))
         self._flights: dict[int, _Flight] = {}
         self._last_job = 0
@@ -119,17 +120,21 @@ class Scheduler:
                 learned = limit if limit < timeout else None
         return Assignment(case, number, timeout, learned, waits, entry.terms.no_retry_output)
 
-    def extend(self, event: MoreWanted) -> Assignment | None:
+    def extend(self, event: MoreWanted) -> list[Assignment]:
         flight = self._flights[event.job]
-        unit = self._wave.take_for(event.job, event.holdings) if flight.job.extensible else None
-        if unit is None:
-            return None
-        case, *others = unit.cases
-        if others or case.group:
-            self._wave.put_back(unit.cases)
-            return None
-        flight.owed[case.id] = self._assign(case)
-        return flight.owed[case.id]
+        for test in reversed(event.returned):
+            self._wave.put_back([flight.owed.pop(test).case])
+        # Towards the end a job gets fewer at a time, so that the slots finish together.
+        most = min(event.most, 1 + len(self._wave) // (2 * self._slots)) if flight.job.extensible else 0
+        further: list[Assignment] = []
+        while len(further) < most and (unit := self._wave.take_for(event.job, event.holdings)):
+            case, *others = unit.cases
+            if others or case.group:
+                self._wave.put_back(unit.cases)
+                break
+            further.append(self._assign(case))
+            flight.owed[case.id] = further[-1]
+        return further
 
     def record(self, event: AttemptFinished) -> Assignment | None:
         """Return the assignment that the attempt answers. One that answers none is not believed."""
@@ -172,7 +177,8 @@ class Scheduler:
                     self.ledger.give_up(entry, reason)
         if not flight.retry and (untried := [entry.case for entry in owed if entry.verdict is None]):
             # A batch that got nowhere is split, so that whichever test is to blame can be told.
-            together = flight.progressed or isinstance(event, JobLost)
+            batch = len(flight.job.assignments) > 1
+            together = batch and (flight.progressed or isinstance(event, JobLost))
             for cases in [untried] if together else [[case] for case in reversed(untried)]:
                 self._wave.put_back(cases)
 

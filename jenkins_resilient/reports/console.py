@@ -2,10 +2,10 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jenkins_resilient.events import Assignment, Job, Progress
+from jenkins_resilient.events import Assignment, Job, MoreWanted, Progress
 from jenkins_resilient.model import Attempt, Case, Plan, RunRecord, TestResult, Tier
 from jenkins_resilient.reports.closing import STYLES, closing, label, name
 from jenkins_resilient.reports.screen import Line, open_screen
@@ -64,9 +64,12 @@ class Console(Progress):
         for assignment in job.assignments:
             self._slots[assignment.case.id] = job.slot
 
-    def extended(self, job: int, assignment: Assignment) -> None:
-        slot = self._slots[assignment.case.id] = self._jobs[job]
-        self._queues[slot].append(assignment)
+    def extended(self, event: MoreWanted, assignments: Sequence[Assignment]) -> None:
+        slot = self._jobs[event.job]
+        for _ in event.returned:
+            self._queues[slot].pop()
+        self._queues[slot] += assignments
+        self._slots.update((assignment.case.id, slot) for assignment in assignments)
 
     def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
         self._leave_slot(case.id)

@@ -17,6 +17,7 @@ from typing import Any
 import pytest
 
 from jenkins_resilient.worker import internals, outcomes, plugins, replaying
+from jenkins_resilient.worker.agenda import Agenda, Order
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.describing import plain
 from jenkins_resilient.worker.holdings import Holdings
@@ -24,7 +25,6 @@ from jenkins_resilient.worker.streams import Output
 from jenkins_resilient.worker.watchdog import Watchdog
 
 _ENDS_THE_SESSION = (pytest.exit.Exception, KeyboardInterrupt)
-Order = dict[str, Any]
 
 
 class Attempts:
@@ -59,13 +59,13 @@ class Attempts:
     def run(self, job: dict[str, Any]) -> None:
         self._job, self._pid = job, getpid()
         self._watchdog.watch_termination()
-        self._queue: list[Order] = job["orders"][::-1]
+        self._agenda = Agenda(job, self._channel, self._clock())
         if job["tmpdir"]:
             os.environ.update(job["tmpdir"])
             tempfile.tempdir = None
         going = True
-        while going and self._queue:
-            order = self._queue.pop()
+        while going and self._agenda.orders:
+            order = self._agenda.orders.pop()
             item = self._find(order)
             if item is None:
                 self._channel.send({"missing": order["test"]})
@@ -142,7 +142,7 @@ class Attempts:
         return waits
 
     def _following(self) -> pytest.Item | None:
-        return self._find(self._queue[-1]) if self._queue else None
+        return self._find(self._agenda.orders[-1]) if self._agenda.orders else None
 
     def _leave_if_forked_by_the_test(self, status: int = 1) -> None:
         """A child of the test that runs on into pytest must neither tear fixtures down nor answer for the test."""
@@ -159,16 +159,13 @@ class Attempts:
             self._channel.send({"lifted": lifted})
             self._watchdog.set(self._order["timeout" if lifted else "learned"])
 
-    def _ask_for_more(self) -> None:
+    def _settle_what_follows(self) -> None:
         if any(report.failed for report in self._reports):
-            return
-        if offers := self._holdings.offers(to_any_test=self._job["isolation"] == "worker"):
-            self._channel.send({"offers": offers})
-            # A process that crashed while it waited for an answer leaves that answer behind for us.
-            while (answer := self._channel.receive()) and answer["job"] != self._job["id"]:
-                pass
-            if answer and answer["order"]:
-                self._queue.append(answer["order"])
+            self._agenda.orders.clear()
+        elif self._agenda.wants_more(now := self._clock()) and (
+            offers := self._holdings.offers(self._job["isolation"] == "worker")
+        ):
+            self._agenda.ask(offers, now)
 
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
         """As pytest's own, except that what comes next, and so what is torn down, is settled after the call."""
@@ -179,7 +176,7 @@ class Attempts:
             self._phase(item, "call", lambda: hook.pytest_runtest_call(item=item), hook)
         self._shared_since = 0.0
         if self._job["extensible"]:
-            self._ask_for_more()
+            self._settle_what_follows()
         following = self._following()
         if self._seeks_leaks and following is None:
             gc.collect()  # As pytest does when it exits. What this finds fails the teardown.

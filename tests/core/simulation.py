@@ -44,9 +44,11 @@ class World:
             attempt = self.attempt(case, assignment)
             inside = [Case(f"{case.id}::{n}", case.file, parent=case.id) for n in range(2)] if case.container else []
             parts = tuple((part, self.attempt(part, assignment)) for part in inside if not attempt.failed)
-            if job.extensible and not queue and not case.container and not attempt.failed:
+            asks = job.extensible and len(job.assignments) == 1 and not case.container and not attempt.failed
+            if asks and (not queue or self.random.random() < 0.3):
                 holding = Holding() if self.plan.isolation is Isolation.WORKER else Holding(case.needs, case.file)
-                queue += filter(None, [(yield MoreWanted(job.id, (holding,)))])
+                returned = tuple(other.case.id for other in queue)
+                queue = list((yield MoreWanted(job.id, (holding,), self.random.randint(1, 4), returned)))
             yield AttemptFinished(job.id, case.id, attempt, parts)
             if attempt.outcome is Outcome.CRASHED:
                 break
@@ -89,8 +91,10 @@ class World:
                 continue
             if isinstance(event, AttemptFinished):
                 scheduler.record(event)
-            elif answer := scheduler.extend(event):
-                self.hold(self.running[job][0], answer)
+            else:
+                answer = scheduler.extend(event)
+                for assignment in answer:
+                    self.hold(self.running[job][0], assignment)
             heapq.heappush(agenda, (self.now + self.random.random(), job, steps, answer))
         raise AssertionError("the run does not end")
 

@@ -276,3 +276,24 @@ def test_what_is_set_up_at_import_time_does_not_disturb_forks(project):
     (project.path / "tmp").mkdir()
     assert project.jr("run", env={"TMPDIR": str(project.path / "tmp")}).status == 0
     assert not list((project.path / "tmp").iterdir())
+
+
+def test_quick_tests_taken_in_a_batch_each_run_once_whatever_happens_among_them(project):
+    project.write(
+        "test_it.py",
+        """
+        import os, time, pytest
+
+        @pytest.mark.parametrize("number", range(400))
+        def test_a(number):
+            if os.environ["JR_ATTEMPT"] == "1":
+                time.sleep(0.15 * (number % 90 == 50))
+                assert number != 130
+                if number == 270:
+                    os._exit(0)
+        """,
+    )
+    ran = project.jr("run", "-j2", "--isolation", "worker")
+    flaky = [name for name, verdict in ran.verdicts.items() if verdict != "passed"]
+    assert (ran.status, flaky) == (0, ["test_a[130]", "test_a[270]"])
+    assert sorted(line["test"] for line in trace(project)) == sorted([*ran.verdicts, *flaky])
