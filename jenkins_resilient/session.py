@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
@@ -86,16 +86,27 @@ class Session:
     @property
     def suite(self) -> LocalExecutor:
         """The executor for this machine. It can run only what `discovery` has found."""
-        if self._suite is None:
-            if self.framework == "pytest":
-                from jenkins_resilient.executors.interpreters import PytestExecutor
-
-                self._suite = PytestExecutor(self._host, self.out)
-            else:
-                from jenkins_resilient.executors.commands import CommandExecutor
-
-                self._suite = CommandExecutor(self._host, self.out, frameworks.load(self.framework, self._host))
+        self._suite = self._suite or self._new_suite()
         return self._suite
+
+    def _new_suite(self) -> LocalExecutor:
+        if self.framework == "pytest":
+            from jenkins_resilient.executors.interpreters import PytestExecutor
+
+            return PytestExecutor(self._host, self.out, self._plan.run_id)
+        from jenkins_resilient.executors.commands import CommandExecutor
+
+        return CommandExecutor(self._host, self.out, frameworks.load(self.framework, self._host))
+
+    def steady(self, ids: Collection[str]) -> set[str]:
+        """Those of these ids that come up again when the tests are listed once more, and so hold no random value."""
+        if not ids:
+            return set()
+        other = self._new_suite()
+        try:
+            return {case.id for case in other.discover().cases if case.id in ids}
+        finally:
+            other.release()
 
     @cached_property
     def discovery(self) -> Discovery:

@@ -17,8 +17,9 @@ from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Case, Problem, RunRecord, Verdict
 from jenkins_resilient.outputs import OutputFolder
 from jenkins_resilient.plan_file import PLAN_VERSION, PlanFile, carried, write_plan
+from jenkins_resilient.policy.matching import match
 from jenkins_resilient.policy.probability import check_count
-from jenkins_resilient.policy.sharding import MOST_SHARDS, differences, part, split
+from jenkins_resilient.policy.sharding import MOST_SHARDS, differences, part, some, split
 from jenkins_resilient.session import Session, conduct
 from jenkins_resilient.settings import Settings
 
@@ -81,6 +82,16 @@ def is_current(file: PlanFile, session: Session) -> bool:
     """Whether this checkout is the one that was planned. If not, the session gets a problem that says how."""
     found = session.discovery
     changes = differences(file.plan, file.left_out, found)
+    # A parameter under a new id may stand in for a planned one only if that id is drawn at random each time.
+    known = [*file.plan.cases, *file.left_out]
+    matches = match(known, found.cases)
+    strangers = {
+        other.id
+        for case in known
+        if (other := matches.get(case.id)) and other.id != case.id and other.identity != case.identity
+    }
+    if not changes and (steady := session.steady(strangers)):
+        changes.append(f"not in the plan: {some(sorted(steady))}")
     if file.tree and (tree := _tree(session.settings.cwd)) and tree != file.tree:
         changes.insert(0, "another commit is checked out")
     if changes:

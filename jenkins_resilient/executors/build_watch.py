@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from jenkins_resilient.jenkins.client import About, Build, Item, JobClient
+from jenkins_resilient.jenkins.client import CHEAP_LISTING, About, Build, Item, JobClient
 from jenkins_resilient.jenkins.connection import Unavailable
 from jenkins_resilient.jenkins.orders import TICKET
 
@@ -45,12 +45,13 @@ class Watch:
         items, builds = defaultdict(list), defaultdict(list)
         for item in self._job.queued(self._parameters) if queue else ():
             items[item.parameter(TICKET)].append(item)
-        count = max(0, self.next_number - floor) + self._margin
+        known = max(0, self.next_number - floor)
+        count = known + self._margin if known >= CHEAP_LISTING else min(known + self._margin, CHEAP_LISTING)
         listing = self._job.builds(count, self._parameters)
         self.next_number = listing.next_build_number
-        for build in reversed(listing.all_builds):
+        for build in reversed(listing.newest_first):
             builds[build.parameter(TICKET)].append(build)
-        return Sight(items, builds, listing.all_builds[-1].number if len(listing.all_builds) >= count else 0)
+        return Sight(items, builds, listing.newest_first[-1].number if len(listing.newest_first) >= count else 0)
 
     def end(self, sight: Sight, tickets: Collection[str], spared: Collection[int] = ()) -> int:
         """Cancel or stop whatever has one of these tickets, and return how many there were."""

@@ -48,9 +48,9 @@ class PytestExecutor(LocalExecutor):
     stack_signal = "SIGINT"
     stack_seconds = 2.0
 
-    def __init__(self, host: Host, out: OutputFolder) -> None:
+    def __init__(self, host: Host, out: OutputFolder, run_id: str) -> None:
         super().__init__(host, out)
-        self._launcher = Launcher(host)
+        self._launcher = Launcher(host, run_id)
         self._first: Template | None = None
         self._templates: dict[int, Template] = {}
         self._forkers: dict[int, tuple[Link, Link]] = {}

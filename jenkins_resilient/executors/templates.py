@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,9 @@ _USAGE_ERROR, _NO_TESTS = 4, 5
 
 
 class Launcher:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, run_id: str) -> None:
         self.host = host
+        self._hash_seed = str(zlib.crc32(run_id.encode()) or 1)
         self.python = pytest.find_interpreter(host.settings, host.environment)
         self.deadly: dict[str, str] = {}
         """Files whose import ends the process, with the story of each. They become collection errors."""
@@ -55,7 +57,11 @@ class Launcher:
             env |= {**self.slot_variables(slot), "JR_ATTEMPT": "1"}
             if job:
                 env |= {"JR_ATTEMPT": str(job["orders"][0]["number"]), **job["tmpdir"]}
+        # Every process that makes first attempts, on any machine, must see the parameters from a set in one order.
+        seeded = "PYTHONHASHSEED" not in self.host.environment and not (job and job["orders"][0]["number"] > 1)
+        env |= {"PYTHONHASHSEED": self._hash_seed} if seeded else {}
         orders = {
+            "seeded": seeded,
             "args": args,
             "slots": self.host.slots,
             "many_forks": settings.isolation in (Isolation.AUTO, Isolation.TEST),

@@ -10,6 +10,8 @@ import msgspec
 from jenkins_resilient.jenkins.connection import Connection, Refused
 from jenkins_resilient.jenkins.names import full_name, job_path
 
+CHEAP_LISTING = 100
+"""`builds` stops there. For `allBuilds`, Jenkins loads every build of the job, however few are asked for."""
 _CASES = "suites[name,cases[className,name,status,duration,flakyFailures[type]]]"
 
 
@@ -50,8 +52,12 @@ class Build(_Parameterised, frozen=True):
 
 class Builds(_Reply, frozen=True):
     next_build_number: int = 1
+    builds: tuple[Build, ...] = ()
     all_builds: tuple[Build, ...] = ()
-    """The newest first."""
+
+    @property
+    def newest_first(self) -> tuple[Build, ...]:
+        return self.builds or self.all_builds
 
 
 class _Task(_Reply, frozen=True):
@@ -135,14 +141,14 @@ class JobClient:
         return self.connection.read(self._path, About, tree)
 
     def builds(self, count: int, parameters: int = 0) -> Builds:
-        # `builds` would stop at the newest 100.
+        listing = "builds" if count <= CHEAP_LISTING else "allBuilds"
         fields = "number,building,inProgress,result," + (_actions(parameters) if parameters else "timestamp,duration")
-        return self.connection.read(self._path, Builds, f"nextBuildNumber,allBuilds[{fields}]{{0,{count}}}")
+        return self.connection.read(self._path, Builds, f"nextBuildNumber,{listing}[{fields}]{{0,{count}}}")
 
     def queued(self, parameters: int) -> list[Item]:
-        """The waiting items of the jobs that have this short name, in any folder."""
+        """The waiting items of the jobs that have this short name, in any folder and, as for Jenkins, any case."""
         queue = self.connection.read("queue/", _Queue, f"items[id,why,task[name],{_actions(parameters)}]")
-        return [item for item in queue.items if item.task and item.task.name == self._short_name]
+        return [item for item in queue.items if item.task and item.task.name.lower() == self._short_name.lower()]
 
     def trigger(self, values: Mapping[str, str]) -> None:
         try:

@@ -12,14 +12,13 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.files import writing
 from jenkins_resilient.history import Added, ImportedRun, import_runs, load, merge_files
 from jenkins_resilient.history.database import MOST_MEGABYTES
-from jenkins_resilient.jenkins.client import Build, JobClient, ReportedCase, ReportedSuite
+from jenkins_resilient.jenkins.client import CHEAP_LISTING, Build, JobClient, ReportedCase, ReportedSuite
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.junit_reader import Entry, Report, Suite, fold
 from jenkins_resilient.model import Attempt, Case, Outcome, TestResult
 from jenkins_resilient.reports.junit import OUR_SUITE
 from jenkins_resilient.reports.wording import counted
 
-_MOST_BUILDS = 100
 # Each file is cumulative, but builds that overlapped each lack the other's run.
 _FILES = 3
 _OUTCOMES = {
@@ -49,7 +48,7 @@ def _tests(suites: Sequence[ReportedSuite]) -> list[TestResult]:
 
 def _finished(job: JobClient) -> list[Build]:
     """The one that ended last comes first."""
-    builds = job.connection.persist(lambda: job.builds(_MOST_BUILDS)).all_builds
+    builds = job.connection.persist(lambda: job.builds(CHEAP_LISTING)).newest_first
     ended = (build for build in builds if build.finished)
     return sorted(ended, key=lambda build: build.timestamp + build.duration, reverse=True)
 

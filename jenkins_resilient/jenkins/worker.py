@@ -20,7 +20,7 @@ from jenkins_resilient.jenkins.checkout import head
 from jenkins_resilient.jenkins.orders import Result
 from jenkins_resilient.jenkins.selection import worker_settings
 from jenkins_resilient.masking import Masker
-from jenkins_resilient.model import Case, Discovery
+from jenkins_resilient.model import Case, Discovery, Plan
 from jenkins_resilient.outputs import OutputFolder
 from jenkins_resilient.reports.wording import first_line, inline
 from jenkins_resilient.session import Session
@@ -105,14 +105,17 @@ def _attempt(out: OutputFolder, interrupts: Interrupts) -> Result:
         raise UsageError(f"the checkout is at {commit}, not at {orders.COMMIT}", "the job's setup must not move it")
     if not 1 <= order.job.slot <= order.selection.slots:
         raise UsageError(f"{orders.ORDER} names a slot that the run does not have")
-    session = Session(worker_settings(order.selection, top, out.path), out, Progress(), interrupts)
+    ticket = os.environ.get(orders.TICKET, "")
+    # The run's id decides the hash seed, which all first attempts share and each retry draws again.
+    run_id = ticket.partition("-")[0] if order.job.assignments[0].number == 1 else ticket
+    settings = worker_settings(order.selection, top, out.path)
+    session = Session(settings, out, Progress(), interrupts, Plan(run_id, "", (), 1))
     with session.opened():
         attempts, reason = _run(order.job, session)
         if attempts:
             session.finish(sum(event.attempt.failed for event in attempts))
     if interrupts.signal:
         raise Aborted(interrupts.signal)
-    ticket = os.environ.get(orders.TICKET, "")
     return Result(orders.FORMAT, ticket, commit, tuple(attempts), reason, tuple(session.problems))
 
 

@@ -20,6 +20,8 @@ def main(orders_file: str) -> None:
     gc.set_threshold(1_000_000)
     with open(orders_file, encoding="utf-8") as file:
         orders = json.load(file)
+    if orders["seeded"]:
+        del os.environ["PYTHONHASHSEED"]
     channel = Channel(take_address())
     try:
         import pytest

@@ -54,7 +54,7 @@ def create(job, script="true", label=LABEL):
 
 
 def newest(job, condition):
-    return eventually(lambda: next(filter(condition, job.builds(1, 1).all_builds), None))
+    return eventually(lambda: next(filter(condition, job.builds(1, 1).newest_first), None))
 
 
 def test_a_job_is_created_once_and_recognised_when_it_is_updated(job):

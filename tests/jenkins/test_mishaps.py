@@ -79,6 +79,13 @@ def test_a_poll_is_one_request_however_many_builds_run_and_reaches_past_the_newe
     assert len(jenkins.requests) == 500 + len(jenkins.asked(f"{POLL}|GET queue/api/json"))
 
 
+def test_jenkins_is_not_made_to_load_every_build_while_ours_are_among_the_newest(pretence, jenkins):
+    for _ in range(150):
+        pretence.job.add_build()
+    assert_uncharged(pretence.run(90, replace(QUICK, missing=60), jobs=90))
+    assert not [request for request in jenkins.requests if "allBuilds" in str(request.query)]
+
+
 def test_a_build_is_found_behind_hundreds_that_other_runs_have_started(pretence, jenkins):
     jenkins.on_finish = lambda build: [pretence.job.add_build() for _ in range(300)]
     assert_uncharged(pretence.run(2, replace(QUICK, missing=0), jobs=1))

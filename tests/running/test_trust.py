@@ -153,3 +153,32 @@ def test_shards_under_other_hash_seeds_run_each_value_of_a_set_once(project, sha
         1,
         [2],
     )
+
+
+@pytest.mark.parametrize(("value", "status"), [("os.environ['ENGINE']", 1), ("os.urandom(4).hex()", 0)])
+def test_on_a_shard_only_a_random_parameter_may_stand_in_for_a_planned_one(project, value, status):
+    project.write(
+        "test_it.py", f"import os, pytest\n@pytest.mark.parametrize('engine', [{value}])\ndef test_a(engine): pass"
+    )
+    project.jr("plan", "--shards", "1", env={"ENGINE": "postgres"})
+    assert project.jr("run", "--plan", "plan.json", "--shard", "1", env={"ENGINE": "sqlite"}).status == status
+
+
+def test_first_attempts_share_a_hash_seed_and_a_new_interpreter_draws_another(project):
+    project.env.pop("PYTHONHASHSEED", None)
+    project.write("conftest.py", THREAD)
+    project.write(
+        "test_it.py",
+        """
+        import os, pytest
+
+        @pytest.mark.parametrize("flaky", [False, True])
+        def test_a(flaky, record_property):
+            record_property("hash", hash("text"))
+            assert "PYTHONHASHSEED" not in os.environ
+            assert not (flaky and os.environ["JR_ATTEMPT"] == "1")
+        """,
+    )
+    tests = project.jr("run").results["tests"]
+    one, other, retry = (attempt["properties"] for test in tests for attempt in test["attempts"])
+    assert one == other != retry
