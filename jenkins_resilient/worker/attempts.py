@@ -73,6 +73,16 @@ class Attempts:
             going = item is not None and self._attempt(item, order)
             self._ran += 1
 
+    def rehearse(self, item: pytest.Item) -> None:
+        """Go through the motions of a test, in the template and with nobody listening."""
+        self._job, self._order, self._pid = {"extensible": False}, {"learned": None}, getpid()
+        self._agenda = Agenda({"id": 0, "orders": []}, None, 0.0)  # type: ignore[arg-type]
+        seeks_leaks, self._seeks_leaks = self._seeks_leaks, False
+        try:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        finally:
+            self._seeks_leaks = seeks_leaks
+
     def _tear_down_the_rest(self) -> bool:
         """Say whether that went well."""
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import inspect
 import re
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -79,7 +80,8 @@ def _file_fingerprint(path: str) -> str:
 def _function_fingerprint(path: str, code: CodeType) -> str:
     """Covers the decorators and the body. Parsing each file would take longer than collecting it."""
     lines, first = _lines(path), code.co_firstlineno - 1
-    end = max((line or 0 for _, line in dis.findlinestarts(code)), default=0)
+    starts = code.co_lines() if sys.version_info >= (3, 10) else dis.findlinestarts(code)
+    end = max([entry[-1] or 0 for entry in starts], default=0)
     for index in range(first, len(lines)):
         if definition := _DEFINITION.match(lines[index]):
             end, deeper = max(end, index + 1), definition[1]

@@ -72,3 +72,29 @@ def is_rewritten(file: Path) -> bool:
         cached: Path = _rewriter().get_cache_dir(file) / (file.stem + _rewriter().PYC_TAIL)
         return cached.stat().st_mtime >= file.stat().st_mtime
     return False
+
+
+@contextmanager
+def only_our_hooks(config: Any) -> Iterator[None]:
+    """Leave out the hooks of every plugin but pytest's own and jr's."""
+    manager = config.pluginmanager
+    call = manager._inner_hookexec
+
+    def filtered(name: str, hooks: Any, *rest: Any) -> Any:
+        return call(name, [hook for hook in hooks if is_ours(hook)], *rest)
+
+    manager._inner_hookexec = filtered
+    try:
+        yield
+    finally:
+        manager._inner_hookexec = call
+
+
+def is_ours(hook: Any) -> bool:
+    return str(hook.function.__module__).startswith(("_pytest.", "jenkins_resilient."))
+
+
+def function_without_fixtures(session: pytest.Session, function: Callable[[], None]) -> pytest.Item:
+    """Not even those that are used automatically."""
+    nothing = sys.modules["_pytest.fixtures"].FuncFixtureInfo((), (), [], {})
+    return pytest.Function.from_parent(session, name=function.__name__, callobj=function, fixtureinfo=nothing)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from jenkins_resilient.worker.internals import is_ours
 from jenkins_resilient.worker.plugins import count_for_summaries, most_warnings
 
 
@@ -17,8 +18,7 @@ def is_wanted(config: pytest.Config) -> bool:
 
     def plugins(*hooks: Any) -> set[str]:
         found = (each for hook in hooks for each in hook.get_hookimpls())
-        ours = ("_pytest.", "jenkins_resilient.")
-        return {each.plugin_name for each in found if not each.function.__module__.startswith(ours)}
+        return {each.plugin_name for each in found if not is_ours(each)}
 
     if most_warnings(config) is not None:
         return True

@@ -6,13 +6,13 @@ import gc
 import os
 import sys
 from collections.abc import Generator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker import describing, forkability, outcomes, plugins, replaying, streams
+from jenkins_resilient.worker import describing, forkability, outcomes, plugins, replaying, streams, warming
 from jenkins_resilient.worker.attempts import Attempts
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.forking import ForkingKeeper
@@ -125,11 +125,8 @@ class Template:
             self._channel.send({"ready": os.fstat(2).st_size})
             self._attempts.run(job)
         else:
-            if self._orders["many_forks"]:
-                # pytest caches this. Working it out once here spares each child a tenth of the pages that it copies.
-                with suppress(Exception):
-                    for item in session.items:
-                        _ = item.location
+            if self._orders["many_forks"] and sys.platform == "linux":
+                warming.warm(session, self._attempts)
             last = breed(self._channel, lambda request: ForkingKeeper(request, session.config, self._attempts))
             refused = self._first and last and not self._replay(session.config)
             session.testsfailed = (last["failed"] or int(bool(refused))) if last else 1

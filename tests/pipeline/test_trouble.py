@@ -4,7 +4,9 @@ import sys
 import sysconfig
 import threading
 import zipfile
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.pipeline.steps import failure
@@ -31,7 +33,8 @@ def lose(agent, _process):
 
 def kill(_agent, process):
     for member in [process, *process.children(recursive=True)]:
-        member.kill()
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
 
 
 def abort(build):
