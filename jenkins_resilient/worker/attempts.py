@@ -103,6 +103,7 @@ class Attempts:
             os.environ["JR_ATTEMPT"] = self._attempt_variable = str(order["number"])
         if order["waits"]:
             os.environ["JR_WAITS"] = json.dumps(order["waits"])
+        self._watchdog.wanted |= order["number"] > 1
         self._watchdog.set(order["learned"] or order["timeout"])
         began = self._clock()
         try:

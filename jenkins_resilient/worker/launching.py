@@ -9,6 +9,7 @@ import os
 import sys
 from contextlib import suppress
 
+from jenkins_resilient.worker import fork_hooks
 from jenkins_resilient.worker.channel import Channel, take_address
 
 _USAGE_ERROR = 4
@@ -22,6 +23,7 @@ def main(orders_file: str) -> None:
         orders = json.load(file)
     if orders["seeded"]:
         del os.environ["PYTHONHASHSEED"]
+    fork_hooks.install()
     channel = Channel(take_address())
     try:
         import pytest

@@ -88,6 +88,13 @@ def _mute(config: pytest.Config, name: str, keep: Sequence[str] = ()) -> None:
         config.pluginmanager.register(_Muted(plugin, keep), name)
 
 
+def mute_idle_plugins(config: pytest.Config) -> None:
+    """Their hooks run for every test, and would do nothing."""
+    _mute(config, "lfplugin")
+    if config.pluginmanager.has_plugin("faulthandler") and not float(config.getini("faulthandler_timeout") or 0):
+        _mute(config, "faulthandler", keep=["pytest_unconfigure"])
+
+
 def mute_snapshot_reports(config: pytest.Config) -> None:
     """syrupy would take every snapshot that another process checked for an unused one."""
     for name, plugin in config.pluginmanager.list_name_plugin():

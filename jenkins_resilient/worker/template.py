@@ -114,6 +114,7 @@ class Template:
         names = describing.selectors(session.items)
         finder = Finder(session.items, names, str(session.config.rootpath), self._orders["secrets"])
         plugins.mute_snapshot_reports(session.config)
+        plugins.mute_idle_plugins(session.config)
         self._attempts.collected(session, finder.find, self._orders["reports"] * replaying.is_wanted(session.config))
         if self._first:
             self._channel.send({"collected": self._describe(session, names, finder.identities)})

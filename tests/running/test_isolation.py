@@ -297,3 +297,28 @@ def test_quick_tests_taken_in_a_batch_each_run_once_whatever_happens_among_them(
     flaky = [name for name, verdict in ran.verdicts.items() if verdict != "passed"]
     assert (ran.status, flaky) == (0, ["test_a[130]", "test_a[270]"])
     assert sorted(line["test"] for line in trace(project)) == sorted([*ran.verdicts, *flaky])
+
+
+def test_a_forked_test_can_itself_fork_beside_threads(project):
+    project.write(
+        "test_it.py",
+        """
+        import multiprocessing, threading, pytest
+
+        def child():
+            assert threading.active_count() == 1
+
+        @pytest.mark.parametrize("number", range(60))
+        def test_a(number):
+            assert threading.current_thread().native_id == threading.get_native_id()
+            if number % 20 == 19:
+                threading.Thread(target=threading.Event().wait).start()
+                process = multiprocessing.get_context("fork").Process(target=child)
+                process.start()
+                process.join()
+                assert process.exitcode == 0
+        """,
+    )
+    ran = project.jr("run", "-j1", "--isolation", "test")
+    assert (ran.status, set(ran.verdicts.values())) == (0, {"passed"})
+    assert len(trace(project)) == 60
