@@ -22,11 +22,13 @@ def install() -> None:
     register = os.register_at_fork
 
     def register_behind_switch(**hooks: Any) -> None:
-        ours: dict[str, Any] = {when: partial(hook) for when, hook in hooks.items() if hook.__module__ in ("threading", "logging")}
+        ours: dict[str, Any] = {
+            when: partial(hook) for when, hook in hooks.items() if hook.__module__ in ("threading", "logging")
+        }
         _hooks.extend((switchable, switchable.func) for switchable in ours.values())
         register(**{**hooks, **ours})
 
-    os.register_at_fork = register_behind_switch  # type: ignore[assignment]
+    os.register_at_fork = register_behind_switch
     try:
         import logging  # noqa: F401
     finally:

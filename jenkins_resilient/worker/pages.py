@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import re
 from array import array
 from contextlib import suppress
 
@@ -13,16 +14,17 @@ _MADV_POPULATE_WRITE, _MADV_COLLAPSE = 23, 25
 _PROCESS_MADVISE, _THIS_PROCESS = 440, -10000
 _PRESENT, _SHARED_OR_FILE, _EXCLUSIVE = 1 << 63, 1 << 61, 1 << 56
 _HUGE_PAGE = 2 << 20
-_LARGEST_AREA = 64 << 20
+_LARGEST_AREA = 512 << 20
 _MOST_RANGES = 1024
 _SAMPLED_FORKS = (4, 8, 12)
 
 
 def _private_areas() -> list[tuple[int, int]]:
-    with open("/proc/self/maps", "rb") as maps:
-        spans = [fields[0].split(b"-") for fields in map(bytes.split, maps) if fields[1] == b"rw-p"]
-    areas = [(int(start, 16), int(end, 16)) for start, end in spans]
-    return [(start, end) for start, end in areas if end - start <= _LARGEST_AREA]
+    """The writable ones, but for large reservations that are mostly unused."""
+    with open("/proc/self/smaps", "rb") as maps:
+        found = re.findall(rb"(?m)^(\w+)-(\w+) rw-p .*\n(?:.*\n)*?Rss: +(\d+)", maps.read())
+    areas = [(int(start, 16), int(end, 16), int(kilobytes) << 10) for start, end, kilobytes in found]
+    return [(start, end) for start, end, used in areas if end - start <= min(2 * used + 2 * _HUGE_PAGE, _LARGEST_AREA)]
 
 
 def gather() -> None:

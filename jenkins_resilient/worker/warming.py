@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gc
 from contextlib import suppress
 from typing import Any
@@ -32,6 +33,7 @@ def warm(session: pytest.Session, attempts: Any) -> None:
     with suppress(Exception):
         for item in session.items:
             _ = item.location  # pytest caches it.
+        codecs.lookup("idna")  # Every test that names a host would import it.
         _rehearse(session, attempts)
     gc.freeze()
     with suppress(Exception):
