@@ -75,6 +75,7 @@ class CommandExecutor(LocalExecutor):
         if message is None or running.stopped or self.running.get(running.job.slot) is not running:
             return
         work = self._work[running.job.slot]
+        self.size(running)
         readings = self._report(running, 0)
         if running.job.extensible and message.get("more") and not running.owed and not any(map(_failed, readings)):
             running.set_limit(DEFAULT_TIMEOUT)
@@ -173,7 +174,6 @@ class CommandExecutor(LocalExecutor):
         if reading.output:
             output = [reading.output.encode(errors="backslashreplace")]
         elif reading.output is None and (size := self.size(running)):
-            # A test that opens /dev/stdout for writing empties the file.
-            output = file_chunks(running.output, running.offset if running.offset <= size else 0, size)
+            output = file_chunks(running.output, running.offset, size)
         attempt = replace(attempt, started=attempt.started or round(began, 3), slot=running.job.slot)
         return self.out.keep(assignment, attempt, output)

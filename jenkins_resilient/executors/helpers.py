@@ -8,6 +8,7 @@ from jenkins_resilient.executors.links import Message
 from jenkins_resilient.frameworks.protocol import Command
 from jenkins_resilient.model import DEFAULT_TIMEOUT
 from jenkins_resilient.worker.channel import LINK_VARIABLE
+from jenkins_resilient.worker.spool import drained_size
 
 if TYPE_CHECKING:
     from jenkins_resilient.executors.host import Host
@@ -34,6 +35,7 @@ class HelperProcess:
             raise InfrastructureError(f"{self._program} did not answer in {limit:g} s", "run it by hand to see why")
         if not self._heard:
             self._link.drain()
+        drained_size(self.output)
         return self._heard.popleft() if self._heard else None
 
     def wait(self) -> int:

@@ -38,6 +38,8 @@ class Process:
     def __init__(self, host: "Host", order: Message, *, linger: bool = False) -> None:
         self.status: int | None = None
         self.refusal = ""
+        self.unwritten = ""
+        """Why some of its output is missing, if any is."""
         self.keeper = host.keeper(self._hear)
         self.keeper.send({"start": order, "linger": linger})
 
@@ -48,7 +50,8 @@ class Process:
     def _hear(self, message: Message | None) -> None:
         if message:
             self.status = message.get("exited", self.status)
-            self.refusal = message.get("refused", "")
+            self.refusal = message.get("refused", self.refusal)
+            self.unwritten = message.get("unwritten", self.unwritten)
 
 
 class Host:
@@ -173,6 +176,11 @@ class Host:
             raise UsageError(f"cannot start {what}: {process.refusal}", "install it, or check PATH")
         if process.status is None:
             raise InfrastructureError(f"{what} was lost before it ended", "check what killed it, and run again")
+        if process.unwritten:
+            raise InfrastructureError(
+                f"cannot write the output of {what} to {self.scratch}: {process.unwritten}",
+                "free some space, or set TMPDIR to a larger place",
+            )
         return Ended(process.status, output, time.monotonic() - began, timed_out)
 
     def helper(self, command: Command) -> "HelperProcess":

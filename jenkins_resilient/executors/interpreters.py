@@ -113,6 +113,7 @@ class PytestExecutor(LocalExecutor):
     def _brief(self, job: Job) -> Message:
         return {
             "id": job.id,
+            "output": str(self.output_of(job.slot)),
             "orders": [self._order(assignment) for assignment in job.assignments],
             "extensible": job.extensible,
             "isolation": str(self.host.settings.isolation),

@@ -19,6 +19,7 @@ from jenkins_resilient.executors.links import Link, Listener, Message
 from jenkins_resilient.files import writing
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
 from jenkins_resilient.outputs import OutputFolder, file_chunks
+from jenkins_resilient.worker.spool import drained_size
 
 MOST_OUTPUT_BYTES = 4 << 30
 # Jenkins aborts by terminating children before their parents, and waits up to 5 s for each.
@@ -136,15 +137,12 @@ class LocalExecutor(ABC):
 
     def output(self, running: Running, end: int) -> Iterable[bytes]:
         """What the job has written since this was last called."""
-        # A test that opens /dev/stdout for writing empties the file.
-        start, running.offset = running.offset if running.offset <= end else 0, end
+        start, running.offset = running.offset, end
         return file_chunks(running.output, start, end) if end > start else ()
 
     def size(self, running: Running) -> int:
-        try:
-            return running.output.stat().st_size
-        except FileNotFoundError:
-            return 0
+        """How much the job has written. All of that is in its file when this returns."""
+        return drained_size(running.output)
 
     def casualty(self, running: Running, status: int, attempt: Attempt | None = None) -> Attempt:
         """The attempt of the test in hand when a job ended under it."""
@@ -165,6 +163,8 @@ class LocalExecutor(ABC):
                 self._end(running, JobLost(running.job.id, f"the keeper of slot {slot} was killed"))
         elif "refused" in message:
             self._end(running, JobEnded(running.job.id, f"it could not be started: {message['refused']}"))
+        elif "unwritten" in message:
+            self._stop(running, f"its output could not be written to {self.host.scratch}: {message['unwritten']}")
         else:
             self._exited(running, message["exited"])
 
@@ -221,11 +221,14 @@ class LocalExecutor(ABC):
             if self.running.get(running.job.slot) is not running or not self._overdue(running, now):
                 return
             running.timed_out = True
-            running.stopped = f"still running after its {'learned ' * running.learned}limit of {running.limit:.4g} s"
+            self._stop(running, f"still running after its {'learned ' * running.learned}limit of {running.limit:.4g} s")
         elif now - running.since > 1 and self.size(running) - running.offset > MOST_OUTPUT_BYTES:
-            running.stopped = f"it wrote more than the limit of {MOST_OUTPUT_BYTES >> 30} GB of output"
-        else:
+            self._stop(running, f"it wrote more than the limit of {MOST_OUTPUT_BYTES >> 30} GB of output")
+
+    def _stop(self, running: Running, reason: str) -> None:
+        if running.stopped:
             return
+        running.stopped = reason
         if running.keeper.socket:
             running.keeper.send(
                 {"end": [(self.stack_signal, self.stack_seconds)] * bool(self.stack_signal) + TERMINATE}

@@ -20,6 +20,7 @@ from jenkins_resilient.masking import Masker, secret_names
 from jenkins_resilient.model import Attempt, Discovery, Isolation, Outcome, Phase, Problem
 from jenkins_resilient.worker.channel import LINK_VARIABLE
 from jenkins_resilient.worker.forkability import JOB_VARIABLES
+from jenkins_resilient.worker.spool import drained_size
 
 _MOST_DEADLY_FILES = 10
 _LEAST_IMPORT_SECONDS = 60.0
@@ -121,7 +122,7 @@ class Template:
 
     def finish(self, failed: int, masker: Masker) -> tuple[str, Problem | None]:
         """End the session. Return what plugins had to say, and the problem if one of them made pytest fail."""
-        if self.output.exists():
+        if drained_size(self.output):
             os.truncate(self.output, 0)
         self.link.send({"failed": failed})
         ended = self._host.finish(self.process, self.output, "pytest")

@@ -11,7 +11,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Generator
 from functools import partial
-from os import _exit, fstat, getpid, write
+from os import _exit, getpid, write
 from typing import Any
 
 import pytest
@@ -21,6 +21,7 @@ from jenkins_resilient.worker.agenda import Agenda, Order
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.describing import plain
 from jenkins_resilient.worker.holdings import Holdings
+from jenkins_resilient.worker.spool import Spool
 from jenkins_resilient.worker.streams import Output
 from jenkins_resilient.worker.watchdog import Watchdog
 
@@ -45,9 +46,9 @@ class Attempts:
         self._session, self._find, self._reports_prefix = session, find, reports
         self._seeks_leaks = plugins.fails_on_leaks(session.config)
 
-    def prepare(self, channel: Channel, basetemp: str) -> None:
+    def prepare(self, channel: Channel, basetemp: str, spool: Spool) -> None:
         """What can be done once for a slot, rather than in each process forked for it."""
-        self._channel = channel
+        self._channel, self._spool = channel, spool
         self._log = os.dup(2)
         self._watchdog = Watchdog(self._log)
         self._clock = Watchdog.clock[0]
@@ -133,7 +134,7 @@ class Attempts:
         going = result["outcome"] != "crashed" and not (result["outcome"] == "failed" and self._job["extensible"])
         spoiled = not going and not self._tear_down_the_rest()
         self._item = None
-        message = {"attempt": result, "test": order["test"], "size": fstat(self._log).st_size, "going": going}
+        message = {"attempt": result, "test": order["test"], "size": self._spool.drain(), "going": going}
         if spoiled or any(report.failed and report.when == "teardown" for report in self._reports):
             message["sharers"] = self._sharers
         if "PytestUnraisableExceptionWarning" in result.get("detail", ""):

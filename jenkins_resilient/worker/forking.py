@@ -18,6 +18,7 @@ from jenkins_resilient.worker.attempts import Attempts
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
 from jenkins_resilient.worker.keeper import Keeper
 from jenkins_resilient.worker.pages import Copier
+from jenkins_resilient.worker.spool import Spool
 
 if sys.platform != "win32":
     from os import fork, setpgid
@@ -25,14 +26,15 @@ if sys.platform != "win32":
 
 class ForkingKeeper(Keeper):
     def __init__(self, request: dict[str, Any], config: pytest.Config, attempts: Attempts) -> None:
-        log = os.open(request["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        spool = Spool(request["output"])
+        log = spool.writer()
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.close(log)
         self._config, self._attempts = config, attempts
         self._coverage = plugins.coverage_of(config)
         plugins.become_worker(config, request["workerinput"])
-        attempts.prepare(Channel(request["talk"]), request["basetemp"])
+        attempts.prepare(Channel(request["talk"]), request["basetemp"], spool)
         super().__init__(request["keeper"])
         os.environ.update({**request["env"], KEEPER_VARIABLE: self.mark})
         # What was registered during collection is the template's to run, once.

@@ -17,6 +17,8 @@ from time import monotonic
 
 from jenkins_resilient.worker import reaping
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
+from jenkins_resilient.worker.outlets import Outlets
+from jenkins_resilient.worker.spool import OUTPUT_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class Keeper:
         self._process: subprocess.Popen[bytes] | None = None
         self._status: int | None = None
         self._terminated = False
+        self._outlets = Outlets()
+        self._complained = False
         self.woken, self.waker = socketpair()
         self.waker.setblocking(False)
         signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
@@ -60,6 +64,10 @@ class Keeper:
                     group, self.child = self.child, 0
                     if not lingering:
                         reaping.sweep(group)
+                    self._outlets.drain()
+                    self._complain()
+                    if not lingering:
+                        self._outlets.close()
                     self.control.send({"exited": self._status})
                 if not self._listen(None):
                     continue
@@ -67,13 +75,13 @@ class Keeper:
                 if message is None:
                     self._end(_WHEN_ORPHANED)
                     if farewell:
-                        self.start(farewell)
+                        self._begin(farewell)
                         while self.child and not self._reaped():
                             self._listen(0.05, control=False)
                     break
                 if "start" in message:
                     lingering = message.get("linger", False)
-                    self.start(message["start"])
+                    self._begin(message["start"])
                 elif "end" in message:
                     self._end(message["end"])
                 elif "farewell" in message:
@@ -93,18 +101,40 @@ class Keeper:
             return True
         if sys.platform == "win32" and self.child:
             seconds = 0.02
-        ready = select([self.woken, self.control.socket] if control else [self.woken], (), (), seconds)[0]
+        sockets = [self.woken, self.control.socket] if control else [self.woken]
+        ready = select([*sockets, *self._outlets.watched()], (), (), seconds)[0]
+        self._outlets.attend(ready)
+        self._complain()
         if self.woken in ready:
             self.woken.recv(256)
         return self.control.socket in ready
 
+    def _complain(self) -> None:
+        if not self._complained and (error := self._outlets.error()):
+            self._complained = True
+            self.control.send({"unwritten": error})
+
+    def _begin(self, command: Message) -> None:
+        """The spools that it names as "output", "stdout" and "spools" are drained for as long as it runs."""
+        self._complained = False
+        try:
+            self._outlets.open(command)
+        except OSError as error:
+            self.control.send({"refused": str(error)})
+        else:
+            self.start(command)
+
     def start(self, command: Message) -> None:
         self._status = None
-        env = {**command["env"], KEEPER_VARIABLE: self.mark}
+        env = {**command["env"], KEEPER_VARIABLE: self.mark, OUTPUT_VARIABLE: command["output"]}
         try:
             with ExitStack() as files:
-                output = files.enter_context(open(command["output"], "ab"))
-                stdout = files.enter_context(open(command["stdout"], "wb")) if command["stdout"] else output
+                output = stdout = self._outlets.spools[command["output"]].writer()
+                files.callback(os.close, output)
+                if command["stdout"]:
+                    os.truncate(command["stdout"], 0)
+                    stdout = self._outlets.spools[command["stdout"]].writer()
+                    files.callback(os.close, stdout)
                 self._process = subprocess.Popen(
                     command["argv"],
                     shell=isinstance(command["argv"], str),

@@ -19,6 +19,7 @@ from jenkins_resilient.worker.forking import ForkingKeeper
 from jenkins_resilient.worker.identity import Finder
 from jenkins_resilient.worker.nursery import breed
 from jenkins_resilient.worker.rewriting import Rewriters
+from jenkins_resilient.worker.spool import Spool
 
 Wrapper = Generator[None, Any, None]
 
@@ -122,8 +123,9 @@ class Template:
             plugins.become_worker(session.config, self._orders["workerinput"])
         gc.set_threshold(*self._gc_threshold)
         if job := self._orders["job"]:
-            self._attempts.prepare(self._channel, job["basetemp"])
-            self._channel.send({"ready": os.fstat(2).st_size})
+            spool = Spool(job["output"])
+            self._attempts.prepare(self._channel, job["basetemp"], spool)
+            self._channel.send({"ready": spool.drain()})
             self._attempts.run(job)
         else:
             if self._orders["many_forks"] and sys.platform == "linux":

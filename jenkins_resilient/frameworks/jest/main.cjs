@@ -5,6 +5,7 @@
 const {createRequire} = require('node:module');
 const path = require('node:path');
 const {ask} = require('./link.cjs');
+require('./output.cjs');
 
 const OLDEST = 29;
 const [store, ...args] = process.argv.slice(2);

@@ -2,9 +2,10 @@
 'use strict';
 
 // Taken now, since tests share the core modules with us and may replace their functions.
-const {closeSync, fstatSync, openSync, readFileSync, renameSync, writeFileSync, writeSync} = require('node:fs');
+const {closeSync, openSync, readFileSync, renameSync, writeFileSync, writeSync} = require('node:fs');
 const {join} = require('node:path');
 const {ask} = require('./link.cjs');
+const {written} = require('./output.cjs');
 const adapter = require('./circus.cjs');
 
 const exit = process.exit.bind(process);
@@ -47,7 +48,7 @@ async function run({path, project, test, journal}) {
     test,
     testRunner: config.testRunner,
     note: entry => writeSync(file, `${JSON.stringify(entry)}\n`),
-    written: () => fstatSync(1).size,
+    written,
   });
   const updateSnapshot = retry ? 'none' : setup.globalConfig.updateSnapshot;
   let outcome;

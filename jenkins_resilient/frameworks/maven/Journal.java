@@ -1,6 +1,5 @@
 package jenkinsresilient;
 
-import java.io.File;
 import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -20,14 +19,14 @@ final class Journal {
 
     private final FileOutputStream events;
     private final FileOutputStream output = new FileOutputStream(FileDescriptor.out);
-    private final File outputFile;
+    private final OutputSize written;
     private final Set<Object> labels = new HashSet<>();
     private final Set<Object> methods = new HashSet<>();
     private boolean faulted;
 
     Journal(Job job) throws IOException {
         events = new FileOutputStream(job.folder.resolve("events").toFile());
-        outputFile = job.folder.resolve(job.get("output")).toFile();
+        written = new OutputSize(job.folder.resolve(job.get("output")).toFile());
     }
 
     /** Tells a test from the others of its class, in this JVM and the next. Its text may hold secrets. */
@@ -56,7 +55,7 @@ final class Journal {
             methods.add(fields.get("method"));
         }
         Map<String, Object> event = Json.object("kind", kind, "unit", unit, "time", System.currentTimeMillis());
-        event.put("at", outputFile.length());
+        event.put("at", written.get());
         event.putAll(fields);
         try {
             events.write(Json.line(event));
