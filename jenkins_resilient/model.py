@@ -116,6 +116,10 @@ class Attempt(Value, frozen=True):
     """This failure, a data race say, must never be retried into a pass."""
     expected: bool = False
     """A skip that stands for an expected failure (xfail)."""
+    static: bool = False
+    """A skip that the framework knows to be declared in the source, so that no failure can have caused it."""
+    doubtful: bool = False
+    """A skip that followed a failure in its process, and so says nothing about the test. The scheduler sets it."""
     shared_seconds: float = 0.0
     """The part of `seconds` spent on fixtures that serve other tests too."""
     shared_with: tuple[str, ...] = ()

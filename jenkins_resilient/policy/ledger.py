@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from jenkins_resilient.model import Attempt, Case, Plan, TestResult, Verdict
 from jenkins_resilient.policy.probability import max_attempts
 from jenkins_resilient.policy.terms import Rulebook, Terms
-from jenkins_resilient.policy.verdicts import hangs, judge
+from jenkins_resilient.policy.verdicts import hangs, in_doubt, judge, tried
 
 MOST_CONFIRMATIONS = 5
 
@@ -26,8 +26,13 @@ class Entry:
         """A container that ran to its end is no test: those found in it speak for it."""
         return self.case.container and self.verdict is Verdict.PASSED
 
+    @property
+    def missed(self) -> int:
+        """How often it was skipped after a failure before it had its first turn."""
+        return len(self.attempts) - len(tried(self.attempts))
+
     def result(self, unfinished: str = "") -> TestResult:
-        verdict = self.verdict or (Verdict.FAILED if self.attempts else Verdict.NOT_RUN)
+        verdict = self.verdict or (Verdict.FAILED if tried(self.attempts) else Verdict.NOT_RUN)
         note = self.note if self.verdict else unfinished
         return TestResult(self.case.id, verdict, tuple(self.attempts), self.case, self.quarantined, note)
 
@@ -37,13 +42,17 @@ class Ledger:
         self._plan = plan
         self._rulebook = Rulebook(plan.rules, plan.timeout)
         self._quarantined = {entry.id for entry in plan.quarantine if entry.days_left > 0}
-        self._red = bool(plan.problems) or any(result.verdict is Verdict.FAILED for result in plan.settled)
+        self.has_failure = any(result.verdict is Verdict.FAILED for result in plan.settled)
+        """Whether a test that gates has failed for good."""
+        self._red = bool(plan.problems) or self.has_failure
         self._failed_confirmations = 0
         self._tests = 0
         self.max_attempts = plan.max_attempts
         self.entries: dict[str, Entry] = {}
         self.unsettled: dict[str, Entry] = {}
         """The tests that have failed and are owed another attempt."""
+        self.doubted: dict[str, Entry] = {}
+        """The tests that have only been skipped after a failure in their process, and are owed their turn."""
         self.settled: list[TestResult] = []
         """Verdicts that nobody has collected yet."""
         for case in plan.cases:
@@ -65,13 +74,14 @@ class Ledger:
         return self.entries[case.id]
 
     def _budget(self, entry: Entry) -> int:
-        return entry.terms.attempts or max(self.max_attempts, self._plan.raised.get(entry.case.id, 0))
+        budget = entry.terms.attempts or max(self.max_attempts, self._plan.raised.get(entry.case.id, 0))
+        return budget + entry.missed
 
     def allowed(self, entry: Entry) -> int:
         """Once the build is red for sure, more attempts would only cost time."""
         if not self._red:
             return self._budget(entry)
-        return min(self._budget(entry), 1 if self._failed_confirmations >= MOST_CONFIRMATIONS else 2)
+        return min(self._budget(entry), entry.missed + (1 if self._failed_confirmations >= MOST_CONFIRMATIONS else 2))
 
     def add(self, case: Case, attempt: Attempt) -> None:
         entry = self.entry(case)
@@ -85,6 +95,11 @@ class Ledger:
         # A failed test stays failed even if it passes when its file runs again for another test's sake.
         if entry.verdict is Verdict.FAILED:
             return
+        if in_doubt(entry.attempts):
+            if entry.verdict is None:
+                self.doubted[entry.case.id] = entry
+            return
+        self.doubted.pop(entry.case.id, None)
         verdict = judge(entry.attempts, self.allowed(entry), entry.terms.timeout)
         if verdict is None:
             entry.verdict = None
@@ -95,7 +110,11 @@ class Ledger:
     def give_up(self, entry: Entry, reason: str) -> None:
         """No attempt can be had, or no further one."""
         if entry.verdict is None:
-            if entry.attempts:
+            if in_doubt(entry.attempts):
+                # Where the failure makes the build red, the tests that it kept from running need not share the blame.
+                verdict = Verdict.SKIPPED if self.has_failure else Verdict.NOT_RUN
+                self._settle(entry, verdict, f"it was skipped after a failure in its process, and {reason}")
+            elif entry.attempts:
                 self._settle(entry, Verdict.FAILED, f"it could not be retried: {reason}")
             else:
                 self._settle(entry, Verdict.NOT_RUN, reason)
@@ -117,7 +136,10 @@ class Ledger:
         first = entry.verdict is None
         entry.verdict, entry.note = verdict, note
         self.unsettled.pop(entry.case.id, None)
-        if verdict is Verdict.NOT_RUN or (verdict is Verdict.FAILED and not entry.quarantined):
+        self.doubted.pop(entry.case.id, None)
+        if verdict is Verdict.FAILED and not entry.quarantined:
+            self.has_failure = True
+        if verdict is Verdict.NOT_RUN or self.has_failure:
             self._red = True
         if first and not entry.stands_aside:
             self.settled.append(entry.result())

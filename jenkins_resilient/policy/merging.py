@@ -9,7 +9,7 @@ from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Value, Verdict
 from jenkins_resilient.policy.quarantine import excused
 from jenkins_resilient.policy.sharding import Shard, some
-from jenkins_resilient.policy.verdicts import judge
+from jenkins_resilient.policy.verdicts import in_doubt, judge
 
 _RERUN = "run that shard again with this plan"
 
@@ -153,6 +153,7 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
     tried = [test for test in (*first_wave.tests, *first_wave.containers) if test.attempts]
     failed = {test.case.parent or test.id for test in tried if test.verdict is Verdict.FAILED}
     failed |= {other for test in tried if test.verdict is Verdict.FAILED for other in test.attempts[0].shared_with}
+    failed |= {test.case.parent or test.id for test in tried if in_doubt(test.attempts)}
     jobs = {case.together(plan.isolation) for case in plan.cases if case.id in failed} - {""}
     wanted = {case.id for case in plan.cases if case.id in failed or case.together(plan.isolation) in jobs}
     earlier = [test for test in tried if (test.case.parent or test.id) in wanted]

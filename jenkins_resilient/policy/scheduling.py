@@ -8,8 +8,10 @@ from random import Random
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.events import Assignment, AttemptFinished, Job, JobEnded, JobLost, MoreWanted
 from jenkins_resilient.model import Case, Isolation, Outcome, Plan, Problem, TestResult
+from jenkins_resilient.policy.doubts import Doubts
 from jenkins_resilient.policy.first_wave import FirstWave, groups
 from jenkins_resilient.policy.ledger import Entry, Ledger
+from jenkins_resilient.policy.verdicts import after_failure
 
 MOST_LOSSES = 3
 _GROWTH = 3
@@ -23,7 +25,7 @@ def pause_before(number: int) -> float:
 
 def _sharers(entry: Entry) -> Sequence[str]:
     """Alone, a test that merely ran last before a shared fixture found another's leak would pass, and hide it."""
-    return entry.attempts[0].shared_with
+    return entry.attempts[entry.missed].shared_with
 
 
 @dataclass(slots=True)
@@ -32,6 +34,8 @@ class _Flight:
     owed: dict[str, Assignment]
     retry: bool
     progressed: bool = False
+    failed: bool = False
+    """Something has failed in its process."""
 
 
 class Scheduler:
@@ -48,6 +52,7 @@ class Scheduler:
         untried = [entry.case for entry in entries.values() if not entry.attempts and not entry.verdict]
         self._wave = FirstWave(untried, plan, lambda case: entries[case.id].terms, slots)
         self._groups = groups(plan.cases, plan.isolation)
+        self._doubts = Doubts(self.ledger, self._groups, plan.isolation)
         self._slots = slots
         self._free = list(range(1, slots + 1))
         self._flights: dict[int, _Flight] = {}
@@ -59,7 +64,7 @@ class Scheduler:
 
     @property
     def done(self) -> bool:
-        return not (self._flights or self._wave or (self._retries and self.ledger.unsettled))
+        return not (self._flights or self._wave or (self._retries and (self.ledger.unsettled or self.ledger.doubted)))
 
     def jobs(self, now: float) -> list[Job]:
         """The jobs to start now."""
@@ -67,12 +72,16 @@ class Scheduler:
         while self._free and self._wave and (unit := self._wave.take(self._last_job + 1)):
             jobs.append(self._launch(unit.cases, retry=False))
         self.wake_at = None
-        if self._retries and not self._flights and not self._wave and (entry := self._next_retry()):
+        if not self._retries or self._flights or self._wave:
+            return jobs
+        if entry := self._next_retry():
             due = self._last_end + pause_before(len(entry.attempts) + 1)
             if now < due:
                 self.wake_at = due
             else:
                 jobs.append(self._launch(self._with_companions(entry), retry=True))
+        elif cases := self._doubts.next_job():
+            jobs.append(self._launch(cases, retry=True))
         return jobs
 
     def _next_retry(self) -> Entry | None:
@@ -142,9 +151,7 @@ class Scheduler:
         assignment = flight.owed.pop(event.id, None) if flight else None
         if flight and assignment:
             flight.progressed = True
-            self.ledger.add(assignment.case, event.attempt)
-            for case, attempt in event.parts:
-                self.ledger.add(case, attempt)
+            self._add(flight, assignment.case, event)
             if flight.retry and self._plan.isolation is Isolation.FILE:
                 found = {case.id for case, _ in event.parts}
                 for entry in list(self.ledger.unsettled.values()):
@@ -152,6 +159,15 @@ class Scheduler:
                     if absent and event.id not in self.ledger.unsettled:
                         self.ledger.give_up(entry, "it did not appear when its file ran again")
         return assignment
+
+    def _add(self, flight: _Flight, case: Case, event: AttemptFinished) -> None:
+        """Parts come in the order in which they ran. Where the case itself ran among them is not known."""
+        any_failed = flight.failed or any(attempt.failed for _, attempt in event.parts)
+        self.ledger.add(case, after_failure(event.attempt) if any_failed else event.attempt)
+        flight.failed |= event.attempt.failed
+        for part, attempt in event.parts:
+            self.ledger.add(part, after_failure(attempt) if flight.failed else attempt)
+            flight.failed |= attempt.failed
 
     def end(self, event: JobEnded | JobLost, now: float) -> None:
         flight = self._flights.pop(event.job, None)

@@ -1,8 +1,28 @@
 """From a test's attempts to its verdict."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Outcome, Verdict
+from msgspec.structs import replace
+
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Outcome, Phase, Verdict
+
+
+def after_failure(attempt: Attempt) -> Attempt:
+    """The attempt as it counts when something failed before it in its process."""
+    ran = attempt.expected and attempt.phase is Phase.CALL
+    if attempt.outcome is not Outcome.SKIPPED or attempt.static or ran:
+        return attempt
+    return replace(attempt, doubtful=True)
+
+
+def tried(attempts: Sequence[Attempt]) -> Sequence[Attempt]:
+    """The attempts from the first in which the test had its turn. Those before it do not count against its budget."""
+    return list(dropwhile(lambda attempt: attempt.doubtful, attempts))
+
+
+def in_doubt(attempts: Sequence[Attempt]) -> bool:
+    return bool(attempts) and all(attempt.doubtful for attempt in attempts)
 
 
 def judge(attempts: Sequence[Attempt], allowed: int, timeout: float) -> Verdict | None:

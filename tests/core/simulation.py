@@ -4,6 +4,8 @@ import heapq
 from collections import Counter
 from random import Random
 
+from msgspec.structs import replace
+
 from jenkins_resilient.events import AttemptFinished, Holding, JobEnded, JobLost, MoreWanted
 from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Rule, RunRecord, Verdict
 from jenkins_resilient.policy.scheduling import Scheduler
@@ -159,10 +161,11 @@ def chaotic_run(seed):
     assert Counter(result.id for result in results) == Counter({case.id for case in cases} | set(world.truth))
     for result in results:
         truth = world.truth.get(result.id, [])
-        assert list(result.attempts) == truth, "an attempt was lost or invented"
+        assert [replace(each, doubtful=False) for each in result.attempts] == truth, "an attempt was lost or invented"
         outcomes = {attempt.outcome for attempt in truth}
         if record.green:
             assert Outcome.PASSED in outcomes or outcomes == {Outcome.SKIPPED}, "a false green"
+            assert not all(attempt.doubtful for attempt in result.attempts), "a skip after a failure was believed"
             assert not any(attempt.final for attempt in truth), "a race was retried into a pass"
         if result.verdict is Verdict.PASSED:
             assert not result.failures, "a flake was hidden"
