@@ -55,7 +55,7 @@ class Session:
         self.slots = settings.jobs or available_cpus()
         self.problems: list[Problem] = []
         self.notices: list[str] = []
-        self._started = time.time()
+        self._started, self._began = time.time(), time.monotonic()
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
@@ -198,7 +198,7 @@ class Session:
             run_id=plan.run_id,
             framework=self.framework,
             started=round(self._started, 3),
-            seconds=round(time.time() - self._started, 3),
+            seconds=round(time.monotonic() - self._began, 3),
             max_attempts=scheduler.ledger.max_attempts,
             tests=tuple(map(self._with_command, tests)),
             containers=tuple(containers),

@@ -97,7 +97,8 @@ class CommandExecutor(LocalExecutor):
                 work.folder.mkdir()
                 order = self._reusable.further(assignment.case, work.folder)
             running.owed.append(assignment)
-            running.began, running.offset = time.time(), self.size(running)
+            running.begin()
+            running.offset = self.size(running)
             running.set_limit(assignment.timeout, assignment.learned)
         if work.link:
             work.link.send(order)
@@ -125,7 +126,7 @@ class CommandExecutor(LocalExecutor):
 
     def _read(self, running: Running, status: int) -> list[Reading]:
         cases = [assignment.case for assignment in running.owed]
-        ended = Ended(status, running.output, round(time.time() - running.began, 6), running.timed_out)
+        ended = Ended(status, running.output, running.seconds, running.timed_out)
         readings = self._framework.read(cases, self._work[running.job.slot].folder, ended)
         crash = Attempt(Outcome.CRASHED, ended.seconds)
         if len(cases) == 1 and not readings and (status or running.stopped):
@@ -139,7 +140,7 @@ class CommandExecutor(LocalExecutor):
         """Pass on what the job has proved, and leave the rest owed."""
         owed = {assignment.case.id: assignment for assignment in running.owed}
         readings = self._read(running, status)
-        began = running.began
+        began = running.stamp
         for reading in readings:
             if assignment := owed.pop(reading.case.id, None):
                 attempt = self._keep(running, status, assignment, reading, began)

@@ -173,7 +173,7 @@ class PytestExecutor(LocalExecutor):
     def _begin(self, running: Running) -> None:
         talk = self._talks[running.job.slot]
         talk.reached = talk.testing = True
-        running.began = time.time()
+        running.begin()
         running.set_limit(running.owed[0].timeout, running.owed[0].learned)
 
     def _converse(self, slot: int, message: Message | None) -> None:
@@ -197,9 +197,9 @@ class PytestExecutor(LocalExecutor):
             self.emit(MoreWanted(running.job.id, tuple(holdings), message["most"], tuple(reversed(returned))))
         elif "lifted" in message:
             if message["lifted"]:
-                running.set_limit(current.timeout - (time.time() - running.began))
+                running.set_limit(current.timeout - running.seconds)
             else:
-                left = current.timeout - (time.time() - running.began)
+                left = current.timeout - running.seconds
                 running.set_limit(left, current.learned if (current.learned or left) < left else None)
         elif "ready" in message:
             running.offset = message["ready"]
@@ -212,7 +212,7 @@ class PytestExecutor(LocalExecutor):
         if message["test"] != running.owed[0].case.selector:
             return
         assignment = running.owed.popleft()
-        started = max(running.began, time.time() - message["attempt"]["seconds"])
+        started = max(running.stamp, time.time() - message["attempt"]["seconds"])
         attempt = pytest.attempt(message, started=round(started, 3), slot=running.job.slot)
         if "sharers" in message:
             attempt = replace(attempt, shared_with=tuple(talk.ran[message["sharers"] :]))
@@ -256,12 +256,12 @@ class PytestExecutor(LocalExecutor):
         Path(f"{self._basetemp_of(job.slot)}-waits").unlink(missing_ok=True)
         assignment, end = running.owed[0], self.size(running)
         tail = b"".join(file_chunks(running.output, max(min(running.offset, end), end - _STACK_BYTES)))
-        crash = pytest.crash(assignment.case, round(time.time() - running.began, 6), tail.decode(errors="replace"))
+        crash = pytest.crash(assignment.case, running.seconds, tail.decode(errors="replace"))
         if crash.phase is Phase.TEARDOWN:
             crash = replace(crash, shared_with=tuple(talk.ran))
         if talk.last_words and not crash.detail:
             crash = replace(crash, detail=talk.last_words.detail, position=talk.last_words.position)
-        attempt = replace(self.casualty(running, status, crash), started=round(running.began, 3), slot=job.slot)
+        attempt = replace(self.casualty(running, status, crash), started=round(running.stamp, 3), slot=job.slot)
         self.emit(
             AttemptFinished(job.id, assignment.case.id, self.out.keep(assignment, attempt, self.output(running, end)))
         )

@@ -39,12 +39,23 @@ class Running:
     """When the clock of the present limit started."""
     limit: float = DEFAULT_TIMEOUT
     learned: bool = False
-    began: float = field(default_factory=time.time)
+    stamp: float = field(default_factory=time.time)
+    """When the test in hand began, by the wall clock. That clock can jump, so nothing is measured with it."""
+    _began: float = field(default_factory=time.monotonic)
     offset: int = 0
     """Where the output of the test in hand starts."""
     stopped: str = ""
     """Why we ended it, if we did."""
     timed_out: bool = False
+
+    @property
+    def seconds(self) -> float:
+        """How long the test in hand has run."""
+        return round(time.monotonic() - self._began, 6)
+
+    def begin(self) -> None:
+        """Its next test begins now."""
+        self.stamp, self._began = time.time(), time.monotonic()
 
     def set_limit(self, timeout: float, learned: float | None = None) -> None:
         self.since, self.limit, self.learned = time.monotonic(), learned or timeout, learned is not None
@@ -146,7 +157,7 @@ class LocalExecutor(ABC):
 
     def casualty(self, running: Running, status: int, attempt: Attempt | None = None) -> Attempt:
         """The attempt of the test in hand when a job ended under it."""
-        attempt = attempt or Attempt(Outcome.CRASHED, round(time.time() - running.began, 6))
+        attempt = attempt or Attempt(Outcome.CRASHED, running.seconds)
         if running.timed_out:
             return replace(attempt, outcome=Outcome.TIMED_OUT, message=running.stopped, learned=running.learned)
         cause = running.stopped or attempt.message or f"the process {describe_status(status)} before the test ended"
