@@ -8,6 +8,7 @@ from jenkins_resilient.events import Progress
 from jenkins_resilient.model import RunRecord
 from jenkins_resilient.session import run_suite
 from jenkins_resilient.settings import load_settings
+from jenkins_resilient.stale import withdrawing_on_failure
 
 StrPath = str | os.PathLike[str]
 
@@ -39,4 +40,6 @@ def run(
     other; wrong settings raise `UsageError`.
     """
     options = {name: value for name, value in locals().items() if name not in ("cwd", "progress")}
-    return run_suite(load_settings(Path(cwd) if cwd else None, **options), progress or Progress())
+    folder = Path(cwd or Path.cwd())
+    with withdrawing_on_failure(folder, out, junit):
+        return run_suite(load_settings(folder, **options), progress or Progress())

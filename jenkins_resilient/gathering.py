@@ -51,6 +51,12 @@ def _set_aside(folder: Path, record: RunRecord, masker: Masker) -> Path:
     return kept.path
 
 
+def keep_shard(folder: Path) -> None:
+    """Save the results of a shard in the output folder of a merge that has failed, for the next merge."""
+    if (record := _read(folder).record) and record.shard:
+        _set_aside(folder, record, Masker(os.environ))
+
+
 def _deliveries(folders: Iterable[Path], run_id: str, out: Path, masker: Masker) -> Iterator[Delivery]:
     for folder in {folder.resolve(): folder for folder in folders}.values():
         delivery = _read(folder)

@@ -4,18 +4,21 @@ import hashlib
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import msgspec
 from msgspec.structs import replace
 
+from jenkins_resilient import ownership
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment
-from jenkins_resilient.files import MEGABYTE, excerpt, make_ignored_folder, read_bytes, replacing, writing
+from jenkins_resilient.files import MEGABYTE, make_ignored_folder, read_bytes, replacing, writing
 from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
+from jenkins_resilient.ownership import Kind
 
 RESULTS_VERSION = 1
 RESULTS = "results.json"
@@ -23,10 +26,16 @@ SUMMARY = "summary.json"
 JUNIT = "junit.xml"
 HTML = "report.html"
 STYLESHEET = "report.css"
+_REPORTS = {
+    JUNIT: ownership.JUNIT_FILE,
+    RESULTS: ownership.RESULTS_FILE,
+    SUMMARY: ownership.SUMMARY_FILE,
+    HTML: ownership.HTML_FILE,
+    STYLESHEET: ownership.STYLESHEET_FILE,
+}
 _LOGS = "logs"
 _OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
 _MOST_RESULTS_MEGABYTES = 512
-_GLANCE = 40_000
 _MOST_MESSAGE = 1000
 _MOST_DETAIL = 6000
 
@@ -53,9 +62,27 @@ def _lock(file: BinaryIO) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def _check_replaceable(file: Path) -> None:
-    if file.is_file() and (content := excerpt(file, _GLANCE)) and "<testsuite" not in content:
-        raise UsageError(f"{file} exists, and jr did not write it", "move it away, or choose another --out or --junit")
+def take_lock(folder: Path) -> BinaryIO:
+    """Closing the file releases the folder."""
+    file = (folder / ".jr-lock").open("ab")
+    try:
+        _lock(file)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        raise UsageError(f"another run is writing to {folder}", "give each run its own --out") from None
+    return file
+
+
+def report_files(folder: Path, junit: Path | None) -> dict[Path, Kind]:
+    return ({junit: ownership.JUNIT_FILE} if junit else {}) | {folder / name: kind for name, kind in _REPORTS.items()}
+
+
+def remove_ours(files: Mapping[Path, Kind]) -> None:
+    for file, kind in files.items():
+        with writing(file):
+            if ownership.is_ours(file, kind):
+                # A link is the user's, and the next report is written through it.
+                file.resolve().unlink(missing_ok=True)
 
 
 class OutputFolder:
@@ -63,29 +90,31 @@ class OutputFolder:
 
     def __init__(self, path: Path, masker: Masker, junit: Path | None = None) -> None:
         self.path = path
-        self._junit = junit
+        self._reports = report_files(path, junit)
         self.masker = masker
 
     def __enter__(self) -> Self:
-        lock = self.path / ".jr-lock"
-        reports = [self.path / name for name in (RESULTS, SUMMARY, JUNIT, HTML, STYLESHEET)]
-        copies = [self._junit] if self._junit and not self._junit.is_symlink() else []
         with writing(self.path):
-            ours = lock.exists() or '"exit_status"' in excerpt(self.path / SUMMARY, _GLANCE)
-            for file in copies if ours else [*copies, *reports]:
-                _check_replaceable(file)
+            for file, kind in self._reports.items():
+                ownership.check_replaceable(file, kind)
             make_ignored_folder(self.path)
-            self._held = lock.open("ab")
-            try:
-                _lock(self._held)
-            except (BlockingIOError, PermissionError):
-                self._held.close()
-                raise UsageError(f"another run is writing to {self.path}", "give each run its own --out") from None
-        logs = [log for log in (self.path / _LOGS).glob("*.log") if _OUR_LOG.fullmatch(log.name)]
-        for stale in filter(Path.is_file, [*reports, *copies, *logs]):
-            with writing(stale):
-                stale.unlink()
+            self._held = take_lock(self.path)
+        with ExitStack() as undo:
+            undo.callback(self._held.close)
+            self.remove_reports()
+            for log in (self.path / _LOGS).glob("*.log"):
+                if _OUR_LOG.fullmatch(log.name):
+                    with writing(log):
+                        log.unlink()
+            undo.pop_all()
         return self
+
+    def remove_reports(self) -> None:
+        remove_ours(self._reports)
+
+    def report(self, name: str) -> AbstractContextManager[BinaryIO]:
+        """Write one of the reports, unless another tool has put a file in its place during the run."""
+        return ownership.replacing_ours(self.path / name, _REPORTS[name])
 
     def __exit__(self, *_: object) -> None:
         self._held.close()
@@ -174,7 +203,7 @@ class OutputFolder:
             "success_probability": record.outlook and record.outlook.success_probability,
         }
         for name, body in ((RESULTS, msgspec.structs.asdict(record)), (SUMMARY, brief)):
-            with replacing(self.path / name) as file:
+            with self.report(name) as file:
                 file.write(self.encode(head | body))
 
     def encode(self, value: object) -> bytes:

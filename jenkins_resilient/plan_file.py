@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import read_bytes, replacing
+from jenkins_resilient.files import read_bytes
 from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import MOST_ATTEMPTS, Case, Plan, Value
 from jenkins_resilient.outputs import OutputFolder
+from jenkins_resilient.ownership import PLAN_FILE, replacing_ours
 from jenkins_resilient.policy.sharding import Shard
 from jenkins_resilient.settings import Settings, load_settings
 
@@ -109,7 +110,7 @@ def settings_for(file: PlanFile, given: Mapping[str, Any], *, to_run: bool = Tru
 
 
 def write_plan(file: PlanFile, path: Path, out: OutputFolder) -> None:
-    with replacing(path) as written:
+    with replacing_ours(path, PLAN_FILE) as written:
         written.write(out.encode(file))
 
 

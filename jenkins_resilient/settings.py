@@ -16,10 +16,11 @@ from jenkins_resilient.model import DEFAULT_TIMEOUT, MOST_ATTEMPTS, WINDOW, Isol
 from jenkins_resilient.policy.probability import check_count
 
 FILE_NAME = "jr.toml"
+DEFAULT_OUT = "jr-results"
 FRAMEWORKS = ("pytest", "command", "maven", "go", "jest")
 MOST_JOBS = 1000
 _CHOICES: dict[str, Collection[str]] = {"isolation": list(Isolation), "tier": list(Tier), "framework": FRAMEWORKS}
-_DEFAULT_PATHS = {"out": "jr-results", "history": ".jr/history.db", "quarantine-file": "jr-quarantine.toml"}
+_DEFAULT_PATHS = {"out": DEFAULT_OUT, "history": ".jr/history.db", "quarantine-file": "jr-quarantine.toml"}
 _PATHS = (*_DEFAULT_PATHS, "junit", "ca-file")
 
 
@@ -181,7 +182,7 @@ def _convert(values: Mapping[str, Any], where: str) -> Settings:
     return settings
 
 
-def _find(cwd: Path) -> Path | None:
+def find_settings(cwd: Path) -> Path | None:
     for folder in (cwd, *cwd.parents):
         if (folder / FILE_NAME).exists():
             return folder / FILE_NAME
@@ -195,7 +196,7 @@ def load_settings(cwd: Path | None = None, **options: Any) -> Settings:
     cwd = (cwd or Path.cwd()).absolute()
     if not cwd.is_dir():
         raise UsageError(f"{cwd} is not a folder", "name the folder in which to run")
-    file = _find(cwd)
+    file = find_settings(cwd)
     root = file.parent if file else cwd
     values: dict[str, Any] = {"cwd": cwd, "root": root, **{key: root / path for key, path in _DEFAULT_PATHS.items()}}
     if file:

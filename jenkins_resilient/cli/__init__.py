@@ -9,6 +9,7 @@ from importlib import import_module
 import click
 
 from jenkins_resilient import __version__
+from jenkins_resilient.cli.guarding import guarding_reports
 from jenkins_resilient.errors import Aborted, ExitStatus, JrError, UsageError
 
 # Each is a module with a `command`, imported only when used: `jr estimate` must not wait for scipy or lxml.
@@ -60,7 +61,9 @@ def _arguments() -> list[str]:
 
 def _status() -> int:
     try:
-        status = jr.main(_arguments(), prog_name="jr", standalone_mode=False, windows_expand_args=False)
+        arguments = _arguments()
+        with guarding_reports(arguments):
+            status = jr.main(arguments, prog_name="jr", standalone_mode=False, windows_expand_args=False)
         return int(status or ExitStatus.GREEN)
     except click.ClickException as error:
         error.show()

@@ -9,8 +9,8 @@ import click
 from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import replacing
 from jenkins_resilient.model import MOST_ATTEMPTS, Case
+from jenkins_resilient.ownership import PLOT_FILE, replacing_ours
 from jenkins_resilient.policy.estimate import Estimate, check_target, estimate
 from jenkins_resilient.policy.probability import DEFAULT_TARGET, MOST_TESTS, check_count, max_attempts
 from jenkins_resilient.reports.estimate import estimate_lines, forecast_lines
@@ -92,7 +92,7 @@ def command(
     if plot:
         from jenkins_resilient.reports.curve import success_svg
 
-        with replacing(plot) as file:
+        with replacing_ours(plot, PLOT_FILE) as file:
             file.write(success_svg(answer.pf, answer.n, answer.k))
     if as_json:
         print_json(answer)

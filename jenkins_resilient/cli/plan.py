@@ -10,6 +10,7 @@ from jenkins_resilient.cli.answers import print_lines
 from jenkins_resilient.cli.options import SuiteCommand, selection_options, settings_from
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Verdict
+from jenkins_resilient.ownership import PLAN_FILE, check_replaceable
 from jenkins_resilient.reports.wording import counted, duration, first_line, inline
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def command(shards: int, output: Path, shared_environment: bool, **options: Any)
     from jenkins_resilient.reports.console import Console
     from jenkins_resilient.shards import make_plan
 
+    check_replaceable(output, PLAN_FILE)
     console = Console()
     file = make_plan(settings_from(options), shards, output, console, shared_environment=shared_environment)
     print_lines(_lines(file, output))

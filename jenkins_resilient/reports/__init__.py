@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import io
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from jenkins_resilient.errors import JrError
+
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from pathlib import Path
 
     from jenkins_resilient.model import RunRecord
@@ -17,23 +22,48 @@ def preload() -> None:
     from jenkins_resilient.reports.html import page  # noqa: F401
 
 
-def write_reports(record: RunRecord, out: OutputFolder, junit: Path | None) -> None:
-    """Write results.json, junit.xml, report.html and report.css, and a copy of the XML at `junit`."""
-    import shutil
-
-    from jenkins_resilient.files import replacing
+def _write(record: RunRecord, out: OutputFolder, junit: Path | None) -> list[JrError]:
+    """A report that cannot be written costs no other."""
     from jenkins_resilient.outputs import HTML, JUNIT, STYLESHEET
+    from jenkins_resilient.ownership import JUNIT_FILE, replacing_ours
     from jenkins_resilient.reports.html.page import page, stylesheet
     from jenkins_resilient.reports.junit import write_junit
     from jenkins_resilient.reports.summary import one_line
 
-    out.write_results(record, one_line(record))
-    with replacing(out.path / JUNIT) as file:
-        write_junit(record, out.path, file)
-    for name, content in ((STYLESHEET, stylesheet()), (HTML, page(record, out.path))):
-        with replacing(out.path / name) as file:
+    errors: list[JrError] = []
+
+    @contextmanager
+    def noting() -> Iterator[None]:
+        try:
+            yield
+        except JrError as error:
+            errors.append(error)
+
+    with noting():
+        out.write_results(record, one_line(record))
+    xml = io.BytesIO()
+    write_junit(record, out.path, xml)
+    for name, content in ((JUNIT, xml.getvalue()), (STYLESHEET, stylesheet()), (HTML, page(record, out.path))):
+        with noting(), out.report(name) as file:
             file.write(content)
-    # Last, so that a path that cannot be written costs no other report.
-    if junit and junit.resolve() != (out.path / JUNIT).resolve():
-        with replacing(junit) as copy, (out.path / JUNIT).open("rb") as original:
-            shutil.copyfileobj(original, copy)
+    if junit:
+        with noting(), replacing_ours(junit, JUNIT_FILE) as copy:
+            copy.write(xml.getvalue())
+    return errors
+
+
+def write_reports(record: RunRecord, out: OutputFolder, junit: Path | None) -> None:
+    """Write results.json, junit.xml, report.html and report.css, and a copy of the XML at `junit`.
+
+    If one of them cannot be written the run fails, so the others must not say that it is green.
+    """
+    from msgspec.structs import replace
+
+    from jenkins_resilient.model import Problem
+
+    if errors := _write(record, out, junit):
+        error, mask = errors[0], out.masker.text
+        out.remove_reports()
+        problem = Problem(mask(error.message), mask(error.remedy), error.status)
+        _write(replace(record, problems=(*record.problems, problem)), out, junit)
+        raise error
