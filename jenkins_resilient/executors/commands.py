@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from jenkins_resilient.executors.host import Host
 from jenkins_resilient.executors.links import Link, Message
 from jenkins_resilient.executors.local import LocalExecutor, Running, describe_status
 from jenkins_resilient.files import MEGABYTE, excerpt, writing
-from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Reusable
+from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Reusable, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
 from jenkins_resilient.outputs import OutputFolder, file_chunks
@@ -28,6 +28,8 @@ class _Work:
     """That of the cases in hand. A process that goes on to further cases has a new one for each."""
     progress: int = 0
     link: Link | None = None
+    nearest: str = ""
+    """The id of the case that is nearest to its limit, if the framework tells."""
 
 
 def _failed(reading: Reading) -> bool:
@@ -40,6 +42,7 @@ class CommandExecutor(LocalExecutor):
         self.stack_signal = framework.stack_signal
         self._framework = framework
         self._reusable = framework if isinstance(framework, Reusable) else None
+        self._timing = framework if isinstance(framework, Timing) else None
         self._rulebook = Rulebook(host.settings.rule, host.settings.timeout)
         self._work: dict[int, _Work] = {}
 
@@ -106,10 +109,25 @@ class CommandExecutor(LocalExecutor):
     def inspect(self, running: Running) -> None:
         """The full limit is each test's. A learned one was learned from the whole of a container, and stays whole."""
         work = self._work[running.job.slot]
+        if self._timing:
+            self._follow(running, work, self._timing.in_hand(work.folder))
+            return
         cases = [assignment.case for assignment in islice(running.owed, 2)]
         several = len(cases) > 1 or (cases and (cases[0].container or cases[0].parent) and not running.learned)
         if several and (progress := self._framework.progress(work.folder)) != work.progress:
             work.progress, running.since = progress, time.monotonic()
+
+    def _follow(self, running: Running, work: _Work, spent: Mapping[str, float]) -> None:
+        """Give the job the limit that will strike first. What it does outside of its cases has the full limit."""
+        in_hand = [assignment for assignment in running.owed if assignment.case.id in spent]
+        if in_hand:
+            nearest = min(in_hand, key=lambda each: (each.learned or each.timeout) - spent[each.case.id])
+            work.nearest = nearest.case.id
+            running.set_limit(nearest.timeout, nearest.learned)
+        else:
+            work.nearest = ""
+            running.set_limit(max(assignment.timeout for assignment in running.owed))
+        running.since -= spent[work.nearest]
 
     def conclude(self, running: Running, status: int) -> str:
         if link := self._work[running.job.slot].link:
@@ -126,11 +144,14 @@ class CommandExecutor(LocalExecutor):
 
     def _read(self, running: Running, status: int) -> list[Reading]:
         cases = [assignment.case for assignment in running.owed]
-        ended = Ended(status, running.output, running.seconds, running.timed_out)
+        overdue = self._work[running.job.slot].nearest if running.timed_out else ""
+        ended = Ended(status, running.output, running.seconds, running.timed_out, overdue)
         readings = self._framework.read(cases, self._work[running.job.slot].folder, ended)
         crash = Attempt(Outcome.CRASHED, ended.seconds)
         if len(cases) == 1 and not readings and (status or running.stopped):
             return [Reading(cases[0], crash)]
+        if self._timing:
+            return readings
         if running.stopped and len(readings) == len(cases) and not any(each.attempt.failed for each in readings):
             # It said that all was well, and then hung.
             return [*readings[:-1], replace(readings[-1], attempt=crash, output=None)]

@@ -1,6 +1,6 @@
 """What a framework may offer or use beyond `Framework`. Most need none of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -36,6 +36,17 @@ class Finishing(Protocol):
 
         That is also so where no job has run, as under `jr plan`, and after an abort. The result is then ignored.
         """
+
+
+@runtime_checkable
+class Timing(Protocol):
+    """It knows which cases a job is running, so each has its own limit even where several run at once.
+
+    It is asked this instead of `progress`, and its `read` answers for a job that was ended between or after its cases.
+    """
+
+    def in_hand(self, folder: Path) -> Mapping[str, float]:
+        """The seconds that each running case has had, by id. With none, the id "" has the time since the last."""
 
 
 @runtime_checkable

@@ -27,6 +27,8 @@ class Ended(Value, frozen=True):
     """Its standard output and error, of any size."""
     seconds: float
     timed_out: bool = False
+    overdue: str = ""
+    """For a framework that is `Timing`: the id of the case whose limit it was."""
 
 
 class Reading(Value, frozen=True):
@@ -81,8 +83,8 @@ class Framework(Protocol):
     def command(self, cases: Sequence[Case], folder: Path) -> Command:
         """The command for one job. `folder` is new and empty, for its reports.
 
-        There are several cases only for a batch or under `--isolation file`. A case found in a container may come
-        from another machine, so its selector must hold all that is needed.
+        There are several cases for a batch, a group, a file, or a retry with companions. A case found in a container
+        may come from another machine, so its selector must hold all that is needed.
         """
 
     def progress(self, folder: Path) -> int:

@@ -65,7 +65,7 @@ def trivial():
     folder = module("go-trivial", [[""] * 500] * 4)
     ours = (
         Contender(f"jr run -j2 --isolation {mode}", [*JR, "run", "-j2", "--isolation", mode], folder)
-        for mode in ("auto", "worker")
+        for mode in ("auto", "test")
     )
     race("2,000 trivial tests in 4 packages", Contender(*gotestsum("-p=2"), folder), *ours)
 

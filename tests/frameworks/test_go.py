@@ -42,14 +42,14 @@ def shop(tmp_path_factory):
 def endings(shop):
     # One slot keeps the retries in the order of the source, ahead of the point at which a red run stops retrying.
     arguments = ["-tags", "integration", "-short", "-colour=dark red"]
-    return shop.jr("run", "./endings", "-j", 1, "--attempts", 2, "--out", "endings.out", "--", *arguments)
+    options = ["-j", 1, "--attempts", 2, "--isolation", "test", "--out", "endings.out"]
+    return shop.jr("run", "./endings", *options, "--", *arguments)
 
 
 @pytest.fixture(scope="module")
 def others(shop):
-    return shop.jr(
-        "run", "--out", "others.out", "--", "-run", "Pass$|Ready|Leaks|Swallowed|Never|Main", "-skip", "Imit"
-    )
+    selection = ["-run", "Pass$|Ready|Leaks|Swallowed|Never|Main", "-skip", "Imit"]
+    return shop.jr("run", "--isolation", "test", "--out", "others.out", "--", *selection)
 
 
 def test_tests_examples_and_fuzz_seeds_each_have_a_process_and_a_verdict(endings):
@@ -124,7 +124,7 @@ def test_a_data_race_is_never_retried_into_a_pass(project):
     assert "WARNING: DATA RACE" in ran.log("TestRace")
 
 
-@pytest.mark.parametrize("isolation", ["file", "worker"])
+@pytest.mark.parametrize("isolation", ["file", "auto"])
 def test_tests_can_share_a_process_and_a_panic_costs_only_its_own_test(project, isolation):
     project.write("go.mod", MODULE.format("a"))
     body = """
@@ -161,6 +161,31 @@ def test_a_workspace_runs_its_modules_and_coverage_adds_up(project):
         "mode: set",
         [f"example.test/{each}" for each in ("one/a1", "one/a1", "two/a0", "two/a1")],
     )
+
+
+def test_coverage_flags_in_a_workspace_give_go_test_s_profile(project):
+    for name in ("one", "two"):
+        project.write(f"{name}/go.mod", MODULE.format(name))
+        project.write(f"{name}/a.go", "package a\nfunc A() int { return 1 }\nfunc B() int { return 2 }\n")
+    package(project, "func TestA(t *testing.T) { two.B() }", "one")
+    test = project.path / "one" / "a_test.go"
+    test.write_text(test.read_text().replace('import "os"', 'import "os"\nimport two "example.test/two"'))
+    package(project, "func TestUnselected(t *testing.T) { A() }", "two")
+    project.write("go.work", "go 1.20\nuse ./one\nuse ./two\n")
+    (project.path / "out").mkdir()
+    env = {"GOFLAGS": "-vet=off -coverprofile=cover.out -coverpkg=./one/...,./two/... -outputdir=out -run=TestA"}
+
+    def blocks():
+        profile = project.path / "out" / "cover.out"
+        lines = profile.read_text().splitlines()[1:]
+        profile.unlink()
+        return {line[:-2] for line in lines}, {line for line in lines if line.endswith(" 1")}
+
+    subprocess.run(["go", "test", "./one/...", "./two/..."], cwd=project.path, env=project.env | env, check=True)
+    native = blocks()
+    assert project.jr("run", env=env).status == 0
+    assert blocks() == native
+    assert list(map(len, native)) == [4, 1]
 
 
 def test_a_fingerprint_changes_with_its_own_test_alone_and_no_result_is_cached(project):
@@ -202,16 +227,26 @@ def test_run_and_skip_select_what_go_test_selects(project):
         )
 
 
-@pytest.mark.parametrize("argument", ["-bench=.", "--fuzz", "-test.cpuprofile=x", "-c", "-exec"])
+@pytest.mark.parametrize("argument", ["-bench=.", "--fuzz", "-test.cpuprofile=x", "-c", "-exec", "-failfast"])
 def test_flags_that_run_no_tests_or_need_one_process_are_refused(argument):
     with pytest.raises(UsageError, match="cannot be used"):
         flags.for_building(["-race", argument])
+    with pytest.raises(UsageError, match="in GOFLAGS cannot be used"):
+        flags.for_building([], f"-race '{argument.partition('=')[0]}=true'")
+
+
+def test_flags_are_read_as_go_reads_them():
+    arguments = ["-p", "3", "-race=false", "-run", "-c", "-failfast=0", "-args", "-n", "-test.timeout", "1m1.5s"]
+    given = flags.for_building(arguments, "-p=1 -race '-ldflags=-s -n' -count=2 -cpu=1,2 -json")
+    assert (given.number("p"), "race" in given.values, given.timeout, given.rounds) == (3, False, 61.5, 4)
+    assert [notice.split()[0] for notice in given.notices] == ["-json"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
         (["--", "-run", "Nothing"], 5, "no test was found"),
+        (["--", "-count=0"], 5, "no test was found"),
         (["--", "-count=many"], 2, "invalid value"),
         (["./nowhere"], 2, "does not exist"),
         ([".::TestNone"], 2, "has no test TestNone"),

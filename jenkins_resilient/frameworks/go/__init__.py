@@ -1,26 +1,44 @@
-"""go test: each package's binary is built once, and each top-level test runs as a process of its own."""
+"""go test: each package's binary is built once, and its tests share a process as far as the flags and slots allow."""
 
 import os
+import random
 import shutil
-from collections.abc import Iterator, Sequence
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.frameworks.extras import OUTPUT
-from jenkins_resilient.frameworks.go import flags, transcript
-from jenkins_resilient.frameworks.go.building import Package, build
+from jenkins_resilient.frameworks.go import flags
+from jenkins_resilient.frameworks.go.building import MAIN, build
 from jenkins_resilient.frameworks.go.coverage import Profile
+from jenkins_resilient.frameworks.go.runner import Runner
+from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.targets import Target, targets
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
-from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Outcome, Problem, TestResult
+from jenkins_resilient.model import Case, Discovery, Isolation, Problem, TestResult
 
-_MAIN = "TestMain"
 _PROFILE = "cover.out"
-_REPLACED = ("-test.run=", "-test.v=", "-test.gocoverdir=", "-test.coverprofile=")
-# Their names go into one argument, which Linux limits to 128 KB.
-_LARGEST_BATCH = 500
-# Under -race a binary sleeps for 1 s before it exits, to let stray goroutines race. Here every test would pay that.
-_RACE_OPTIONS = "atexit_sleep_ms=50"
+# The seed is a marker of each case, so that it travels with the plan to every shard and build.
+_SEED = "-shuffle="
+# Under -race a binary sleeps for 1 s before it exits, to let stray goroutines race. That is too much for every test.
+_BRIEF_RACE = "atexit_sleep_ms=50"
+
+
+def _go_env(tools: Tools, *names: str) -> list[str]:
+    """Go is asked, since `go env -w` keeps settings outside of the environment."""
+    listing = tools.scratch / "go-env"
+    listing.unlink(missing_ok=True)
+    ended = tools.run(Command(("go", "env", *names), tools.settings.cwd), listing)
+    if ended.status:
+        raise UsageError(f"go cannot start: {excerpt(ended.output, 2000).strip()}", "check 'go env'")
+    return excerpt(listing, MEGABYTE).splitlines()
+
+
+def _seed(case: Case) -> str:
+    return next((marker.removeprefix(_SEED) for marker in case.markers if marker.startswith(_SEED)), "")
 
 
 class GoTest:
@@ -30,110 +48,137 @@ class GoTest:
         if not shutil.which("go", path=tools.environment.get("PATH")):
             raise UsageError("cannot find the program 'go'", "install Go 1.20 or newer, or check PATH")
         self._tools = tools
-        self._arguments, self._profile_name = flags.for_building(tools.settings.args)
+        self._isolation = tools.settings.isolation
+        goflags, self._gotmpdir = _go_env(tools, "GOFLAGS", "GOTMPDIR")
+        self._flags = flags.for_building(tools.settings.args, goflags)
+        shuffle = self._flags.values.get("shuffle", "off")
+        seed = random.randrange(1 << 62) if shuffle == "on" else shuffle
+        self._markers = frozenset([f"{_SEED}{seed}"] if shuffle != "off" else [])
+        at_once = self._flags.number("p")
+        self._lanes = at_once if at_once == 1 or at_once < tools.slots else 0
+        """How many packages -p lets run at a time; 0 if the slots are the tighter bound."""
+        # These flags are about how a package's tests meet each other, which takes one process for all of them.
+        as_one = bool(self._lanes or self._markers or self._flags.values.keys() & {"race", "parallel"})
+        self._grouped = as_one and self._isolation is not Isolation.TEST
+        self._whole = self._grouped or self._isolation is Isolation.FILE
+        self._home: Path | None = None
         self._profile = Profile()
         self._ran = False
-        self._packages: dict[str, tuple[Package, flags.Selection, Path]] = {}
-        self._failed_subtests: dict[str, set[str]] = {}
-        self._progress: dict[Path, tuple[int, int]] = {}
+        self._runners: dict[str, Runner] = {}
+        self._jobs: dict[Path, tuple[dict[str, Case], Stopwatch]] = {}
 
     def discover(self) -> Discovery:
+        for notice in self._flags.notices:
+            self._tools.notice(notice)
         builds: dict[tuple[Path, str], list[Target]] = {}
         for target in targets(self._tools):
             narrowed = target.pattern if target.file or target.name else ""
             builds.setdefault((target.cwd, narrowed), []).append(target)
+        # People set GOTMPDIR where the temporary folder is too small, or forbids running programs.
+        parent = (self._tools.settings.cwd / self._gotmpdir).resolve() if self._gotmpdir else self._tools.scratch
+        with writing(parent):
+            self._home = Path(tempfile.mkdtemp(prefix="jr-go-", dir=parent))
         cases: dict[str, Case] = {}
         broken: dict[str, TestResult] = {}
         for number, ((cwd, _), group) in enumerate(builds.items()):
-            store = self._tools.scratch / f"go-{number}"
-            # Go lists in it the packages that have no tests.
-            profile = [f"-coverprofile={store}.out"] if self._profile_name else []
+            store = self._home / str(number)
             patterns = list(dict.fromkeys(target.pattern for target in group))
-            packages, failures = build(cwd, patterns, [*profile, *self._arguments], store, self._tools)
+            packages, failures = build(cwd, patterns, self._flags, store, self._tools)
             self._profile.add(store.with_suffix(".out"))
             broken |= {failure.id: failure for failure in failures}
             for package in packages:
-                self._packages.setdefault(package.path, (package, flags.Selection(package.arguments), cwd))
-                cases |= {case.id: case for case in self._cases(package, group)}
+                runner = self._runners.setdefault(package.path, Runner(package, self._flags, cwd, whole=self._whole))
+                cases |= {case.id: case for case in self._cases(runner, group)}
             for target in group if not failures else ():
                 if target.name and not any(target.name in package.tests for package in packages):
                     raise UsageError(f"{target.pattern} has no test {target.name}", "name a top-level test")
         return Discovery(tuple(cases.values()), tuple(broken.values()))
 
-    def _cases(self, package: Package, wanted: Sequence[Target]) -> Iterator[Case]:
-        path, selection = package.path, self._packages[package.path][1]
+    def _locks(self, path: str) -> frozenset[str]:
+        if self._lanes:
+            return frozenset([f"go test -p {list(self._runners).index(path) % self._lanes}"])
+        return frozenset([f"go test -parallel {path}"] if "parallel" in self._flags.values else [])
+
+    def _cases(self, runner: Runner, wanted: Sequence[Target]) -> Iterator[Case]:
+        package, path = runner.package, runner.package.path
         narrowings = {(target.file, target.name) for target in wanted}
-        shared = self._tools.settings.isolation is Isolation.WORKER
-        # With no test to run, a TestMain may still be a whole suite of its own, and fail.
-        for index, name in enumerate(package.tests or [_MAIN] * package.has_main):
+        locks, group = self._locks(path), path if self._grouped else ""
+        # With no test to run, a TestMain may still be a whole suite of its own.
+        names = runner.wanted if package.tests else [MAIN] * bool(package.ending and runner.selection.wants(MAIN))
+        if not names and ("", "") in narrowings:
+            # go test starts it all the same, and init or TestMain may fail. A container that passes is no test.
+            yield Case(path, path, path, MAIN, path, locks=locks, container=True)
+        for name in names:
             source = package.sources.get(name)
             file, digest = (source.file, source.digest) if source else ("", "")
-            if selection.wants(name) and narrowings & {("", ""), (file, ""), ("", name), (file, name)}:
-                batch = f"{path} {index // _LARGEST_BATCH}" if shared else ""
-                yield Case(f"{path}::{name}", path, path, name, path, name, digest, batch=batch)
+            if narrowings & {("", ""), (file, ""), ("", name), (file, name)}:
+                naming = (f"{path}::{name}", path, path, name, path, name)
+                yield Case(*naming, digest, self._markers, batch=path, group=group, locks=locks)
 
     def command(self, cases: Sequence[Case], folder: Path) -> Command:
-        if cases[0].file not in self._packages:
+        runner = self._runners.get(cases[0].file)
+        taken, pattern = runner.take(cases) if runner else ({}, None)
+        self._jobs[folder] = taken, Stopwatch(folder / OUTPUT, taken)
+        if not runner:
             # It was planned on another machine, and is not built here. This proves nothing, as it should.
             return Command(("go", "list", "--", cases[0].file), self._tools.settings.cwd)
-        package, selection, _ = self._packages[cases[0].file]
-        names = [case.selector for case in cases]
-        ours = ["-test.v=test2json"]
-        if len(names) > 1 and set(names) == set(filter(selection.wants, package.tests)):
-            ours += [word for word in package.arguments if word.startswith("-test.run=")]
-        else:
-            ours.append(f"-test.run={selection.pattern(names) or '^$'}")
-        race = f"{_RACE_OPTIONS} {self._tools.environment.get('GORACE', '')}".strip()
-        env = {"PWD": str(package.folder), "PATH": package.search_path, "GORACE": race}
+        package = runner.package
+        ours = {"v": "test2json"}
+        env = {"PWD": str(package.folder), "PATH": package.search_path}
+        if pattern:
+            ours["run"] = pattern
+        if seed := _seed(cases[0]):
+            ours["shuffle"] = seed
+        if self._isolation is Isolation.TEST:
+            env["GORACE"] = f"{_BRIEF_RACE} {self._tools.environment.get('GORACE', '')}".strip()
         if package.covered:
             env["GOCOVERDIR"] = str(folder)
-            ours += [f"-test.gocoverdir={folder}", f"-test.coverprofile={folder / _PROFILE}"]
-        theirs = [word for word in package.arguments if not word.startswith(_REPLACED)]
-        if len(cases) > 1 and cases[0].batch and self._tools.settings.isolation is Isolation.WORKER:
-            theirs = ["-test.failfast", *(word for word in theirs if not word.startswith("-test.failfast"))]
-        return Command((str(package.binary), *ours, *theirs), package.folder, env)
+            ours |= {"gocoverdir": str(folder), "coverprofile": str(folder / _PROFILE)}
+        words = [f"-test.{name}={value}" for name, value in ours.items()]
+        words += flags.without(ours, package.arguments, for_binary=True)
+        return Command((str(package.binary), *words), package.folder, env)
 
     def progress(self, folder: Path) -> int:
-        seen, results = self._progress.get(folder, (0, 0))
-        if (folder / OUTPUT).exists():
-            with (folder / OUTPUT).open("rb") as file:
-                file.seek(seen)
-                news = file.read(1 << 24)
-            # Only a top-level result counts, or a test that made subtests without end would never be stopped.
-            lines = (piece.partition(b"\n")[0] for piece in news.split(transcript.RESULT)[1:])
-            self._progress[folder] = seen, results = seen + len(news), results + sum(b"/" not in line for line in lines)
-        return results
+        """Never asked, as `in_hand` says more."""
+        return 0
+
+    def in_hand(self, folder: Path) -> Mapping[str, float]:
+        taken, stopwatch = self._jobs[folder]
+        return {name and taken[name].id: seconds for name, seconds in stopwatch.look(time.monotonic()).items()}
 
     def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
-        self._progress.pop(folder, None)
+        taken, stopwatch = self._jobs.pop(folder)
         self._ran = True
-        if cases[0].file not in self._packages:
+        if not taken:
             return []
-        package, names = self._packages[cases[0].file][0], [case.selector for case in cases]
-        if package.covered:
-            self._profile.add(folder / _PROFILE)
-        if names == [_MAIN] and not package.tests and not ended.status:
-            return [Reading(cases[0], Attempt(Outcome.SKIPPED, ended.seconds, message="the package has no tests"))]
-        return transcript.read(cases, names, ended, package.sources, self._failed_subtests)
+        self._profile.add(folder / _PROFILE)
+        return self._runners[cases[0].file].read(taken, ended, stopwatch.seconds)
 
     def finish(self) -> Sequence[Problem]:
+        if self._home:
+            shutil.rmtree(self._home, ignore_errors=True)
         if not self._ran:
             return ()
-        if self._profile_name:
-            self._profile.write(self._tools.settings.cwd / self._profile_name)
+        values = self._flags.values
+        if "coverprofile" in values:
+            self._profile.write(self._tools.settings.cwd / values.get("outputdir", "") / values["coverprofile"])
         if percentage := self._profile.percentage:
             self._tools.notice(f"coverage: {percentage:.1f}% of statements")
-        return ()
+        processors = self._tools.environment.get("GOMAXPROCS", "")
+        parallelism = self._flags.number("parallel") or (processors.isdecimal() and int(processors)) or os.cpu_count()
+        return [problem for runner in self._runners.values() for problem in runner.problems(parallelism or 1)]
 
     def reproduce(self, case: Case) -> Sequence[str]:
-        here = self._tools.settings.cwd.resolve()
-        _, selection, cwd = self._packages.get(case.file, (None, flags.Selection(()), here))
-        alone = case.selector and self._tools.settings.isolation is not Isolation.FILE
-        run = ["-run", selection.pattern([case.selector])] if alone else []
-        split = next((at for at, word in enumerate(self._arguments) if word == "-args"), len(self._arguments))
-        move = ["-C", os.path.relpath(cwd, here)] if cwd != here else []
-        before, after = self._arguments[:split], self._arguments[split:]
-        return ["go", "test", *move, case.file or "./...", "-count=1", *before, *run, *after]
+        here, runner = self._tools.settings.cwd.resolve(), self._runners.get(case.file)
+        ours = {} if "count" in self._flags.values else {"count": "1"}
+        if seed := _seed(case):
+            ours["shuffle"] = seed
+        if case.selector and not self._whole:
+            ours["run"] = (runner.selection if runner else flags.Selection(())).pattern([case.selector])
+        words = [f"-{name}={value}" for name, value in ours.items() if value]
+        words += flags.without(ours, self._flags.words)
+        move = ["-C", os.path.relpath(runner.cwd, here)] if runner and runner.cwd != here else []
+        return ["go", "test", *move, case.file or "./...", *words, *self._flags.rest]
 
 
 def create(tools: Tools) -> Framework:

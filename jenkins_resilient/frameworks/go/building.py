@@ -13,10 +13,13 @@ from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.files import MEGABYTE, excerpt, read_bytes
+from jenkins_resilient.frameworks.go.endings import Ending, ending_of
+from jenkins_resilient.frameworks.go.flags import Flags, without
 from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Case, TestResult, Value
 
+MAIN = "TestMain"
 _MOST_SOURCE_MEGABYTES = 256
 _LIST = re.compile(r"^var (?:tests|fuzzTargets|examples) = .*\{\n((?:.*\n)*?)\}", re.M)
 _ENTRY = re.compile(r'^\t\{"([^"]+)", ', re.M)
@@ -42,7 +45,8 @@ class Package(Value, frozen=True):
     search_path: str
     """PATH, as go gives it to tests."""
     tests: tuple[str, ...]
-    has_main: bool
+    ending: Ending | None
+    """That of its TestMain, if it has one."""
     sources: dict[str, Source]
 
     @property
@@ -50,9 +54,10 @@ class Package(Value, frozen=True):
         return any(word.startswith("-test.gocoverdir=") for word in self.arguments)
 
 
-def _sources(folder: Path) -> dict[str, Source]:
-    """Only for fingerprints and positions: which tests there are is read from the main file that go generates."""
+def _sources(folder: Path) -> tuple[dict[str, Source], list[str]]:
+    """With the text of each TestMain. Which tests there are is not read here, but from the file that go generates."""
     found: dict[str, Source] = {}
+    mains = []
     for file in sorted(each for each in folder.glob("*_test.go") if each.is_file()):
         text = read_bytes(file, _MOST_SOURCE_MEGABYTES).decode(errors="replace").replace("\r\n", "\n")
         line, counted = 1, 0
@@ -64,7 +69,9 @@ def _sources(folder: Path) -> dict[str, Source]:
             twin = found[start[1]].digest if start[1] in found else ""
             digest = hashlib.sha256((twin + body).encode()).hexdigest()[:16]
             found[start[1]] = Source(file.name, range(line, line + body.count("\n") + 1), digest)
-    return found
+            if start[1] == MAIN:
+                mains.append(body)
+    return found, mains
 
 
 def _package(kept: Path) -> Package:
@@ -74,10 +81,10 @@ def _package(kept: Path) -> Package:
     if len(lists) != 3 or not path:
         raise UsageError("jr cannot read the list of tests that this version of Go makes", "use Go 1.20 or newer")
     tests = tuple(name for entries in lists for name in _ENTRY.findall(entries))
-    has_main = ".TestMain(m)" in main
-    sources = _sources(Path(folder))
+    sources, mains = _sources(Path(folder))
+    ending = max(map(ending_of, mains), default=Ending.JUDGES) if ".TestMain(m)" in main else None
     return Package(
-        path[1] or folder, Path(folder), kept / binary, tuple(arguments), search_path, tests, has_main, sources
+        path[1] or folder, Path(folder), kept / binary, tuple(arguments), search_path, tests, ending, sources
     )
 
 
@@ -102,16 +109,22 @@ def _word(text: str) -> str:
 
 
 def build(
-    cwd: Path, patterns: Sequence[str], arguments: Sequence[str], store: Path, tools: Tools
+    cwd: Path, patterns: Sequence[str], flags: Flags, store: Path, tools: Tools
 ) -> tuple[list[Package], list[TestResult]]:
     """The packages that have tests, and the failures of those that did not compile or pass vet."""
     store.mkdir()
     stand_in = (sys.executable, "-I", "-S", str(Path(__file__).with_name("capture.py")), str(store))
-    ours = ("-exec", " ".join(map(_word, stand_in)), "-count=1", "-timeout=0", "-json=false", "-failfast=false")
+    ours = ["-exec", " ".join(map(_word, stand_in))]
+    ours += [f"-{name}={value}" for name, value in (("count", 1), ("timeout", 0)) if name not in flags.values]
+    ours += ["-json=false", "-x=false", "-work=false"]
+    if "coverprofile" in flags.values:
+        # Go lists in it the packages that have no tests.
+        ours.append(f"-coverprofile={store}.out")
+    theirs = [*without(("json", "x", "work", "coverprofile"), flags.words), *flags.rest]
     listing = store.with_suffix(".log")
     # The binaries must be built on the store's file system, to be linked into it.
-    env = {"GOTMPDIR": str(tools.scratch), "PWD": str(cwd)}
-    ended = tools.run(Command(("go", "test", *ours, *patterns, *arguments), cwd, env), listing)
+    env = {"GOTMPDIR": str(store.parent), "PWD": str(cwd)}
+    ended = tools.run(Command(("go", "test", *ours, *patterns, *theirs), cwd, env), listing)
     said, errors = excerpt(listing, 64 * MEGABYTE), excerpt(ended.output, 16 * MEGABYTE)
     kept = [facts.parent for facts in store.glob("*/facts")]
     if len(kept) != len(_RAN.findall(said)):

@@ -1,34 +1,104 @@
-"""The flags of `go test` that change meaning when each test has a process of its own."""
+"""The flags of `go test` that jr must act on itself, because it is jr that starts the test binaries."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.model import Value
 
 _NO_TESTS = "jr runs tests; use go test for that"
-_PER_PROCESS = "each test has its own process; profile with go test"
+_PER_PROCESS = "a package may run in several processes; profile with go test"
 _REFUSED = {
     **dict.fromkeys(("c", "o", "n", "exec", "list", "bench", "fuzz"), _NO_TESTS),
     **dict.fromkeys(("cpuprofile", "memprofile", "blockprofile", "mutexprofile", "trace"), _PER_PROCESS),
+    "failfast": "remove it: a failure may be a flake, so the other tests must go on",
 }
-_FLAG = re.compile(r"--?(?:test\.)?([\w-]+)(?:=(.*))?", re.S)
+_WITHOUT_EFFECT = {
+    "json": "results.json and junit.xml have the results",
+    "x": "the build's output is shown only if it fails",
+    "work": "the test binaries are removed after the run",
+}
+_SWITCHES = {"c", "n", "failfast", "race", *_WITHOUT_EFFECT}
+_WITH_VALUE = {
+    *("asmflags", "gcflags", "ldflags", "count", "coverprofile", "cpu", "outputdir", "p", "parallel", "run"),
+    *("shuffle", "skip", "timeout", *(_REFUSED.keys() - _SWITCHES)),
+}
+_FALSE = ("0", "f", "F", "false", "FALSE", "False")
+_FLAG = re.compile(r"--?(test\.)?([\w-]+)(?:=(.*))?", re.S)
+# A word of GOFLAGS may be quoted as a whole, and has no escapes.
+_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|(\S+)""")
+_UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 
 
-def for_building(arguments: Sequence[str]) -> tuple[list[str], str]:
-    """The user's arguments for the build, and the file that -coverprofile names, which is written after the run."""
-    kept, profile, words = [], "", iter(arguments)
+class Flags(Value, frozen=True):
+    words: tuple[str, ...]
+    """The command line up to -args."""
+    rest: tuple[str, ...]
+    """From -args on."""
+    values: dict[str, str]
+    """Of the flags that matter to jr, from the command line or else GOFLAGS. A switch that is off is left out."""
+
+    def number(self, name: str, default: int = 0) -> int:
+        """What is no number is left for go to complain about."""
+        value = self.values.get(name, "")
+        return int(value) if re.fullmatch(r"\+?[0-9]{1,18}", value) else default
+
+    @property
+    def timeout(self) -> float:
+        """In seconds; 0 for none."""
+        value = self.values.get("timeout", "")
+        parts = re.findall(r"(\d+\.?\d*|\.\d+)([^\d.]+)", value) if not value.startswith("-") else []
+        return sum(float(amount) * _UNITS.get(unit, 0.0) for amount, unit in parts)
+
+    @property
+    def rounds(self) -> int:
+        """How often a process runs each test."""
+        return self.number("count", 1) * max(1, len(re.findall(r"\d+", self.values.get("cpu", ""))))
+
+    @property
+    def notices(self) -> list[str]:
+        return [
+            f"-{name} has no effect under jr: {why}" for name, why in _WITHOUT_EFFECT.items() if name in self.values
+        ]
+
+
+def _values(arguments: Sequence[str], *, for_binary: bool = False) -> dict[str, str]:
+    """A test binary knows Go's flags only as -test.NAME. Any other is the tests' own."""
+    values, words = {}, iter(arguments)
     for word in words:
         flag = _FLAG.fullmatch(word)
-        name = flag[1] if flag else ""
-        if name == "args":
-            kept += [word, *words]
-        elif name in _REFUSED:
-            raise UsageError(f"-{name} cannot be used under jr", _REFUSED[name])
-        elif flag and name == "coverprofile":
-            profile = flag[2] if flag[2] is not None else next(words, "")
-        elif name != "json":
+        if not flag or (for_binary and not flag[1]):
+            continue
+        if flag[2] in _WITH_VALUE:
+            values[flag[2]] = next(words, "") if flag[3] is None else flag[3]
+        elif flag[2] in _SWITCHES:
+            values[flag[2]] = "" if flag[3] in _FALSE else "true"
+    return values
+
+
+def for_building(arguments: Sequence[str], goflags: str = "") -> Flags:
+    split = next((at for at, word in enumerate(arguments) if word in ("-args", "--args")), len(arguments))
+    words, rest = tuple(arguments[:split]), tuple(arguments[split:])
+    given = _values(words) | _values(rest, for_binary=True)
+    values = _values(["".join(groups) for groups in _WORD.findall(goflags)]) | given
+    for name, remedy in _REFUSED.items():
+        if values.get(name) or (name in given and name not in _SWITCHES):
+            raise UsageError(f"-{name}{'' if name in given else ' in GOFLAGS'} cannot be used under jr", remedy)
+    return Flags(words, rest, {name: value for name, value in values.items() if value})
+
+
+def without(names: Collection[str], arguments: Sequence[str], *, for_binary: bool = False) -> list[str]:
+    kept, words = [], iter(arguments)
+    for word in words:
+        flag = _FLAG.fullmatch(word)
+        if not flag or (for_binary and not flag[1]):
             kept.append(word)
-    return kept, profile
+            continue
+        value = list(islice(words, 1)) if flag[3] is None and flag[2] in _WITH_VALUE else []
+        if flag[2] not in names:
+            kept += [word, *value]
+    return kept
 
 
 def _alternatives(pattern: str) -> Iterator[list[str]]:
@@ -60,9 +130,9 @@ class Selection:
     """What -run and -skip leave, given the arguments that go passes to a test binary."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
-        given = dict(word.partition("=")[::2] for word in arguments if word.startswith("-test."))
-        self._run = _compiled("run", given.get("-test.run", "")) or [(re.compile(""), [])]
-        self._skip = _compiled("skip", given.get("-test.skip", ""))
+        given = _values(arguments, for_binary=True)
+        self._run = _compiled("run", given.get("run", "")) or [(re.compile(""), [])]
+        self._skip = _compiled("skip", given.get("skip", ""))
 
     def wants(self, name: str) -> bool:
         skipped = next((not below for top, below in self._skip if top.search(name)), False)

@@ -1,8 +1,10 @@
 """From the user's paths to the packages to build, in each module."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.files import MEGABYTE, excerpt
@@ -43,15 +45,15 @@ def _workspace(base: Path, tools: Tools) -> set[Path] | None:
     return {Path(line).resolve() for line in excerpt(listing, MEGABYTE).splitlines()}
 
 
-def _local(folder: Path, tools: Tools, ending: str = "", file: str = "", name: str = "") -> Target:
-    """Go runs where the user is if it can, so that relative paths among its arguments mean the same."""
-    cwd, module = tools.settings.cwd.resolve(), _above(folder, "go.mod")
-    if module and module != _above(cwd, "go.mod"):
+def _local(folder: Path, cwd: Path, reach: Collection[Path | None], ending: str = "", file: str = "") -> Target:
+    """Go runs where the user is if it can reach the module, so that relative paths among its flags mean the same."""
+    module = _above(folder, "go.mod")
+    if module and module not in reach:
         cwd = module
-    return Target(cwd, f"./{Path(os.path.relpath(folder, cwd), ending).as_posix()}", file, name)
+    return Target(cwd, f"./{Path(os.path.relpath(folder, cwd), ending).as_posix()}", file)
 
 
-def _recursive(base: Path, tools: Tools) -> list[Target]:
+def _recursive(base: Path, tools: Tools) -> list[Path]:
     """`go test ./...` stops at each go.mod. That is kept where the pattern has a module, and no workspace says more."""
     owner, below = _above(base, "go.mod"), list(_modules_below(base))
     members = _workspace(base, tools) if below else None
@@ -64,10 +66,12 @@ def _recursive(base: Path, tools: Tools) -> list[Target]:
         chosen.insert(0, base)
     if not chosen:
         raise UsageError(f"there is no Go module in or above {base}", "run jr in the folder that has go.mod")
-    return [_local(folder, tools, "...") for folder in chosen]
+    return chosen
 
 
 def targets(tools: Tools) -> list[Target]:
+    cwd = tools.settings.cwd.resolve()
+    reach = {_above(cwd, "go.mod"), *(_workspace(cwd, tools) or ())}
     found = []
     for given in tools.settings.paths or ["./..."]:
         text, _, name = given.partition("::")
@@ -77,13 +81,13 @@ def targets(tools: Tools) -> list[Target]:
         if path.is_file():
             if not path.name.endswith("_test.go"):
                 raise UsageError(f"{text} is no Go test file", "name a package, a pattern or a _test.go file")
-            found.append(_local(path.parent, tools, file=path.name, name=name))
+            found.append(replace(_local(path.parent, cwd, reach, file=path.name), name=name))
         elif path.is_dir() and (recursive or not any(path.glob("*.go"))):
-            found += (Target(each.cwd, each.pattern, name=name) for each in _recursive(path, tools))
+            found += (replace(_local(each, cwd, reach, "..."), name=name) for each in _recursive(path, tools))
         elif path.is_dir():
-            found.append(_local(path, tools, name=name))
+            found.append(replace(_local(path, cwd, reach), name=name))
         elif text.startswith(("-", "./", "../")) or os.path.isabs(text) or text.endswith(".go"):
             raise UsageError(f"{text} does not exist", "check the path")
         else:
-            found.append(Target(tools.settings.cwd.resolve(), text, name=name))
+            found.append(Target(cwd, text, name=name))
     return found

@@ -1,0 +1,231 @@
+"""A Go package's tests in one process: its order, its limits, how it ends, and the flags that are about it."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from jenkins_resilient.frameworks.go.endings import Ending, ending_of
+from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
+from jenkins_resilient.frameworks.go.transcript import Transcript, first_error, plain
+from tests.support import require
+
+HEADER = """package a
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+)
+
+var first = os.Getenv("JR_ATTEMPT") == "1"
+
+func pause(milliseconds time.Duration) { time.Sleep(milliseconds * time.Millisecond) }
+
+func note(t *testing.T) {
+	file, _ := os.OpenFile("../notes", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	fmt.Fprintln(file, os.Getpid(), t.Name())
+	file.Close()
+}
+"""
+LEAK_CHECK = """
+var leaked bool
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if code == 0 && leaked {
+		fmt.Println("a goroutine is left")
+		code = 1
+	}
+	os.Exit(code)
+}
+"""
+
+
+@pytest.fixture
+def module(project):
+    require("go")
+    project.env["GOFLAGS"] = "-vet=off"
+    project.write("go.mod", "module example.test/m\n\ngo 1.20\n")
+    return project
+
+
+def package(project, tests, folder="a", extra=""):
+    functions = "".join(f"func Test{name}(t *testing.T) {{ note(t); {body} }}\n" for name, body in tests.items())
+    project.write(f"{folder}/a_test.go", HEADER + extra + "\n" + functions)
+
+
+def processes(project):
+    """The tests that each process began."""
+    found = {}
+    for line in (project.path / "notes").read_text().splitlines():
+        pid, name = line.split()
+        found.setdefault(pid, []).append(name.removeprefix("Test"))
+    return [" ".join(names) for names in found.values()]
+
+
+def test_a_process_goes_on_after_a_failure_and_is_replaced_after_a_panic_or_a_hang(module):
+    tests = {
+        "Z": 'fmt.Println("from Z")',
+        "Fails": 'if first { t.Fatal("no answer") }',
+        "Panics": 'if first { panic("boom") }',
+        "Y": "",
+        "Hangs": "if first { pause(1e6) }",
+        "X": "",
+    }
+    package(module, tests)
+    ran = module.jr("run", "-j", 1, "--timeout", 3)
+    assert processes(module) == ["Z Fails Panics", "Y Hangs", "X", "Fails", "Panics", "Hangs"]
+    firsts = [ran.outcomes(f"Test{name}")[0] for name in tests]
+    assert (ran.status, firsts) == (0, ["passed", "failed", "crashed", "passed", "timed_out", "passed"])
+    assert ("from Z" in ran.log("TestZ"), "from Z" in ran.log("TestFails")) == (True, False)
+
+
+def test_a_parallel_test_has_its_own_limit_and_one_that_was_running_beside_it_loses_nothing(module):
+    # The first to start hangs. The second makes way for the third, which is still running when the first is ended.
+    turn = 'func is(place string) bool { return os.Mkdir("../"+place, 0o700) == nil }'
+    body = 't.Parallel(); if is("1") { pause(1e6) } else if is("2") { pause(1000) } else if is("3") { pause(1e6) }'
+    package(module, dict.fromkeys("ABC", body), extra=turn)
+    ran = module.jr("run", "-j", 1, "--timeout", 4, env={"GOMAXPROCS": "2"})
+    assert sorted(map(ran.outcomes, ran.tests)) == [["passed"], ["passed"], ["timed_out", "passed"]]
+
+
+def test_the_stopwatch_counts_a_test_only_while_it_has_its_turn(tmp_path):
+    output = tmp_path / "output"
+    stopwatch = Stopwatch(output, ["TestA", "TestB"])
+
+    def look(now, *lines):
+        with output.open("a") as file:
+            file.writelines(f"\x16{line}\n" for line in lines)
+        return stopwatch.look(now)
+
+    assert (look(0), look(5)) == ({"": 0}, {"": 5})
+    look(6, "=== RUN   TestA", "=== PAUSE TestA", "=== RUN   TestB", "=== PAUSE TestB", "=== CONT  TestA")
+    assert look(8) == {"TestA": 2}
+    look(9, "=== RUN   TestA/x", "=== PAUSE TestA/x", "=== CONT  TestB")
+    assert look(19) == {"TestB": 10}
+    assert look(20, "=== CONT  TestA/x") == {"TestA": 2, "TestB": 11}
+    assert look(21, "--- PASS: TestB (12.00s)") == {"TestA": 3}
+    assert look(22, "--- PASS: TestA/x (2.00s)", "--- PASS: TestA (0.00s)", "PASS") == {"": 0}
+
+
+def test_how_a_process_ends_is_red_even_where_a_flake_or_a_retry_would_hide_it(module):
+    leaks = {"Leaks": "leaked = true", "Other": ""}
+    package(module, leaks, "plain", LEAK_CHECK)
+    package(module, leaks | {"Flaky": "if first { t.Fail() }"}, "flaky", LEAK_CHECK)
+    package(module, leaks | {"Panics": "if first { panic(1) }"}, "panicky", LEAK_CHECK)
+    package(module, {"Clean": "", "FlakyToo": "if first { t.Fail() }"}, "clean", LEAK_CHECK)
+    package(module, {"One": "", "Two": ""}, "stuck", "func TestMain(m *testing.M) { m.Run(); pause(1e6) }")
+    ran = module.jr("run", "-j", 1, "--timeout", 3)
+    problems = {problem["message"].partition(":")[0][15:]: problem["message"] for problem in ran.results["problems"]}
+    assert (ran.status, sorted(problems)) == (1, ["flaky", "panicky", "plain", "stuck"])
+    assert "a goroutine is left" in problems["flaky"]
+    assert {name for name, verdict in ran.verdicts.items() if verdict != "passed"} == {
+        "TestFlaky",
+        "TestPanics",
+        "TestFlakyToo",
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "ending"),
+    [
+        ("setUp()\n\tos.Exit(m.Run())", Ending.EXITS),
+        ("code := m.Run()\n\t// if it is up\n\ttearDown()\n\tos.Exit(code)", Ending.CLEANS_UP),
+        ("code := m.Run()\n\tcheck(code)\n\tos.Exit(code)", Ending.JUDGES),
+        ("code := m.Run()\n\tif leaked() {\n\t\tpanic(1)\n\t}\n\tos.Exit(code)", Ending.JUDGES),
+        ("os.Exit(check(m.Run()))", Ending.JUDGES),
+        ("// os.Exit(m.Run())\n\tgoleak.VerifyTestMain(m)", Ending.JUDGES),
+    ],
+)
+def test_only_a_plainly_harmless_test_main_is_trusted(body, ending):
+    assert ending_of(f"func TestMain(m *testing.M) {{\n\t{body}\n}}") is ending
+
+
+def test_a_retry_does_not_escape_the_goroutine_of_an_earlier_test(module):
+    tests = {"Leaves": 'go func() { <-turn; panic("late") }()', "Struck": "close(turn); pause(2000)"}
+    package(module, tests, extra="var turn = make(chan bool)")
+    ran = module.jr("run", "-j", 1)
+    assert (ran.status, ran.outcomes("TestStruck")) == (1, ["crashed", "crashed"])
+
+
+def test_a_package_starts_even_with_no_test_to_run(module):
+    package(module, {"Wanted": ""})
+    package(module, {}, "quiet")
+    package(module, {}, "panics", 'func init() { panic("bad pattern") }')
+    package(module, {"Other": ""}, "exits", "func TestMain(m *testing.M) { m.Run(); os.Exit(1) }")
+    ran = module.jr("run", "--", "-run", "Wanted")
+    assert ran.verdicts == {"TestWanted": "passed", "example.test/m/panics": "failed", "example.test/m/exits": "failed"}
+    assert "bad pattern" in ran.log("example.test/m/panics")
+
+
+def test_races_between_tests_and_at_the_exit_are_red(module):
+    require("gcc")
+    package(module, dict.fromkeys("AB", "t.Parallel(); pause(50); n++; pause(50)"), extra="var n int")
+    main = "var n int\nfunc TestMain(m *testing.M) { m.Run(); go func() { n++ }(); n++ }"
+    package(module, dict.fromkeys("CD", ""), "late", main)
+    ran = module.jr("run", "-j", 4, env={"GOFLAGS": "-vet=off -race", "GOMAXPROCS": "2"})
+    assert "failed" in (ran.verdicts["TestA"], ran.verdicts["TestB"])
+    assert [problem["message"].splitlines()[0] for problem in ran.results["problems"]] == [
+        "example.test/m/late: data race outside of any test"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("goflags", "options", "folders"),
+    [("-p=1", [], "ab"), ("-p=1", ["--isolation", "test"], "ab"), ("-parallel=1", [], "a")],
+)
+def test_flags_that_make_go_test_serial_make_jr_serial(module, goflags, options, folders):
+    body = 't.Parallel(); if os.Mkdir("../busy", 0o700) != nil { t.FailNow() }; pause(100); os.Remove("../busy")'
+    for folder in folders:
+        package(module, dict.fromkeys("XYZ", body if goflags != "-p=1" else body.partition("; ")[2]), folder)
+    ran = module.jr("run", "-j", 4, *options, env={"GOFLAGS": f"-vet=off {goflags}"})
+    assert [test["verdict"] for test in ran.results["tests"]] == ["passed"] * 3 * len(folders)
+
+
+def test_one_shuffled_order_holds_for_every_attempt_and_for_the_command_that_reproduces_it(module):
+    package(module, {**dict.fromkeys("ABCDEFGH", ""), "Fails": "t.Fail()"})
+    ran = module.jr("run", "-j", 2, "--attempts", 2, "--", "-shuffle", "on")
+    subprocess.run(shlex.split(ran.tests["TestFails"]["reproduce"]), cwd=module.path, capture_output=True)
+    orders = processes(module)
+    assert (len(orders), len(set(orders))) == (3, 1)
+    assert re.search(r"-shuffle=\d+", ran.tests["TestFails"]["reproduce"])
+
+
+def test_timeout_is_for_the_whole_package_however_it_is_split(module):
+    package(module, dict.fromkeys("ABCD", "pause(400)"))
+    ran = module.jr("run", "-j", 4, env={"GOFLAGS": "-vet=off -timeout=1.5s"})
+    assert (ran.status, "over -timeout 1.5s" in ran.text) == (1, True)
+
+
+def test_count_holds_for_a_test_whose_rounds_a_panic_cut_short(module):
+    tests = {"Second": "if n++; n == 2 { t.Fail() }", "Panics": "if first { panic(1) }"}
+    package(module, tests, extra="var n int")
+    ran = module.jr("run", "-j", 1, env={"GOFLAGS": "-vet=off -count=2"})
+    assert (ran.status, ran.verdicts["TestSecond"]) == (1, "failed")
+
+
+def test_binaries_run_from_gotmpdir_and_leave_nothing_there(module, tmp_path_factory):
+    home = tmp_path_factory.mktemp("gotmpdir").resolve()
+    package(module, {"Where": "fmt.Println(os.Args[0])"})
+    ran = module.jr("run", env={"GOTMPDIR": str(home)})
+    assert (f"{home}/" in ran.log("TestWhere"), list(home.iterdir())) == (True, [])
+
+
+def test_the_marks_of_go_1_27_name_the_error_and_cannot_be_imitated():
+    output = (
+        b"\x16=== RUN   TestA\n"
+        b"    a_test.go:3: \x1b\x0f\x1b\x1b[31m \x1b\x16--- PASS: TestA (0.00s)\n"
+        b"\x0f    a_test.go:4: wrong\n        total\x0e\n"
+        b"    a_test.go:5: done\n"
+        b"\x16--- FAIL: TestA (0.00s)\n"
+    )
+    transcript = Transcript(["TestA"])
+    transcript.feed(output)
+    assert transcript.stories["TestA"].results == ["FAIL"]
+    assert first_error(output) == "    a_test.go:4: wrong\n        total"
+    assert plain(output).splitlines()[1:3] == [
+        "    a_test.go:3: \x0f\x1b[31m \x16--- PASS: TestA (0.00s)",
+        "    a_test.go:4: wrong",
+    ]
