@@ -205,6 +205,8 @@ class Discovery(Value, frozen=True):
     cases: tuple[Case, ...]
     settled: tuple[TestResult, ...] = ()
     """Files or packages that failed to load or were skipped whole. They are reported, but there is nothing to run."""
+    most_slots: int = 0
+    """How many jobs the project's own settings allow at once; 0 if they set no limit."""
 
 
 class Plan(Value, frozen=True):

@@ -163,7 +163,7 @@ class OutputFolder:
         for case, result in zip(cases[len(found.cases) :], found.settled, strict=True):
             attempts = tuple(self.keep(Assignment(case, 1, 0), attempt) for attempt in result.attempts)
             settled.append(replace(result, id=case.id, case=case, attempts=attempts))
-        return Discovery(tuple(cases[: len(found.cases)]), tuple(settled))
+        return replace(found, cases=tuple(cases[: len(found.cases)]), settled=tuple(settled))
 
     def masked(self, cases: Iterable[Case]) -> list[Case]:
         """Mask the names of cases, keeping their ids distinct. File names come from the repository, and stay."""

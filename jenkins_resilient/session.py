@@ -163,6 +163,8 @@ class Session:
     ) -> None:
         """Run a plan, on this machine unless another executor is given. See `Scheduler` for the options."""
         self._plan = plan
+        if plan.cases and self.discovery.most_slots:
+            self.slots = min(self.slots, self.discovery.most_slots)
         scheduler = self._scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier)
         for text in plan.notices:
             self.notice(text)
