@@ -54,11 +54,8 @@ class GoTest:
         shuffle = self._flags.values.get("shuffle", "off")
         seed = random.randrange(1 << 62) if shuffle == "on" else shuffle
         self._markers = frozenset([f"{_SEED}{seed}"] if shuffle != "off" else [])
-        at_once = self._flags.number("p")
-        self._lanes = at_once if at_once == 1 or at_once < tools.slots else 0
-        """How many packages -p lets run at a time; 0 if the slots are the tighter bound."""
         # These flags are about how a package's tests meet each other, which takes one process for all of them.
-        as_one = bool(self._lanes or self._markers or self._flags.values.keys() & {"race", "parallel"})
+        as_one = bool(self._markers or self._flags.values.keys() & {"race", "parallel"})
         self._grouped = as_one and self._isolation is not Isolation.TEST
         self._whole = self._grouped or self._isolation is Isolation.FILE
         self._home: Path | None = None
@@ -92,22 +89,19 @@ class GoTest:
             for target in group if not failures else ():
                 if target.name and not any(target.name in package.tests for package in packages):
                     raise UsageError(f"{target.pattern} has no test {target.name}", "name a top-level test")
-        return Discovery(tuple(cases.values()), tuple(broken.values()))
-
-    def _locks(self, path: str) -> frozenset[str]:
-        if self._lanes:
-            return frozenset([f"go test -p {list(self._runners).index(path) % self._lanes}"])
-        return frozenset([f"go test -parallel {path}"] if "parallel" in self._flags.values else [])
+        return Discovery(tuple(cases.values()), tuple(broken.values()), most_slots=self._flags.number("p"))
 
     def _cases(self, runner: Runner, wanted: Sequence[Target]) -> Iterator[Case]:
         package, path = runner.package, runner.package.path
         narrowings = {(target.file, target.name) for target in wanted}
-        locks, group = self._locks(path), path if self._grouped else ""
+        group = path if self._grouped else ""
+        # Where each test has a process, -parallel would otherwise limit nothing.
+        locks = frozenset([f"go test -parallel {path}"] if "parallel" in self._flags.values else [])
         # With no test to run, a TestMain may still be a whole suite of its own.
         names = runner.wanted if package.tests else [MAIN] * bool(package.ending and runner.selection.wants(MAIN))
         if not names and ("", "") in narrowings:
             # go test starts it all the same, and init or TestMain may fail. A container that passes is no test.
-            yield Case(path, path, path, MAIN, path, locks=locks, container=True)
+            yield Case(path, path, path, MAIN, path, container=True)
         for name in names:
             source = package.sources.get(name)
             file, digest = (source.file, source.digest) if source else ("", "")

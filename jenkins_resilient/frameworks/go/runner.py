@@ -40,8 +40,8 @@ class Runner:
 
     def take(self, cases: Sequence[Case]) -> tuple[dict[str, Case], str | None]:
         """The cases for one process by name, and its -run unless that is the user's. The others stay owed."""
-        first = cases[0].selector
-        most = len(cases) if first in self._reported else self._most_together.get(first, len(cases))
+        retry = any(case.selector in self._reported for case in cases)
+        most = len(cases) if retry else self._most_together.get(cases[0].selector, len(cases))
         taken = {case.selector: case for case in cases[:most]}
         if taken.keys() == set(self.wanted):
             return taken, None
@@ -106,14 +106,16 @@ class Runner:
 
     def _unproved(self, good: set[str], blamed: set[str]) -> set[str]:
         """The tests whose pass does not count yet, because it takes a process that TestMain sees end well."""
+        # A test that fails every time must not keep its companions from ever passing.
+        retried = good & self._failed.keys() if blamed - self._failed.keys() else set()
         if self._whole:
-            # The retry of the package will show it, so there must be one.
-            return good & self._failed.keys() if blamed - self._failed.keys() else set()
+            # The others have their turn again in the retry of the package.
+            return retried
         again = good - self._reported
         # Among many tests one or another always flakes, so from the second time they go in halves.
         most = max(1, len(again) // 2) if again & self._most_together.keys() else len(again)
         self._most_together |= dict.fromkeys(again, most)
-        return again
+        return again | retried
 
     def problems(self, parallelism: int) -> list[Problem]:
         """-timeout is for a package's tests together, which new processes and retries must not get around."""
