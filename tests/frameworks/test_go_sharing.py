@@ -150,6 +150,13 @@ def test_a_retry_does_not_escape_the_goroutine_of_an_earlier_test(module):
     assert (ran.status, ran.outcomes("TestStruck")) == (1, ["crashed", "crashed"])
 
 
+def test_an_example_s_panic_is_its_own(module):
+    example = 'func Example() {\nif first { panic("boom") }\nfmt.Println(1)\n// Output: 1\n}'
+    package(module, {"Before": ""}, extra=example)
+    ran = module.jr("run", "-j", 1)
+    assert (ran.status, ran.outcomes("Example"), ran.outcomes("TestBefore")) == (0, ["crashed", "passed"], ["passed"])
+
+
 def test_a_package_starts_even_with_no_test_to_run(module):
     package(module, {"Wanted": ""})
     package(module, {}, "quiet")

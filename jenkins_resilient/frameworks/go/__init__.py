@@ -73,6 +73,8 @@ class GoTest:
             builds.setdefault((target.cwd, narrowed), []).append(target)
         # People set GOTMPDIR where the temporary folder is too small, or forbids running programs.
         parent = (self._tools.settings.cwd / self._gotmpdir).resolve() if self._gotmpdir else self._tools.scratch
+        if not parent.is_dir():
+            raise UsageError(f"GOTMPDIR names {parent}, which is no folder", "create it, or unset GOTMPDIR")
         with writing(parent):
             self._home = Path(tempfile.mkdtemp(prefix="jr-go-", dir=parent))
         cases: dict[str, Case] = {}

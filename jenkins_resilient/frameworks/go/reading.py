@@ -18,7 +18,7 @@ from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 _RACE = re.compile(r"^WARNING: DATA RACE|race detected during execution of test|^fatal error: concurrent map ", re.M)
 _RACE_REPORT = re.compile(rb"WARNING: DATA RACE\r?\n")
 _CRASH = re.compile(r"^(?:panic: |fatal error: |SIG[A-Z]+: ).*", re.M)
-_OWN_PANIC = re.compile(r"^--- FAIL: .*\npanic: ", re.M)
+_OWN_PANIC = re.compile(r"^--- FAIL: (?:.*|Example(?s:.*))\npanic: ", re.M)
 _NOTE = re.compile(r"^ +\S+\.go:\d+: (.*(?:\n {8}.*){0,8})", re.M)
 _OWN_CALL = re.compile(r"^(?!goroutine |created by |runtime\.|internal/|testing\.|main\.main|os/signal\.)\S", re.M)
 _OWN_LINE = re.compile(r"^(?!=== (RUN|PAUSE|CONT) | *--- PASS: |PASS$).", re.M)
@@ -152,7 +152,7 @@ class Process:
     def outside(self) -> Attempt | None:
         """Its failure in init, in TestMain, or in a goroutine that outlived its test; None if it had none."""
         status = self._ended.status
-        if self.blamed:
+        if self._victims or (self.blamed and self.transcript.closed):
             return self._stray_race()
         if not (status or self._ended.timed_out):
             return None
