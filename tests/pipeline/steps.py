@@ -8,10 +8,11 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
 
 import psutil
 from lxml import etree
+
+from tests import aborting
 
 REMOVED = "Agent was removed"
 PATIENCE = 240
@@ -218,7 +219,8 @@ class Steps:
             build.commands.append((context, json.loads((context.cwd / given[1]).read_text())))
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
-            process = psutil.Popen(["sh", flags, "-c", script], cwd=context.cwd, env=context.env, **streams)
+            env = context.env | {"JENKINS_SERVER_COOKIE": "durable-1"}
+            process = psutil.Popen(["sh", flags, "-c", script], cwd=context.cwd, env=env, **streams)
             try:
                 self._wait(
                     lambda: self._jenkins.before(build, context, "running", process) or process.poll() is not None
@@ -236,16 +238,11 @@ class Steps:
         return status if returnStatus else said if returnStdout else None
 
     def _end(self, process):
-        """An abort sends SIGTERM to children before their parents. With a lost agent, everything just stops."""
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            for member in family if self._context.agent.lost else reversed(family):
-                with suppress(psutil.NoSuchProcess):
-                    member.kill() if self._context.agent.lost else member.terminate()
-            for member in family:
-                with suppress(psutil.NoSuchProcess):
-                    while member.status() != psutil.STATUS_ZOMBIE:
-                        time.sleep(0.02)
+        if self._context.agent.lost:
+            aborting.lose(process)
+        else:
+            zombies = aborting.abort(process)
+            assert not zombies, f"Jenkins would wait 5 s for each of these zombies: {zombies}"
         process.wait()
 
     def fileExists(self, file):

@@ -3,9 +3,8 @@
 import re
 import subprocess
 import tempfile
-from contextlib import suppress
 
-import psutil
+from tests import aborting
 
 _MACRO = re.compile(r"\$(\w+|\{[\w.]+\}|\$)")
 
@@ -19,20 +18,12 @@ def _environment(build, base):
         "JOB_NAME": build.job.name,
         "BUILD_NUMBER": str(build.number),
         "WORKSPACE": str(build.workspace),
+        "JENKINS_SERVER_COOKIE": "1",
         "NODE_NAME": "agent-1",
     }
     for name, value in build.values.items():
         variables[name] = expand(value, variables)
     return {name: value for name, value in variables.items() if value}
-
-
-def _signal(process, build):
-    """An abort terminates children before their parents, and no SIGKILL follows."""
-    with suppress(psutil.NoSuchProcess):
-        top = psutil.Process(process.pid)
-        for each in [*reversed(top.children(recursive=True)), top]:
-            with suppress(psutil.NoSuchProcess):
-                each.kill() if build.agent_died else each.terminate()
 
 
 def _step(script, build, environment):
@@ -43,7 +34,7 @@ def _step(script, build, environment):
         process = subprocess.Popen(["/bin/sh", "-xe", file.name], cwd=build.workspace, env=environment, **pipes)
         while process.poll() is None:
             if build.interrupted.wait(0.02):
-                _signal(process, build)
+                aborting.lose(process) if build.agent_died else aborting.abort(process)
                 process.wait()
         output.seek(0)
         build.console += output.read()
