@@ -7,8 +7,10 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
+
+from jenkins_resilient.errors import InfrastructureError
 
 Message = dict[str, Any]
 Listener = Callable[[Message | None], None]
@@ -80,7 +82,7 @@ class Link:
 
 class Switchboard:
     def __init__(self) -> None:
-        self._servers = [socket.create_server(("127.0.0.1", 0), backlog=4096)]
+        self._servers = [_serve_on_loopback()]
         self.quick_place = self.port = str(self._servers[0].getsockname()[1])
         if sys.platform == "linux":
             self.quick_place = f"jr-{os.urandom(8).hex()}"
@@ -166,6 +168,23 @@ class Switchboard:
             assert isinstance(key.fileobj, socket.socket)
             key.fileobj.close()
         self._selector.close()
+
+
+def _serve_on_loopback() -> socket.socket:
+    try:
+        with ExitStack() as on_failure:
+            server = on_failure.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
+            # Listening works even where loopback is down, and our processes would then just seem to die.
+            with socket.socket() as probe:
+                probe.settimeout(10)
+                probe.connect(server.getsockname())
+            on_failure.pop_all()
+    except OSError as error:
+        raise InfrastructureError(
+            f"jr cannot reach its own processes over loopback (127.0.0.1): {error.strerror or error}",
+            "bring the interface up, as with 'ip link set lo up', or allow such connections in the firewall",
+        ) from error
+    return server
 
 
 def _receive(connection: socket.socket) -> bytes | None:

@@ -7,7 +7,7 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import msgspec
 
@@ -34,6 +34,12 @@ def _damaged(path: Path, cause: object) -> UsageError:
     return UsageError(f"{path} is damaged or is not a jr history ({cause})", remedy)
 
 
+def uri(path: PurePath) -> str:
+    """SQLite refuses a host in a URI, so that of a Windows share goes into the path."""
+    usual = path.as_uri()
+    return usual if usual.startswith("file:///") else usual.replace("file:", "file://", 1)
+
+
 @contextmanager
 def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
     """Closing rolls back whatever was not committed."""
@@ -42,7 +48,7 @@ def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
             raise UsageError(f"{path} is not a file", "name a history file, such as .jr/history.db")
         if path.exists() and path.stat().st_size > MOST_MEGABYTES * MEGABYTE:
             raise UsageError(f"{path} is larger than the limit of {MOST_MEGABYTES} MB", "check that it is a history")
-        address = f"{path.absolute().as_uri()}?mode={mode}"
+        address = f"{uri(path.absolute())}?mode={mode}"
         with closing(sqlite3.connect(address, timeout=_LOCK_SECONDS, isolation_level=None, uri=True)) as database:
             database.execute("PRAGMA trusted_schema = OFF")
             yield database

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support import JR, Project, eventually, is_running, unavailable
+from tests.support import JR, Project, eventually, is_running, require, unavailable
 
 STALL = """
     import os, pathlib, subprocess, time
@@ -160,6 +160,15 @@ def test_an_output_folder_that_cannot_be_written_is_named(project, options, caus
 def test_a_full_temporary_disk_is_never_green(project):
     project.write("test_it.py", "def test_a():\n    while True: print('x' * 10_000)\ndef test_b(): assert False")
     assert _on_small_disk(project, "size=256k", variable=True).returncode in (1, 3)
+
+
+def test_loopback_that_is_down_is_named(project):
+    command = [require("unshare"), "--map-root-user", "--net", "sh", "-c", 'echo apart && exec "$@"', "sh", *JR, "run"]
+    done = subprocess.run(command, cwd=project.path, env=project.env, capture_output=True, text=True, timeout=300)
+    if "apart" not in done.stdout:
+        unavailable(f"cannot make a network namespace: {done.stderr}")
+    assert done.returncode == 3
+    assert "loopback" in done.stdout + done.stderr
 
 
 def test_spaces_and_accents_work_in_the_c_locale(tmp_path):
