@@ -63,6 +63,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
 
 
+def relative(path: Path | str, start: Path | str) -> str:
+    """On Windows no relative path leads to another drive, so such a path stays whole."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return str(path)
+
+
 def make_ignored_folder(folder: Path) -> None:
     """Create a folder that git ignores. One that exists already may be the user's, and is left as it is."""
     with writing(folder):

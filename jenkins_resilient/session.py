@@ -23,6 +23,7 @@ from jenkins_resilient.interrupts import Interrupts
 from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Case, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.outputs import OutputFolder
+from jenkins_resilient.policy.aborts import excused
 from jenkins_resilient.policy.matching import match
 from jenkins_resilient.policy.outlook import observe
 from jenkins_resilient.policy.probability import max_attempts
@@ -191,6 +192,7 @@ class Session:
         aborted = self.interrupts.signal
         cut_short = "the run was aborted" if aborted else "the run ended early" if self.problems else "not retried yet"
         tests, containers = scheduler.ledger.results(cut_short)
+        tests = [excused(test, self.interrupts.doubtful_since) for test in tests] if aborted else tests
         problems = [*plan.problems, *scheduler.problems, *self.problems]
         if self._scheduler is None and not (problems or aborted):
             problems.append(Problem("no test was run", "this is a fault in jr", ExitStatus.INFRASTRUCTURE))

@@ -41,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     attempts: int | None = None
     target: float | None = None
     timeout: float = DEFAULT_TIMEOUT
+    abort_timeout: float = 3.0
     isolation: Isolation = Isolation.AUTO
     fail_on_flaky: bool = False
     tier: Tier = Tier.NIGHTLY
@@ -124,6 +125,8 @@ def _check(settings: Settings, where: str) -> None:
     check_count(f"quarantine-days in {where}", settings.quarantine_days, 36_500)
     if settings.quarantine_limit < 0:
         raise UsageError(f"quarantine-limit in {where} is negative", "give 0 or more")
+    if not 0 <= settings.abort_timeout <= 86_400:
+        raise UsageError(f"abort-timeout in {where} is {settings.abort_timeout}", "give from 0 to 86400 seconds")
     if not 0 < settings.queue_timeout < math.inf:
         raise UsageError(f"queue-timeout in {where} is {settings.queue_timeout}", "give a number of seconds above 0")
     if settings.target is not None and not 0 < settings.target < 1:

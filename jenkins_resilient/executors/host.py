@@ -27,28 +27,35 @@ if TYPE_CHECKING:
 
 WORKER = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
-# Python's fixtures are torn down after SIGINT. All of it must fit into the 20 s that Jenkins waits after an abort.
-INTERRUPT: list[tuple[str, float]] = [("SIGINT", 3.0), ("SIGTERM", 1.0)]
 _CLOSING_SECONDS = 10.0
 
 
 class Process:
     """One command under a keeper of its own."""
 
-    def __init__(self, host: "Host", order: Message, *, linger: bool = False) -> None:
+    def __init__(self, host: "Host", order: Message, *, linger: bool = False, shelter: bool = False) -> None:
+        """With `linger`, what it leaves running is not ended. With `shelter`, a terminated keeper lets it finish."""
+        self.terminated = False
+        """Somebody else has terminated it or its keeper."""
+        self._interrupts = host.interrupts
         self.status: int | None = None
         self.refusal = ""
         self.unwritten = ""
         """Why some of its output is missing, if any is."""
         self.keeper = host.keeper(self._hear)
-        self.keeper.send({"start": order, "linger": linger})
+        self.keeper.send({"start": order, "linger": linger, "shelter": shelter})
 
     @property
     def over(self) -> bool:
+        if self.terminated and self._interrupts.expected and not self._interrupts.signal:
+            return False  # If this is an abort, the command is not to blame.
         return self.status is not None or bool(self.refusal) or self.keeper.closed
 
     def _hear(self, message: Message | None) -> None:
         if message:
+            if message.get("foreign") or "terminated" in message:
+                self._interrupts.suspect()
+                self.terminated = self.terminated or self.status is None
             self.status = message.get("exited", self.status)
             self.refusal = message.get("refused", self.refusal)
             self.unwritten = message.get("unwritten", self.unwritten)
@@ -122,6 +129,7 @@ class Host:
         parent = parent or self._nursery()
         link = self.board.expect(hear, started_by=parent)
         parent.send({"keeper": link.quick_address, **(request or {})})
+        link.send({"parting": [("SIGTERM", self.settings.abort_timeout)]})
         self._keepers = [keeper for keeper in self._keepers if not keeper.closed] + [link]
         return link
 
@@ -129,12 +137,19 @@ class Host:
         """End what a keeper could not: it was killed itself, or this system does not let it adopt orphans."""
         end_strays(self._mark, keeper.pid)
 
-    def dismiss(self, links: Sequence[Link]) -> None:
+    def interrupt(self, keepers: Sequence[Link]) -> None:
+        """Give the tests that these keepers run their time to clean up, and then dismiss the keepers."""
+        for keeper in keepers:
+            # Python's fixtures are torn down after SIGINT.
+            keeper.send({"end": [("SIGINT", self.settings.abort_timeout), ("SIGTERM", 1.0)]})
+        self.dismiss(keepers, self.settings.abort_timeout + _CLOSING_SECONDS)
+
+    def dismiss(self, links: Sequence[Link], seconds: float = _CLOSING_SECONDS) -> None:
         """Have keepers end what they run and leave, and wait until they have."""
         for link in links:
             link.listener = lambda _: None
             link.send({"quit": True})
-        deadline = time.monotonic() + _CLOSING_SECONDS
+        deadline = time.monotonic() + seconds
         while not all(link.closed for link in links) and time.monotonic() < deadline:
             self.poll(0.1)
         for link in links:
@@ -143,9 +158,9 @@ class Host:
 
     def poll(self, seconds: float) -> None:
         self.board.poll(seconds)
-        if self._nurseries:
-            link, process = self._nurseries[-1]
-            if not link.socket and process.poll() is not None:
+        for link, process in self._nurseries:
+            # This also reaps it, for which an abort in Jenkins would wait.
+            if (link.closed or not link.socket) and process.poll() is not None:
                 link.close(broken=True)
 
     def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
@@ -156,6 +171,7 @@ class Host:
             if time.monotonic() > deadline:
                 return False
             self.poll(0.1)
+        self.interrupts.check()
         return True
 
     def order(

@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, Event, Job, JobEnded, JobLost
-from jenkins_resilient.executors.host import INTERRUPT, TERMINATE, Host
+from jenkins_resilient.executors.host import TERMINATE, Host
 from jenkins_resilient.executors.links import Link, Listener, Message
 from jenkins_resilient.files import writing
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
@@ -22,9 +22,6 @@ from jenkins_resilient.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.spool import drained_size
 
 MOST_OUTPUT_BYTES = 4 << 30
-# Jenkins aborts by terminating children before their parents, and waits up to 5 s for each.
-ABORT_GAP_SECONDS = 6.0
-_TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 _CHECK_EVERY = 0.05
 _BREATHER = 0.0015
 
@@ -83,7 +80,6 @@ class LocalExecutor(ABC):
         self._plain_keepers: dict[int, Link] = {}
         self._events: list[Event] = []
         self._held: list[Event] = []
-        self._hold_until = 0.0
         self._terminated_before: set[str] = set()
         self._checked = 0.0
         self.unhurried = False
@@ -144,7 +140,8 @@ class LocalExecutor(ABC):
         return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))
 
     def emit(self, event: Event) -> None:
-        (self._held if self._hold_until else self._events).append(event)
+        """Events are held while an abort may be under way, so that it is blamed on no test and starts no retry."""
+        (self._held if self._held or self.host.interrupts.expected else self._events).append(event)
 
     def output(self, running: Running, end: int) -> Iterable[bytes]:
         """What the job has written since this was last called."""
@@ -166,7 +163,7 @@ class LocalExecutor(ABC):
     def _hear(self, slot: int, message: Message | None) -> None:
         running = self.running.get(slot)
         if message and "terminated" in message:
-            self._hold()
+            self.host.interrupts.suspect()
         elif running is None:
             return
         elif message is None:
@@ -177,16 +174,16 @@ class LocalExecutor(ABC):
         elif "unwritten" in message:
             self._stop(running, f"its output could not be written to {self.host.scratch}: {message['unwritten']}")
         else:
-            self._exited(running, message["exited"])
+            self._exited(running, message["exited"], message["foreign"])
 
-    def _exited(self, running: Running, status: int) -> None:
+    def _exited(self, running: Running, status: int, terminated: bool) -> None:
         if sys.platform != "linux":
             self.host.end_strays(running.keeper)
-        if status in _TERMINATED and not running.stopped:
+        if terminated and not running.stopped:
             # A test that dies so again and again is doing it to itself.
             names = {assignment.case.id for assignment in running.owed}
             if not names <= self._terminated_before:
-                self._hold()
+                self.host.interrupts.suspect()
             self._terminated_before |= names
         reason = self.conclude(running, status)
         if reason is not None:
@@ -198,19 +195,15 @@ class LocalExecutor(ABC):
             os.truncate(running.output, 0)
         self.emit(event)
 
-    def _hold(self) -> None:
-        """Somebody else sent SIGTERM. If it is an abort, ours will follow, and no test is to be blamed."""
-        self._hold_until = time.monotonic() + ABORT_GAP_SECONDS
-
     def wait(self, seconds: float) -> list[Event]:
         if self.unhurried and not self._events:
             time.sleep(_BREATHER)
         self.unhurried = False
         self.host.poll(0 if self._events else min(seconds, _CHECK_EVERY))
         now = time.monotonic()
-        if self._hold_until and now > self._hold_until:
+        if self._held and not self.host.interrupts.expected:
             self._events += self._held
-            self._held, self._hold_until = [], 0.0
+            self._held = []
         if now - self._checked >= _CHECK_EVERY:
             self._checked = now
             for running in list(self.running.values()):
@@ -250,6 +243,4 @@ class LocalExecutor(ABC):
     def stop(self) -> None:
         keepers = [running.keeper for running in self.running.values()]
         self.running.clear()
-        for keeper in keepers:
-            keeper.send({"end": INTERRUPT})
-        self.host.dismiss(keepers)
+        self.host.interrupt(keepers)

@@ -15,7 +15,7 @@ from select import select
 from socket import socketpair
 from time import monotonic
 
-from jenkins_resilient.worker import reaping
+from jenkins_resilient.worker import reaping, windows
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
 from jenkins_resilient.worker.outlets import Outlets
 from jenkins_resilient.worker.spool import OUTPUT_VARIABLE
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from jenkins_resilient.worker.channel import Message
 
 _WHEN_ORPHANED = [("SIGTERM", 1.0)]
+_TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 
 
 class Keeper:
@@ -42,6 +43,9 @@ class Keeper:
         self._terminated = False
         self._outlets = Outlets()
         self._complained = False
+        self._ending = False
+        self._lost_orphan = False
+        """One has died of SIGTERM. If it is a server that setup left running, an abort may have begun."""
         self.woken, self.waker = socketpair()
         self.waker.setblocking(False)
         signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
@@ -57,18 +61,16 @@ class Keeper:
 
     def serve(self) -> NoReturn:
         farewell = None
-        lingering = False
+        lingering = sheltered = False
+        parting = _WHEN_ORPHANED
         try:
-            while not self._terminated:
-                if self.child and self._reaped():
-                    group, self.child = self.child, 0
-                    if not lingering:
-                        reaping.sweep(group)
-                    self._outlets.drain()
-                    self._complain()
-                    if not lingering:
-                        self._outlets.close()
-                    self.control.send({"exited": self._status})
+            while not self._terminated or (sheltered and self.child):
+                if self._reaped() and self.child:
+                    self._conclude(lingering)
+                    continue
+                if self._lost_orphan and lingering:
+                    self._lost_orphan = False
+                    self.control.send({"terminated": True})
                 if not self._listen(None):
                     continue
                 message = self.control.receive()
@@ -80,20 +82,36 @@ class Keeper:
                             self._listen(0.05, control=False)
                     break
                 if "start" in message:
-                    lingering = message.get("linger", False)
+                    lingering, sheltered = message.get("linger", False), message.get("shelter", False)
                     self._begin(message["start"])
                 elif "end" in message:
                     self._end(message["end"])
+                    if self.child and not self._reaped():
+                        break  # Nothing ends it, so have the controller count it as lost and not wait for ever.
                 elif "farewell" in message:
                     farewell = message["farewell"]
+                elif "parting" in message:
+                    parting = message["parting"]
                 else:
                     break
             if self._terminated:
                 self.control.send({"terminated": True})
+                self._end(parting)
         finally:
             self._end(_WHEN_ORPHANED)
             reaping.sweep(self.child)
             os._exit(0)
+
+    def _conclude(self, lingering: bool) -> None:
+        group, self.child = self.child, 0
+        if not lingering:
+            reaping.sweep(group)
+        self._outlets.drain()
+        self._complain()
+        if not lingering:
+            self._outlets.close()
+        self._lost_orphan = False
+        self.control.send({"exited": self._status, "foreign": self._status in _TERMINATED and not self._ending})
 
     def _listen(self, seconds: float | None, *, control: bool = True) -> bool:
         """Wait for a signal or a message, and say whether there is a message."""
@@ -116,7 +134,7 @@ class Keeper:
 
     def _begin(self, command: Message) -> None:
         """The spools that it names as "output", "stdout" and "spools" are drained for as long as it runs."""
-        self._complained = False
+        self._complained = self._ending = False
         try:
             self._outlets.open(command)
         except OSError as error:
@@ -127,7 +145,10 @@ class Keeper:
     def start(self, command: Message) -> None:
         self._status = None
         env = {**command["env"], KEEPER_VARIABLE: self.mark, OUTPUT_VARIABLE: command["output"]}
+        argv = command["argv"]
         try:
+            if sys.platform == "win32" and not isinstance(argv, str):
+                argv, env = windows.launch(argv, command["cwd"], env)
             with ExitStack() as files:
                 output = stdout = self._outlets.spools[command["output"]].writer()
                 files.callback(os.close, output)
@@ -136,7 +157,7 @@ class Keeper:
                     stdout = self._outlets.spools[command["stdout"]].writer()
                     files.callback(os.close, stdout)
                 self._process = subprocess.Popen(
-                    command["argv"],
+                    argv,
                     shell=isinstance(command["argv"], str),
                     cwd=command["cwd"],
                     env=env,
@@ -154,14 +175,13 @@ class Keeper:
         if sys.platform == "win32":
             self._status = self._process.poll() if self._process else 0
         else:
-            while self._status is None:
-                pid, status = _waitpid(-1, os.WNOHANG)
-                if not pid:
-                    break
+            for pid, status in reaping.bury():
                 if pid == self.child:
-                    self._status = os.waitstatus_to_exitcode(status)
+                    self._status = status
                     if self._process:
-                        self._process.returncode = self._status
+                        self._process.returncode = status
+                elif status in _TERMINATED:
+                    self._lost_orphan = True
         return self._status is not None
 
     def _end(self, steps: list[tuple[str, float]]) -> None:
@@ -169,9 +189,11 @@ class Keeper:
         for name, seconds in [*steps, ("SIGKILL", 5.0)]:
             if not self.child or self._reaped():
                 return
+            self._ending = True
             with suppress(OSError):
                 if sys.platform == "win32":
-                    subprocess.run(["taskkill", "/T", "/F", "/PID", str(self.child)], capture_output=True, check=False)
+                    assert self._process
+                    windows.kill_tree(self._process)
                 else:
                     # The job may have left the group that it was started in, or not have formed it yet.
                     grouped = os.getpgid(self.child) == self.child
@@ -179,8 +201,3 @@ class Keeper:
             deadline = monotonic() + seconds
             while not self._reaped() and monotonic() < deadline:
                 self._listen(max(0.0, deadline - monotonic()), control=False)
-
-
-if sys.platform != "win32":
-    # Bound now, before a conftest can have gevent replace it.
-    _waitpid = os.waitpid

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import os
 import sys
 from contextlib import suppress
@@ -22,26 +23,44 @@ if sys.platform != "win32":
 
 def breed(channel: Channel, make_keeper: Callable[[Message], Keeper]) -> Message | None:
     """Make a keeper for each request. Return the message that ends this, once the keepers have gone."""
-    keepers = []
-    while (message := channel.receive()) and "keeper" in message:
-        if sys.platform == "win32":
-            import subprocess
+    if sys.platform == "win32":
+        import subprocess
 
+        while (message := channel.receive()) and "keeper" in message:
             env = {**os.environ, LINK_VARIABLE: message["keeper"]}
             subprocess.Popen([sys.executable, "-I", "-S", sys.argv[0], "keeper", ""], env=env)
-        elif pid := fork():
-            keepers.append(pid)
+        return message
+
+    keepers: set[int] = set()
+    previous = _signal.getsignal(_signal.SIGCHLD) or _signal.SIG_DFL
+
+    def bury_keepers() -> None:
+        # Only those: in pytest's process, a conftest may have children whose status it wants.
+        keepers.difference_update([pid for pid in list(keepers) if reaping.bury(pid)])
+
+    def child_ended(number: int, frame: object) -> None:
+        bury_keepers()
+        if callable(previous):
+            previous(number, frame)
+
+    _signal.signal(_signal.SIGCHLD, child_ended)
+    while (message := channel.receive()) and "keeper" in message:
+        if pid := fork():
+            keepers.add(pid)
+            bury_keepers()
         else:
             try:
+                _signal.signal(_signal.SIGCHLD, previous)
                 channel.socket.close()
                 make_keeper(message).serve()
             except BaseException:
                 sys.excepthook(*sys.exc_info())
             finally:
                 os._exit(1)
-    for pid in keepers:
+    for pid in list(keepers):
         with suppress(OSError):
             waitpid(pid, 0)
+    _signal.signal(_signal.SIGCHLD, previous)
     return message
 
 
@@ -49,6 +68,8 @@ def main(scratch: str) -> None:
     if sys.argv[1] == "keeper":
         Keeper(take_address()).serve()
     reaping.adopt_orphans()
+    if sys.platform != "win32":
+        _signal.signal(_signal.SIGCHLD, lambda *_: reaping.bury())
     last = breed(Channel(take_address()), lambda request: Keeper(request["keeper"]))
     reaping.sweep(0)
     if last is None:

@@ -13,9 +13,26 @@ _POLITE_SECONDS = 0.5
 _MOST_SECONDS = 5.0
 _unkillable: set[int] = set()
 
+if sys.platform != "win32":
+    # Bound now, before a conftest can have gevent replace it.
+    from os import waitpid
+
+    def bury(pid: int = -1) -> list[tuple[int, int]]:
+        """Reap the children that have ended, or one of them, and return their ids and statuses.
+
+        That must be done at once: when Jenkins aborts, it waits 5 s for each process that stays a zombie.
+        """
+        buried = []
+        try:
+            while (ended := waitpid(pid, os.WNOHANG))[0]:
+                buried.append((ended[0], os.waitstatus_to_exitcode(ended[1])))
+        except ChildProcessError:
+            pass
+        return buried
+
+
 if sys.platform == "linux":
     from ctypes import CDLL, c_ulong
-    from os import waitpid
 
     def adopt_orphans() -> None:
         """Become the parent of any descendant that loses its own, so that even a daemon cannot slip away."""

@@ -28,6 +28,19 @@ def test_a_failing_setup_runs_no_test_but_does_run_teardown(project):
     assert (project.path / "torn-down").exists()
 
 
+def test_a_bad_line_in_jr_env_is_named_and_costs_neither_the_other_variables_nor_the_log(project):
+    project.write("handed", "BOX=abc\nTLS_KEY=top-of-the-key\nrest/of+the-key\nDB_PASSWORD=hunter-22 #more\n")
+    project.write("jr.toml", """setup = 'echo started; tee "$JR_ENV" < handed'\nteardown = 'echo "$BOX" > seen'""")
+    project.write("test_it.py", "def test_a(): pass")
+    ran = project.jr("run")
+    assert (ran.status, (project.path / "seen").read_text()) == (2, "abc\n")
+    assert "line 3 of what setup wrote to $JR_ENV" in ran.text
+    assert "changed the value of DB_PASSWORD" in ran.text
+    (log,) = (path.read_text() for path in (ran.out / "logs").iterdir())
+    assert "started" in log
+    assert not any(secret in log + ran.text for secret in ("top-of", "rest/of", "hunter", "#more"))
+
+
 def test_a_failing_teardown_is_not_green(project):
     project.write("jr.toml", "teardown = 'false'")
     project.write("test_it.py", "def test_a(): pass")

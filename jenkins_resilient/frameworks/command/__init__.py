@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import MEGABYTE, excerpt, read_text
+from jenkins_resilient.files import MEGABYTE, excerpt, read_text, relative
 from jenkins_resilient.frameworks.command import report
 from jenkins_resilient.frameworks.command.template import Template, split
 from jenkins_resilient.frameworks.fingerprint import fingerprint
@@ -70,7 +70,7 @@ class AnyCommand:
             raise UsageError(f"the job that starts with {job[:40]!r} cannot be an argument", remedy)
         name, source, path = job, "", os.path.join(self._settings.cwd, job)
         if os.path.exists(path):
-            name = os.path.relpath(path, self._settings.root).replace(os.sep, "/")
+            name = relative(path, self._settings.root).replace(os.sep, "/")
             job = os.path.join(os.curdir, job) if job.startswith("-") else job
             source = fingerprint(path)
         elif job.startswith("-") and self._template.misreads_dashes:
@@ -95,7 +95,7 @@ class AnyCommand:
         return [Reading(cases[0], Attempt(Outcome.FAILED, ended.seconds, message=message))]
 
     def reproduce(self, case: Case) -> Sequence[str]:
-        place = os.path.relpath(self._settings.out / "reproduced.xml", self._settings.cwd)
+        place = relative(self._settings.out / "reproduced.xml", self._settings.cwd)
         return self._template.fill(report.argument(case), place)
 
 

@@ -1,5 +1,6 @@
 """A command as the user wrote it, split into words once, so that a job can only ever be one argument."""
 
+import ntpath
 import os
 import re
 import shlex
@@ -10,6 +11,7 @@ from itertools import dropwhile, takewhile
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.protocol import Tools
+from jenkins_resilient.worker import windows
 
 JOB = "{}"
 REPORT = "{junit}"
@@ -17,11 +19,19 @@ _PLACEHOLDER = re.compile(r"\{(junit)?\}")
 _OPERATOR = re.compile(r"\|\|?|&&?|;|\d?[<>].*")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.S)
 _SHELL = re.compile(r"(ba|da|a|k|z)?sh")
+_CMD = re.compile(r"cmd(\.exe)?", re.I)
 _THROUGH_A_SHELL = """for shell syntax, write sh -c 'COMMAND "$1"' sh {}"""
 
 
 def _is_for_env(word: str) -> bool:
     return "=" in word or word.startswith("-")
+
+
+def _exists(program: str, tools: Tools) -> bool:
+    cwd, path = tools.settings.cwd, tools.environment.get("PATH")
+    if sys.platform == "win32":
+        return bool(windows.find_program(program, str(cwd), path or ""))
+    return bool(shutil.which(str(cwd / program) if os.path.dirname(program) else program, path=path))
 
 
 def split(text: str, option: str, tools: Tools) -> list[str]:
@@ -38,8 +48,7 @@ def split(text: str, option: str, tools: Tools) -> list[str]:
     program = words[0]
     if program == "env" and not any(word.startswith(("-", "PATH=")) for word in takewhile(_is_for_env, words[1:])):
         program = next(dropwhile(_is_for_env, words[1:]), program)
-    place = str(tools.settings.cwd / program) if os.path.dirname(program) else program
-    if JOB not in program and not shutil.which(place, path=tools.environment.get("PATH")):
+    if JOB not in program and not _exists(program, tools):
         remedy = "set variables with 'env NAME=VALUE PROGRAM'" if "=" in program else "install it, or check PATH"
         raise UsageError(f"cannot find the program '{program}' of {option}, or it is not executable", remedy)
     return words
@@ -54,6 +63,9 @@ class Template:
         for flag, script in zip(words[shell + 1 :], words[shell + 2 :], strict=False):
             if re.fullmatch(r"-[a-z]*c[a-z]*", flag) and JOB in script:
                 raise UsageError("--command has {} inside a script, where a name would run as code", _THROUGH_A_SHELL)
+        if _CMD.fullmatch(ntpath.basename(words[0])) and any(word.lower() in ("/c", "/k") for word in words):
+            remedy = "leave out 'cmd /c': jr starts .cmd and .bat files itself"
+            raise UsageError("--command gives {} to cmd.exe, where a name would run as code", remedy)
         self.reports = any(REPORT in word for word in words)
         options = words[: words.index("--")] if "--" in words else words
         self.misreads_dashes = any(word.startswith(JOB) for word in options)

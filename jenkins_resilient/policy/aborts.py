@@ -1,0 +1,22 @@
+"""Which failures an abort may have caused."""
+
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from jenkins_resilient.model import Attempt, TestResult, Verdict
+
+_NOTE = "it failed while the run was being aborted, which may be the cause"
+
+
+def excused(result: TestResult, since: float) -> TestResult:
+    """The result without the failures that ended after the time stamp `since`, and without what followed them."""
+
+    def is_believed(attempt: Attempt) -> bool:
+        return not attempt.failed or attempt.started + attempt.seconds < since
+
+    believed = tuple(takewhile(is_believed, result.attempts))
+    # A test that has failed before then was not healthy, whatever came later.
+    if len(believed) == len(result.attempts) or any(attempt.failed for attempt in believed):
+        return result
+    return replace(result, verdict=Verdict.NOT_RUN, attempts=(), note=_NOTE)
