@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import relative
 from jenkins_resilient.jenkins.orders import Selection
 from jenkins_resilient.settings import Settings, load_settings
 
@@ -41,7 +42,7 @@ def _filters(args: Sequence[str]) -> tuple[tuple[str, str], ...]:
 
 def _relative(path: str, cwd: Path) -> str:
     file, separator, rest = path.partition("::")
-    return (os.path.relpath(file, cwd) if os.path.isabs(file) else file).replace(os.sep, "/") + separator + rest
+    return (relative(file, cwd) if os.path.isabs(file) else file).replace(os.sep, "/") + separator + rest
 
 
 def selection_for(settings: Settings, framework: str, slots: int, top: Path) -> Selection:

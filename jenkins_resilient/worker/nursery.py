@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import os
+import socket
 import sys
 from contextlib import suppress
 
@@ -68,11 +69,24 @@ def main(scratch: str) -> None:
     if sys.argv[1] == "keeper":
         Keeper(take_address()).serve()
     reaping.adopt_orphans()
-    if sys.platform != "win32":
+    channel, nursery, terminated = Channel(take_address()), os.getpid(), False
+
+    def retire(_number: int, _frame: object) -> None:
+        """Leave after the keepers. They would else pass to process 1, which in a container may never reap them."""
+        nonlocal terminated
+        if os.getpid() != nursery:
+            os._exit(0)  # A keeper that has no handler of its own yet.
+        terminated = True
+        with suppress(OSError):
+            channel.socket.shutdown(socket.SHUT_RDWR)
+        reaping.terminate_children()
+
+    if sys.platform == "linux":
         _signal.signal(_signal.SIGCHLD, lambda *_: reaping.bury())
-    last = breed(Channel(take_address()), lambda request: Keeper(request["keeper"]))
+        _signal.signal(_signal.SIGTERM, retire)
+    last = breed(channel, lambda request: Keeper(request["keeper"]))
     reaping.sweep(0)
-    if last is None:
+    if last is None and not terminated:
         # The controller was killed, and the folder holds output that is not masked yet.
         import shutil
 

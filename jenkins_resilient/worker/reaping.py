@@ -46,6 +46,11 @@ if sys.platform == "linux":
                     found.add(int(name))
         return found
 
+    def terminate_children() -> None:
+        for pid in _children():
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM)
+
     def sweep(group: int) -> None:
         """End every descendant. When there is none, which is usual, this is one system call."""
         began = monotonic()

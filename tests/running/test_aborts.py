@@ -51,6 +51,18 @@ def test_no_order_of_signals_meets_a_zombie_blames_a_test_or_skips_teardown(proj
     assert not any(is_running(child.pid) for child in descendants)
 
 
+def test_a_terminated_nursery_reaps_its_keepers_before_it_leaves(project):
+    project.write("test_it.py", SERVED)
+    process = started(project, "server")
+    (nursery,) = psutil.Process(process.pid).children()
+    keepers = nursery.children()
+    nursery.terminate()
+    eventually(lambda: not nursery.is_running())
+    left = [keeper for keeper in keepers if keeper.is_running()]
+    process.terminate()
+    assert (project.finish(process).status, left) == (128 + signal.SIGTERM, [])
+
+
 @pytest.mark.parametrize("on_jenkins", [True, False])
 def test_a_test_whose_server_is_terminated_first_is_blamed_only_if_no_abort_can_be_the_cause(project, on_jenkins):
     project.write("test_it.py", SERVED)
