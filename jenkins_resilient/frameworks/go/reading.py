@@ -18,7 +18,8 @@ from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 _RACE = re.compile(r"^WARNING: DATA RACE|race detected during execution of test|^fatal error: concurrent map ", re.M)
 _RACE_REPORT = re.compile(rb"WARNING: DATA RACE\r?\n")
 _CRASH = re.compile(r"^(?:panic: |fatal error: |SIG[A-Z]+: ).*", re.M)
-_OWN_PANIC = re.compile(r"^--- FAIL: (?:.*|Example(?s:.*))\npanic: ", re.M)
+_FAILS_AND_PANICS = re.compile(r"^--- FAIL: .*\npanic: ", re.M)
+_RAISED_AGAIN = re.compile(r"^testing\.(?:[tf]Runner\.func1|\(\*InternalExample\)\.processRunResult)", re.M)
 _NOTE = re.compile(r"^ +\S+\.go:\d+: (.*(?:\n {8}.*){0,8})", re.M)
 _OWN_CALL = re.compile(r"^(?!goroutine |created by |runtime\.|internal/|testing\.|main\.main|os/signal\.)\S", re.M)
 _OWN_LINE = re.compile(r"^(?!=== (RUN|PAUSE|CONT) | *--- PASS: |PASS$).", re.M)
@@ -61,7 +62,10 @@ class Process:
         self._opening = plain(data[: min(transcript.first or 0, MEGABYTE)])
         self.last_words = plain(data[max(transcript.last, len(data) - _MOST_TEXT) :])
         failed = [name for name, story in transcript.stories.items() if "FAIL" in story.results]
-        self._victims = self._find_victims(failed)
+        self._panicked = [] if transcript.closed else self._find_panicked(failed)
+        # Tests that were running beside one that hung or panicked are innocent, and run again.
+        overdue = [name for name, case in cases.items() if case.id == ended.overdue]
+        self._victims = overdue or self._panicked or list(transcript.running)
         self.blamed = {*failed, *self._victims}
 
     def _raw(self, name: str) -> bytes:
@@ -73,14 +77,16 @@ class Process:
         spans = self.transcript.stories[name].spans
         return self.whole if any(end - start > MEGABYTE for start, end in spans) else text
 
-    def _find_victims(self, failed: list[str]) -> list[str]:
-        """The tests that answer for its early end. Others that were running beside them are innocent, and run again."""
-        if overdue := [name for name, case in self._cases.items() if case.id == self._ended.overdue]:
-            return overdue
-        if self.transcript.closed:
-            return list(self.transcript.running)
-        panicked = [name for name in failed if _OWN_PANIC.search(plain(self._raw(name)))]
-        return panicked or list(self.transcript.running)
+    def _find_panicked(self, failed: list[str]) -> list[str]:
+        """Package testing catches a test's panic, reports the failure, and panics again. Others may speak between."""
+        if panicked := [name for name in failed if _FAILS_AND_PANICS.search(plain(self._raw(name)))]:
+            return panicked
+        crash = _CRASH.search(self.last_words)
+        stack = "".join(self.last_words[crash.start() :].split("\ngoroutine ")[1:2]) if crash else ""
+        if not (crash and crash[0].startswith("panic: ") and _RAISED_AGAIN.search(stack)):
+            return []
+        named = [name for name in failed if f".{name}(" in stack or f".{name}.func" in stack]
+        return named or sorted(failed, key=lambda name: self.transcript.stories[name].spans[-1])[-1:]
 
     @cached_property
     def whole(self) -> str | None:
@@ -111,7 +117,7 @@ class Process:
         message, dump = (crash[0], crash.string[crash.start() :]) if crash else ("", "")
         timed_out = message.startswith("panic: test timed out")
         sharers: tuple[str, ...] = ()
-        if not (timed_out or self._ended.timed_out or _OWN_PANIC.search(text)):
+        if not (timed_out or self._ended.timed_out or self._panicked):
             # The cause may be a goroutine that an earlier test left running, which a retry alone would escape.
             earlier = (other for other, story in self.transcript.stories.items() if story.results)
             sharers = tuple(self._cases[other].id for other in earlier if other not in self._victims)
