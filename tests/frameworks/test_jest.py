@@ -19,7 +19,7 @@ PATTERN = r"cart > costs $1.50 (a+b) [x]* \d?|^"
 def shop(request, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("jest")).copy(SHOP)
     link_packages(project.path, request.param)
-    return project, project.jr("run", "-j", 2, "--attempts", 2, "--", "--ci=false", env=SECRET)
+    return project, project.jr("run", "-j", 2, "--attempts", 2, "--", "--ci=false", "--bail=0", env=SECRET)
 
 
 def small(project, files, **config):
@@ -174,7 +174,9 @@ def test_an_abort_still_runs_the_global_teardown(project):
     [
         ({}, ["--", "-t", "nothing"], 5, "no test was found"),
         ({}, ["broken.js", "a.test.js"], 2, "broken.js for a test file"),
-        ({}, ["--", "--runInBand"], 2, "-j"),
+        ({"bail": 1}, [], 2, "--bail=0"),
+        ({"reporters": ["./gate.js"]}, [], 2, "gate.js in Jest's reporters"),
+        ({"testSequencer": "./gate.js"}, ["--", "-i"], 2, "testSequencer, gate.js"),
         ({"preset": "nowhere"}, [], 2, "Preset nowhere not found"),
         ({"runner": "./broken.js"}, [], 2, "custom Jest runner"),
         ({"globalSetup": "./broken.js"}, [], 3, "no database"),
@@ -183,11 +185,75 @@ def test_an_abort_still_runs_the_global_teardown(project):
 def test_what_cannot_run_is_never_green(project, config, arguments, status, said):
     files = {
         "a.test.js": "test('a', () => {});",
+        "gate.js": "module.exports = class { getLastError() {} sort(tests) { return tests; } };",
         "broken.js": "module.exports = () => { throw Error('no database'); };",
     }
     small(project, files, **config)
     ran = project.jr("run", *arguments)
     assert (ran.status, said in ran.text) == (status, True)
+
+
+@pytest.mark.parametrize("packages", [JEST, OLDEST_JEST], ids=["30", "29"])
+def test_what_fails_after_its_test_has_ended_is_red_and_no_retry_escapes_it(project, packages):
+    link_packages(project.path, packages)
+    project.write("package.json", json.dumps({"jest": {"transform": {}, "watchman": False}}))
+    soon = "new Promise(resolve => setTimeout(resolve, 100))"
+    files = {
+        "await": f"test('a', () => {{ expect({soon}).resolves.toBe(2); }});",
+        "log": f"test('b', () => {{ {soon}.then(() => console.log('done')); }});",
+        "harmless": f"test('c', () => {{ {soon}; }});",
+        "next": f"let p; test('d', () => {{ p = {soon}; p.then(() => {{ throw Error('d'); }}); }});"
+        f" test('e', () => p.then(() => {soon}));",
+    }
+    for name, text in files.items():
+        project.write(f"{name}.test.js", text)
+    ran = project.jr("run", "-j", 2)
+    failed = {name: test["attempts"][0]["message"] for name, test in ran.tests.items() if test["verdict"] == "failed"}
+    assert (ran.status, len(failed), "flaky" in ran.verdicts.values()) == (1, 3, False)
+    assert "toBe" in failed["await.test.js"]
+    assert 'logged "done"' in failed["log.test.js"]
+
+
+def test_a_failure_that_comes_after_its_file_was_reported_fails_the_run(project):
+    small(project, {"a.test.js": "test('a', () => { setTimeout(() => { throw Error('too late'); }, 2500); });"})
+    ran = project.jr("run")
+    assert (ran.status, "too late" in ran.text) == (1, True)
+
+
+def test_tests_that_an_environment_skips_after_a_failure_get_their_turn(project):
+    environment = """
+        module.exports = class extends require('jest-environment-node').TestEnvironment {
+          handleTestEvent({name, test}) {
+            this.stopped ||= name === 'test_done' && test.errors.length > 0;
+            if (this.stopped && name === 'test_start') test.mode = 'skip';
+          }
+        };
+    """
+    tests = """
+        test('shaky', () => expect(process.env.JR_ATTEMPT).not.toBe('1'));
+        test('sound', () => {});
+        test('wrong', () => expect(0).toBe(1));
+        test.skip('unwanted', () => {});
+    """
+    small(project, {"stop.js": environment, "a.test.js": tests}, testEnvironment="./stop.js")
+    ran = project.jr("run")
+    assert ran.verdicts == {"shaky": "flaky", "sound": "passed", "wrong": "failed", "unwanted": "skipped"}
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments"), [({"maxWorkers": 1}, []), ({"bail": 1}, ["--", "--runInBand", "--bail=0"])]
+)
+def test_a_serial_project_gets_one_slot_and_the_globals_of_its_setup(project, config, arguments):
+    files = {f"{name}.test.js": f"test('{name}', () => expect(SHOP.port).toBe(7));" for name in "ab"}
+    files["setup.js"] = "module.exports = () => { globalThis.SHOP = {port: 7}; globalThis.stop = () => {}; };"
+    small(project, files, globalSetup="./setup.js", **config)
+    ran = project.jr("run", "-j", 3, *arguments)
+    assert (ran.status, ran.results["slots"], ran.verdicts) == (0, 1, {"a": "passed", "b": "passed"})
+
+
+def test_a_project_that_sets_no_limit_gets_every_slot_and_hears_of_its_reporters(shop):
+    assert shop[1].results["slots"] == 2
+    assert "jest-junit in Jest's reporters is not run" in shop[1].text
 
 
 def test_jest_is_never_downloaded(project):

@@ -17,18 +17,12 @@ from typing import Any
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.files import excerpt
 from jenkins_resilient.frameworks.fingerprint import fingerprint
-from jenkins_resilient.frameworks.jest import journal
+from jenkins_resilient.frameworks.jest import journal, options
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.model import Case, Discovery, Problem
 
 _HERE = Path(__file__).parent
 _MOST_SAID = 20_000
-_REFUSED = {
-    **dict.fromkeys(("i", "runinband", "w", "maxworkers"), "give jr -j N instead"),
-    **dict.fromkeys(("json", "outputfile", "reporters", "testresultsprocessor"), "jr writes the reports: see --out"),
-    **dict.fromkeys(("testsequencer", "f", "onlyfailures"), "jr orders the files, from its history"),
-    **dict.fromkeys(("watch", "watchall", "listtests", "collecttests", "showconfig"), "run jest itself for that"),
-}
 
 
 class Jest:
@@ -38,10 +32,7 @@ class Jest:
         node = shutil.which("node", path=tools.environment.get("PATH"))
         if not node:
             raise UsageError("cannot find the program 'node'", "install Node.js, or check PATH")
-        for word in tools.settings.args:
-            option = word.partition("=")[0]
-            if option.startswith("-") and (remedy := _REFUSED.get(option.replace("-", "").lower())):
-                raise UsageError(f"Jest's {option} cannot be used under jr", remedy)
+        options.check_arguments(tools.settings.args)
         self._node = node
         self._tools = tools
         self._settings = tools.settings
@@ -66,8 +57,8 @@ class Jest:
     def discover(self) -> Discovery:
         paths = self._paths()
         self._store.mkdir()
-        argv = (self._node, str(_HERE / "main.cjs"), str(self._store), *self._settings.args)
-        self._main = self._tools.helper(Command((*argv, f"--maxWorkers={self._tools.slots}"), self._settings.cwd))
+        argv = (self._node, str(_HERE / "main.cjs"), str(self._store), str(self._tools.slots), *self._settings.args)
+        self._main = self._tools.helper(Command(argv, self._settings.cwd))
         found = self._main.hear()
         if found is None:
             raise UsageError(
@@ -75,6 +66,8 @@ class Jest:
             )
         if "unusable" in found:
             raise UsageError(found["unusable"], "install Jest 29 or newer in the project; jr never downloads it")
+        for notice in options.check_settings(found["facts"]):
+            self._tools.notice(notice)
         cases, asked, matched = [], set(paths), set()
         seen: Counter[tuple[str, str]] = Counter()
         for index, (path, place) in sorted(enumerate(found["files"]), key=lambda each: each[1]):
@@ -96,7 +89,7 @@ class Jest:
             cases.append(Case(file, file, selector=selector, source=fingerprint(path), container=True))
         if cases and (idle := next((path for path in paths if path not in matched and path.is_file()), None)):
             raise UsageError(f"Jest does not take {idle} for a test file", "check testMatch and the ignore patterns")
-        return Discovery(tuple(cases))
+        return Discovery(tuple(cases), most_slots=found["facts"]["limit"])
 
     @cached_property
     def _environment(self) -> dict[str, str]:
@@ -113,7 +106,8 @@ class Jest:
         relative, project, test = json.loads(case.selector)
         # A file that was planned on another machine may be missing here, and then fails to load.
         path, place = self._files.get((relative, project), (str(self._store / "missing" / relative), 0))
-        return {"path": path, "project": place, "test": test, "journal": str(folder / journal.NAME)}
+        alone = bool(test) and not test.endswith(journal.WITH_FILE)
+        return {"path": path, "project": place, "test": test, "alone": alone, "journal": str(folder / journal.NAME)}
 
     def command(self, cases: Sequence[Case], folder: Path) -> Command:
         order = json.dumps(self.further(cases[0], folder))
@@ -131,24 +125,25 @@ class Jest:
             return ()
         self._main.tell({"finish": True})
         status, said = self._main.wait(), self._said()
+        problems = [
+            Problem(excerpt(late, _MOST_SAID).strip(), "await what the tests start, or stop it before they end")
+            for late in sorted(self._store.glob("leftovers/*.late"))
+        ]
         if status:
             message = f"after the tests, Jest exited with status {status}" + (said and f":\n{said}")
-            return [
-                Problem(
-                    message, "check coverageThreshold, globalTeardown and obsolete snapshots, which 'jest -u' removes"
-                )
-            ]
-        if said:
+            remedy = "check coverageThreshold, globalTeardown and obsolete snapshots, which 'jest -u' removes"
+            problems.append(Problem(message, remedy))
+        elif said:
             self._tools.notice(said)
-        return ()
+        return problems
 
     def reproduce(self, case: Case) -> Sequence[str]:
         relative, project, test = json.loads(case.selector)
         path = os.path.join(os.curdir, os.path.relpath(self._root / relative, self._settings.cwd))
         title = re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", case.name.removeprefix(" "))
-        options = ["-t", f"^{title}$"] if test else []
-        options += ["--selectProjects", project] if project and project in self._named else []
-        return ["npx", "--no-install", "jest", "--runTestsByPath", path, *self._settings.args, *options]
+        chosen = ["-t", f"^{title}$"] if test and not test.endswith(journal.WITH_FILE) else []
+        chosen += ["--selectProjects", project] if project and project in self._named else []
+        return ["npx", "--no-install", "jest", "--runTestsByPath", path, *self._settings.args, *chosen]
 
 
 def create(tools: Tools) -> Framework:

@@ -17,6 +17,13 @@ function namesOf(test) {
   return test.parent ? [...namesOf(test.parent), test.name] : [];
 }
 
+/** Whether the source says so, in which case no failure can be the reason for a skip. */
+function isLeftOut(test, focused) {
+  if (test.mode === 'todo' || (focused && !test.mode)) return true;
+  for (let node = test; node; node = node.parent) if (node.mode === 'skip') return true;
+  return false;
+}
+
 /** A key finds a test again in another process. Tests of one name go by their order, while there are as many. */
 function describe(tests) {
   const counts = new Map();
@@ -41,8 +48,9 @@ function keepOnly(key, tests, snapshots) {
   }
 }
 
-function watch(environment, job) {
+function watch(environment, job, aftermath) {
   const global = environment.global;
+  aftermath.watch(job, global);
   let tests = new Map();
   let circus;
 
@@ -63,8 +71,13 @@ function watch(environment, job) {
     if (event.name === 'run_start') {
       state.describeRetryOptions &&= new WeakMap();
       tests = describe([...testsIn(state.rootDescribeBlock)]);
-      for (const each of tests.values()) each.deselected = state.testNamePattern?.test(each.names.join(' ')) === false;
-      if (job.test) keepOnly(job.test, tests, global[MATCHERS]?.state?.snapshotState?._snapshotData);
+      for (const [test, each] of tests) {
+        each.deselected = state.testNamePattern?.test(each.names.join(' ')) === false;
+        each.static = isLeftOut(test, state.hasFocusedTests);
+      }
+      if (job.alone) keepOnly(job.test, tests, global[MATCHERS]?.state?.snapshotState?._snapshotData);
+    } else if (event.name === 'error') {
+      aftermath.stray(event);
     } else if (event.name === 'test_start' && about) {
       about.from = job.written();
       if (event.test.errors.length > 0) about.phase = 'setup';
@@ -78,19 +91,21 @@ function watch(environment, job) {
       about.to = job.written();
       const errors = event.test.errors.map(each => (Array.isArray(each) ? each[0] : each));
       const said = errors.map(error => (typeof error === 'string' ? error : `${error?.stack ?? 'it threw a value'}`));
+      about.stray = errors.some(error => job.strays.some(stray => stray.error === error));
       const status = errors.length > 0 ? 'failed' : 'passed';
       job.note({ended: {...about, status, ms: event.test.duration, errors: said}});
     } else if (event.name === 'run_finish') {
       // In the order of Jest's results, which --randomize changes.
       job.tests = [...testsIn(state.rootDescribeBlock)].map(test => tests.get(test));
+      aftermath.testsEnded();
     }
     return theirs?.(event, state);
   };
 }
 
 module.exports = function adapter(globalConfig, config, environment, runtime, testPath) {
-  const {job} = adapter;
-  watch(environment, job);
+  const {job, aftermath} = adapter;
+  watch(environment, job, aftermath);
   const runner = require(job.testRunner);
   return (runner.default ?? runner)(globalConfig, config, environment, runtime, testPath);
 };

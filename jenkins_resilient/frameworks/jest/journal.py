@@ -11,6 +11,7 @@ from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 from jenkins_resilient.outputs import file_chunks
+from jenkins_resilient.policy.verdicts import after_failure
 
 NAME = "journal.jsonl"
 _OUTCOMES = {"passed": Outcome.PASSED, "pending": Outcome.SKIPPED, "skipped": Outcome.SKIPPED, "todo": Outcome.SKIPPED}
@@ -20,6 +21,9 @@ _RUNNER_FRAME = re.compile(
     re.M,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+WITH_FILE = "+file"
+"""Ends the key of a test that an uncaught error failed. Any test may be the cause, so all of them run again."""
+_UNCOPIED = "Under jr, tests get only plain data from globalSetup's globals, and so not: {}. Use process.env."
 _MOST_OUTPUT = 32 * MEGABYTE
 
 
@@ -28,7 +32,7 @@ def _entries(folder: Path) -> list[dict[str, Any]]:
     with suppress(FileNotFoundError, ValueError), (folder / NAME).open("rb") as file:
         for line in file:  # The last is cut short if the process was killed while writing it.
             entries.append(json.loads(line))
-    return entries
+    return [entry for entry in entries if entry]
 
 
 def _failure(errors: list[str], case: Case, seconds: float, phase: Phase) -> Attempt:
@@ -44,7 +48,8 @@ def _failure(errors: list[str], case: Case, seconds: float, phase: Phase) -> Att
 def _attempt(test: dict[str, Any], case: Case) -> Attempt:
     seconds = (test.get("ms") or 0) / 1000
     if outcome := _OUTCOMES.get(test["status"]):
-        return Attempt(outcome, seconds, message="todo" if test["status"] == "todo" else "")
+        message = "todo" if test["status"] == "todo" else ""
+        return Attempt(outcome, seconds, message=message, static=outcome is Outcome.SKIPPED and test["static"])
     return _failure(test["errors"], case, seconds, Phase(test.get("phase", "call")))
 
 
@@ -56,20 +61,27 @@ def path_of(case: Case) -> str:
     return str(json.loads(case.selector)[0])
 
 
+def _key(test: dict[str, Any]) -> str:
+    return str(test["key"]) + (WITH_FILE if test.get("stray") else "")
+
+
 def _parts(file: Case, tests: list[dict[str, Any]], ended: Ended) -> tuple[Reading, ...]:
     """With the names that jest-junit gives them by default."""
     path, project, _ = json.loads(file.selector)
     tests = sorted(tests, key=lambda test: test["order"])
     suite = tests[0]["names"][0] if tests and len(tests[0]["names"]) > 1 else "undefined"
     parts = []
+    failure = any(test["status"] == "failed" for test in tests)
     for test in tests:
         if not test["deselected"]:
             *blocks, title = test["names"]
-            name, key = f"{' '.join(blocks)} {title}", selector(path, project, test["key"])
+            name, key = f"{' '.join(blocks)} {title}", selector(path, project, _key(test))
             case = Case(f"{file.id}::{' > '.join(test['names'])}", file.file, name, name, suite, key, file.source)
             start, end = test.get("from", 0), test.get("to", 0)
             chunks = file_chunks(ended.output, max(start, end - _MOST_OUTPUT), end) if end > start else ()
-            parts.append(Reading(case, _attempt(test, case), b"".join(chunks).decode(errors="replace")))
+            # The order of the source is not that of the run under --randomize, so any failure may have come first.
+            attempt = after_failure(_attempt(test, case)) if failure else _attempt(test, case)
+            parts.append(Reading(case, attempt, b"".join(chunks).decode(errors="replace")))
     return tuple(parts)
 
 
@@ -90,11 +102,16 @@ def read(case: Case, folder: Path, ended: Ended) -> list[Reading]:
     if ended.status or not entries or "file" not in entries[-1]:
         return [_crash(case, entries, ended)]
     tests, error = entries[-1]["file"]["tests"], entries[-1]["file"]["error"]
+    if uncopied := entries[-1]["file"]["uncopied"]:
+        for test in tests:
+            test["errors"].append(_UNCOPIED.format(", ".join(uncopied)))
     outside = _failure([error], case, ended.seconds, Phase.TEARDOWN if tests else Phase.COLLECT) if error else None
     if case.container:
         return [Reading(case, outside or Attempt(Outcome.PASSED, ended.seconds), parts=_parts(case, tests, ended))]
-    key = json.loads(case.selector)[2]
+    key = json.loads(case.selector)[2].removesuffix(WITH_FILE)
     own = next((_attempt(test, case) for test in tests if test["key"] == key), None)
+    # This time the uncaught error may have struck another test.
+    outside = outside or next((_attempt(test, case) for test in tests if test.get("stray")), None)
     if outside and not (own and own.failed):
         return [Reading(case, outside)]
     return [Reading(case, own)] if own else []

@@ -2,6 +2,7 @@
 'use strict';
 
 const net = require('node:net');
+const {clearInterval, clearTimeout, setInterval, setTimeout} = require('node:timers');
 
 const {parse, stringify} = JSON;
 const [port, name] = process.env.JR_LINK.split(':');
@@ -35,4 +36,24 @@ exports.ask = message =>
     answer = resolve;
     if (closed) resolve({});
     else write(`${stringify(message)}\n`);
+  });
+
+/** As long as Jest lets a test take by default. */
+exports.LONGEST_WAIT_MS = 5000;
+
+/** Wait until this connection is all that keeps the process alive, and say whether that came in time. */
+exports.idle = (milliseconds, beat = () => {}) =>
+  new Promise(resolve => {
+    const drained = () => end(true);
+    const limit = setTimeout(() => end(false), milliseconds).unref();
+    const pulse = setInterval(beat, 250).unref();
+    function end(result) {
+      clearTimeout(limit);
+      clearInterval(pulse);
+      process.off('beforeExit', drained);
+      socket.ref();
+      resolve(result);
+    }
+    process.on('beforeExit', drained);
+    socket.unref();
   });

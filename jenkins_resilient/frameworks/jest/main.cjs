@@ -4,11 +4,12 @@
 
 const {createRequire} = require('node:module');
 const path = require('node:path');
-const {ask} = require('./link.cjs');
+const {intercept} = require('./configuration.cjs');
+const {ask, idle, LONGEST_WAIT_MS} = require('./link.cjs');
 require('./output.cjs');
 
 const OLDEST = 29;
-const [store, ...args] = process.argv.slice(2);
+const [store, slots, ...args] = process.argv.slice(2);
 
 function dependency(from, name) {
   return createRequire(from).resolve(name);
@@ -31,16 +32,19 @@ async function main() {
     store,
     environment: {...process.env},
     usualRunner: dependency(config, 'jest-runner'),
-    UsualSequencer: require(dependency(config, '@jest/test-sequencer')).default,
+    facts: {},
+    usualSequencer: dependency(config, '@jest/test-sequencer'),
+    load: require(dependency(core, 'jest-util')).requireOrImportModule,
     emptyResult: () => require(dependency(core, '@jest/test-result')).createEmptyTestResult(),
   });
   process.env.NODE_ENV ??= 'test';
   // The project's reporters and processor would describe a run in which nothing happened.
-  const mute = require.resolve('./mute.cjs');
-  const sequencer = require.resolve('./sequencer.cjs');
+  const ours = {reporters: [], testResultsProcessor: undefined, testSequencer: require.resolve('./sequencer.cjs')};
+  intercept(require(config), {...ours, maxWorkers: Number(slots)}, exports.facts);
   process.argv.splice(1, Infinity, path.join(path.dirname(manifest), 'bin', 'jest.js'), ...args);
-  const ours = [`--testSequencer=${sequencer}`, `--testResultsProcessor=${mute}`, `--reporters=${mute}`];
-  await require(cli).run([...args, ...ours]);
+  await require(cli).run(args);
+  // What globalSetup or globalTeardown has started may yet fail.
+  await idle(LONGEST_WAIT_MS);
   process.exit();
 }
 

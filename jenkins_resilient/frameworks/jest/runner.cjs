@@ -4,6 +4,7 @@
 
 const fs = require('node:fs');
 const path = require('node:path');
+const globals = require('./globals.cjs');
 const {ask} = require('./link.cjs');
 const main = require('./main.cjs');
 
@@ -22,6 +23,7 @@ module.exports = class Runner {
       context: this.context,
       projects: main.contexts.map(({config, moduleMap}) => ({config, serializableModuleMap: moduleMap.toJSON()})),
       leftovers,
+      globals: main.facts.inBand(tests.length) ? globals.pack(main.globalsBefore) : [],
     };
     const asLists = (_key, value) => (value instanceof Set ? [...value] : value);
     fs.writeFileSync(path.join(main.store, 'setup.json'), JSON.stringify(setup, asLists));

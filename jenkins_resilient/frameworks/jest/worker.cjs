@@ -6,7 +6,9 @@ const {closeSync, openSync, readFileSync, renameSync, writeFileSync, writeSync} 
 const {join} = require('node:path');
 const {ask} = require('./link.cjs');
 const {written} = require('./output.cjs');
+const Aftermath = require('./aftermath.cjs');
 const adapter = require('./circus.cjs');
+const globals = require('./globals.cjs');
 
 const exit = process.exit.bind(process);
 // Code under test may parse the command line, which is empty in Jest's own workers.
@@ -14,7 +16,9 @@ const [setupFile, firstOrder] = process.argv.splice(2);
 const setup = JSON.parse(readFileSync(setupFile, 'utf8'));
 const retry = process.env.JR_ATTEMPT !== '1';
 process.env.JEST_WORKER_ID = process.env.JR_SLOT;
+const uncopied = globals.unpack(setup.globals);
 const jest = require(setup.worker);
+const aftermath = (adapter.aftermath = new Aftermath(setup.leftovers, setup.globalConfig.forceExit));
 
 function keepLeftovers({testFilePath, testExecError, coverage, v8Coverage, snapshot}, whole) {
   const judged = whole && !testExecError && setup.globalConfig.updateSnapshot !== 'all';
@@ -41,15 +45,24 @@ function summary(result, job) {
   return {tests, error: outside || (result.leaks ? 'the test suite is leaking memory' : '')};
 }
 
-async function run({path, project, test, journal}) {
+/** A journal that grows tells jr that the job is waiting on purpose, and is not hung. */
+function beat(journal) {
+  writeFileSync(journal, '{}\n', {flag: 'a'});
+}
+
+async function run({path, project, test, alone, journal}) {
   const {config} = setup.projects[project];
   const file = openSync(journal, 'a');
   const job = (adapter.job = {
+    path,
     test,
+    alone,
+    beat: () => beat(journal),
     testRunner: config.testRunner,
     note: entry => writeSync(file, `${JSON.stringify(entry)}\n`),
     written,
   });
+  aftermath.begin(job);
   const updateSnapshot = retry ? 'none' : setup.globalConfig.updateSnapshot;
   let outcome;
   try {
@@ -66,7 +79,9 @@ async function run({path, project, test, journal}) {
     const {message = '', stack = ''} = error ?? {};
     outcome = {tests: [], error: (stack.includes(message) ? stack : `${message}\n${stack}`) || 'it threw a value'};
   }
-  job.note({file: outcome});
+  const failed = Boolean(outcome.error) || outcome.tests.some(each => each.status === 'failed');
+  const late = await aftermath.end(job, {failed, last: retry});
+  job.note({file: {...outcome, error: [outcome.error, late].filter(Boolean).join('\n\n'), uncopied}});
   job.note = () => {};
   closeSync(file);
 }
@@ -74,12 +89,17 @@ async function run({path, project, test, journal}) {
 async function main() {
   await jest.setup({serializableResolvers: setup.projects});
   const limit = setup.globalConfig.workerIdleMemoryLimit ?? Infinity;
+  let last;
   for (let order = JSON.parse(firstOrder); order.path; ) {
-    await run(order);
+    await run((last = order));
     order = await ask({more: process.memoryUsage().heapUsed < limit});
   }
+  await aftermath.finish(() => beat(last.journal));
   // Handles that a test left open must not keep the job alive.
   exit(0);
 }
 
-main();
+main().catch(error => {
+  console.error(error);
+  exit(1);
+});
