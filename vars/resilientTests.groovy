@@ -1,12 +1,16 @@
 // Gets agents and calls jr on them; jr decides everything about the tests. docs/jenkins.md is the manual.
 //
-// The work is a queue of tasks (the plan, the shards, the merge), and any agent takes any task. So no agent ever waits
-// for one that has no executor yet, and the task of a lost agent just goes back into the queue.
+// Each agent has a parallel branch. Besides the queue, they share in `run` their states, their failures, the commit and
+// the outcome. resilientTestsQueue says where Jenkins may switch between them.
 
 import groovy.json.JsonSlurper
 
 def call(given = [:]) {
-    def run = newRun(resilientTestsArguments.checked(given))
+    def options = resilientTestsArguments.checked(given)
+    return resilientTestsName.holding(options) { name -> execute(newRun(options, name)) }
+}
+
+def execute(Map run) {
     if (run.held) {
         // First, so that the other agents follow the caller's commit.
         resilientTestsAgent.adopt(run)
@@ -23,22 +27,16 @@ def call(given = [:]) {
             run.failures.add(failure)
         }
     }
-    if (run.planned && !run.finished && !interruption(run)) {
+    if (resilientTestsQueue.isPlanned(run.queue) && !run.queue.finished && !interruption(run)) {
         // Every agent has failed, but what the shards delivered is still worth a report.
-        run.putAll([todo: ['report'], states: [:], rescuing: true, dismissing: false])
+        resilientTestsQueue.giveUp(run.queue)
+        run.putAll([states: [:], rescuing: true, dismissing: false])
         enlist(run, 1)
     }
     return conclude(run)
 }
 
-def newRun(Map options) {
-    // In the build's environment, since each script that calls this step has its own instance of it, fields and all.
-    def taken = env.JR_NAMES_TAKEN ?: '/'
-    def name = options.name ?: ''
-    for (int number = 2; taken.contains('/' + name + '/'); number++) {
-        name = (options.name ? options.name + '-' : '') + number
-    }
-    env.JR_NAMES_TAKEN = taken + name + '/'
+def newRun(Map options, String name) {
     def suffix = name ? '-' + name : ''
     def scratch = '.jr/step' + suffix
     def history = options.history == false ? scratch + '/history.db' : options.history ?: '.jr/history' + suffix + '.db'
@@ -46,8 +44,7 @@ def newRun(Map options) {
         options: options, name: name, suffix: suffix,
         scratch: scratch, results: 'jr-results' + suffix, history: history,
         held: env.NODE_NAME && env.WORKSPACE && resilientTestsArguments.fits(options.label, env.NODE_LABELS),
-        todo: [options.agents > 1 ? 'plan' : 'run'], doing: [], tries: [:], stashes: [],
-        states: [:], serving: 0, failures: [],
+        queue: resilientTestsQueue.create(options.agents > 1 ? 'plan' : 'run'), states: [:], failures: [],
     ]
 }
 
@@ -56,7 +53,7 @@ def interruption(Map run) {
 }
 
 def isOver(Map run) {
-    return run.finished || (run.failures && !run.rescuing)
+    return run.queue.finished || (run.failures && !run.rescuing)
 }
 
 // A failure is kept rather than thrown, or failFast would interrupt the agents that are still publishing.
@@ -95,7 +92,7 @@ def enlist(Map run, int number) {
 // the executor that has just come free.
 def dismiss(Map run) {
     def onlyQueued = { !run.dismissing && run.states.containsValue('queued') && !run.states.containsValue('working') }
-    for (int waited = 0; waited < 5 && run.finished && !run.held && !run.failures && onlyQueued(); waited++) {
+    for (int waited = 0; waited < 5 && run.queue.finished && !run.held && !run.failures && onlyQueued(); waited++) {
         sleep time: 1, unit: 'SECONDS'
     }
     if (isOver(run) && onlyQueued()) {
@@ -105,51 +102,38 @@ def dismiss(Map run) {
     }
 }
 
-// The caller's agent makes the plan, so that shards are checked against its workspace. And it stays to the end, since
-// it may be the only one left for a task that comes back.
 def serve(Map run, Map here, boolean callers) {
-    def ready = { run.todo && (callers || !run.held || run.planned || run.states[1] == 'gone') }
-    def idle = { !ready() && (run.todo || (run.doing && (callers || !run.planned))) }
-    def interrupted = false
-    run.serving += 1
+    // The caller's agent makes the plan, so that shards are checked against its workspace.
+    def mayPlan = { callers || !run.held || run.states[1] == 'gone' }
+    def task = null
+    resilientTestsQueue.join(run.queue)
     try {
-        while (!run.finished && (ready() || idle())) {
-            if (ready()) {
-                take(run, here)
-            } else {
-                waitUntil(quiet: true) { !idle() }
+        while (task != 'leave') {
+            task = resilientTestsQueue.take(run.queue, callers, mayPlan())
+            if (task == 'wait') {
+                waitUntil(quiet: true) { resilientTestsQueue.offer(run.queue, callers, mayPlan()) != 'wait' }
+            } else if (task != 'leave') {
+                work(run, here, task)
             }
         }
-    } catch (InterruptedException abort) {
-        interrupted = true
-        throw abort
-    } finally {
-        run.serving -= 1
-        if (interrupted && !run.serving && run.planned && !run.finished) {
+    } catch (Throwable failure) {
+        if (resilientTestsQueue.dropOut(run.queue, failure instanceof InterruptedException)) {
             salvage { perform(run, here, 'report') }
+            resilientTestsQueue.reported(run.queue)
         }
+        throw failure
     }
 }
 
-def take(Map run, Map here) {
-    def task = run.todo.remove(0)
+def work(Map run, Map here, String task) {
     def done = false
-    run.doing.add(task)
-    run.tries[task] = (run.tries[task] ?: 0) + 1
     try {
         done = perform(run, here, task)
     } catch (InterruptedException abort) {
-        salvage { task.startsWith('shard') ? deliver(run, task, task + '/**') : publish(run) }
+        salvage { task.startsWith('shard') ? deliver(run, task, task + '/**', []) : publish(run) }
         throw abort
     } finally {
-        run.doing.remove(task)
-        if (!done && !run.finished && run.tries[task] < 3) {
-            run.todo.add(0, task)
-        } else if (!done && !task.startsWith('shard')) {
-            run.finished = true
-        } else if (run.planned && !run.todo && !run.doing && !run.finished) {
-            run.todo.add('merge')
-        }
+        resilientTestsQueue.settle(run.queue, task, done)
     }
 }
 
@@ -162,10 +146,14 @@ def salvage(Closure steps) {
     }
 }
 
+def outFolder(Map run, String task) {
+    return run.scratch + '/' + (task.startsWith('shard') ? task : run.results)
+}
+
 def arguments(Map run, String task) {
     def options = run.options
     def plan = run.scratch + '/plan.json'
-    def out = "--out=${run.scratch}/${task.startsWith('shard') ? task : run.results}"
+    def out = '--out=' + outFolder(run, task)
     def selection = resilientTestsArguments.selection(options, run.history)
     def jobs = options.jobs ? ['--jobs=' + options.jobs] : []
     if (task == 'run') {
@@ -176,49 +164,53 @@ def arguments(Map run, String task) {
     } else if (task.startsWith('shard')) {
         return ['run', '--plan=' + plan, '--' + task.replace('-', '='), out] + jobs
     }
-    def folders = run.stashes.findAll { it.startsWith('shard') }.collect { run.scratch + '/' + it }
+    def folders = run.queue.delivered.findAll { it.startsWith('shard') }.collect { run.scratch + '/' + it }
     def retries = task == 'report' ? ['--no-retries'] : []
     return ['merge', '--plan=' + plan, out, '--history=' + run.history] + retries + folders
 }
 
 // Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
 def perform(Map run, Map here, String task) {
+    if (run.queue.tries[task] != 1) {
+        // The agent began with an empty scratch folder, but an earlier try may have left a report in it.
+        dir(outFolder(run, task)) { deleteDir() }
+    }
     if (task == 'plan' || task == 'run') {
         resilientTestsHistory.restore(run, here)
     } else if (task.startsWith('shard')) {
         fetch(run, ['plan'])
     } else {
-        fetch(run, run.stashes)
+        fetch(run, run.queue.delivered)
         resilientTestsHistory.receive(run)
     }
     def jr = { resilientTestsAgent.jr(run, here, arguments(run, task)) }
     def status = run.options.workerJob ? resilientTestsAgent.authenticated(run, jr) : jr()
     // A merge also passes on the signal that ended a shard.
     def killed = status < 0 || (status > 128 && (task == 'run' || !fileExists(summaryFile(run))))
-    if (killed && (run.tries[task] ?: 3) < 3) {
+    if (killed && resilientTestsQueue.mayRepeat(run.queue, task)) {
         echo "resilientTests: jr was killed (status ${status}), so '${task}' runs again; no test is blamed"
         return false
     }
     if (task.startsWith('shard')) {
-        deliver(run, task, task + '/**')
+        deliver(run, task, task + '/**', [])
     } else if (task == 'plan' && status == 0) {
         resilientTestsHistory.hand(run)
-        deliver(run, task, 'plan.json')
-        run.planned = true
+        def shards = []
         for (int number = 1; number <= run.options.agents; number++) {
-            run.todo.add('shard-' + number)
+            shards.add('shard-' + number)
         }
+        deliver(run, task, 'plan.json', shards)
     } else {
         run.status = status
         publish(run)
-        run.finished = true
+        resilientTestsQueue.finish(run.queue)
     }
     return true
 }
 
-def deliver(Map run, String task, String files) {
+def deliver(Map run, String task, String files, List following) {
     stash name: "jr${run.suffix}.${task}", includes: "${run.scratch}/${files}", allowEmpty: true
-    run.stashes = (run.stashes - [task]) + [task]
+    resilientTestsQueue.deliver(run.queue, task, following)
 }
 
 def fetch(Map run, List tasks) {
@@ -247,7 +239,8 @@ def publish(Map run) {
         // Named here, or the check and the tests' addresses would carry the name of whichever agent took this task.
         junit testResults: "${run.scratch}/${run.results}/junit.xml", allowEmptyResults: true, keepProperties: true,
               keepTestNames: true, checksName: 'Tests' + (run.name ? ' / ' + run.name : '')
-        run.putAll([summary: summary, finished: true])
+        run.summary = summary
+        resilientTestsQueue.finish(run.queue)
     }
 }
 
@@ -271,7 +264,7 @@ def conclude(Map run) {
     } else if (summary?.green && (failure || run.status != 0)) {
         text = 'ERROR on an agent; ' + text
     }
-    text = (run.options.name ? run.name + ': ' : run.name ? 'Run ' + run.name + ': ' : '') + text
+    text = (run.options.name || !run.name.matches('\\d+') ? '' : 'Run ') + (run.name ? run.name + ': ' : '') + text
     currentBuild.description = (currentBuild.description ? currentBuild.description + '\n' : '') + text
     if (failure) {
         throw failure

@@ -30,7 +30,13 @@ def fallbackJobs(Map run) {
     }
     def trunks = env.BRANCH_NAME ? ['main', 'master'] - [env.BRANCH_NAME] : []
     def branches = env.CHANGE_TARGET ? [env.CHANGE_TARGET] : trunks
-    return branches.collect { env.JOB_NAME.replaceFirst('[^/]*$', '') + it.replace('%', '%25').replace('/', '%2F') }
+    return branches.collect { env.JOB_NAME.replaceFirst('[^/]*$', '') + jobName(it) }
+}
+
+// The rule of Jenkins' NameEncoder. jr has it too, and a test holds the two together.
+def jobName(String branch) {
+    return branch.replace('%', '%25').replace('#', '%23').replace('/', '%2F').replace('?', '%3F')
+        .replace('[', '%5B').replace(']', '%5D').replace('\\', '%5C')
 }
 
 // Null if the steps failed, or belong to a plugin that is not installed.

@@ -19,7 +19,7 @@ def job_path(name: str) -> str:
 
 
 def sibling(job: str, branch: str) -> str:
-    """The job of another branch of the same multibranch project."""
+    """The job of another branch of the same multibranch project, named by the rule of Jenkins' NameEncoder."""
     encoded = "".join(f"%{ord(letter):02X}" if letter in "#%/?[]\\" else letter for letter in branch)
     folder, slash, _ = job.rpartition("/")
     return folder + slash + encoded

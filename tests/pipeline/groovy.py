@@ -6,7 +6,6 @@ import json
 import os
 import subprocess
 import tempfile
-import threading
 from pathlib import Path
 
 from tests.support import REPOSITORY, require, unavailable
@@ -35,13 +34,10 @@ class Groovy:
         java += [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
         command = [*java, "-cp", class_path(), "groovy.ui.GroovyMain", ENGINE / "Engine.groovy", REPOSITORY / "vars"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        # Jenkins, too, runs all of a build's Groovy on one thread.
-        self._turn = threading.Lock()
 
     def ask(self, **command):
-        with self._turn:
-            print(json.dumps(command), file=self._process.stdin, flush=True)
-            reply = json.loads(self._process.stdout.readline())
+        print(json.dumps(command), file=self._process.stdin, flush=True)
+        reply = json.loads(self._process.stdout.readline())
         assert "fault" not in reply, reply["fault"]
         assert not reply.get("mismatches"), f"a method that CPS cannot follow got a closure: {reply['mismatches']}"
         return reply

@@ -4,13 +4,16 @@ import json
 import os
 import subprocess
 import sys
-import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tests.pipeline import sandbox
 from tests.pipeline.steps import Steps, Thrown
+from tests.pipeline.turns import Turns
 from tests.support import Project
+
+# Any other exception that ends a build is a bug in the pipeline.
+EXPECTED = ("AbortException", "AgentOfflineException", "FlowInterruptedException")
 
 
 @dataclass(eq=False)
@@ -54,7 +57,8 @@ class Build:
         self.artifacts.mkdir(parents=True)
         self.result, self.description, self.value, self.error = "SUCCESS", None, None, ""
         self.lines, self.steps, self.commands, self.reports, self.faults = [], [], [], [], []
-        self.trunk = Branch()
+        self.trunk, self.variables = Branch(), {}
+        self.turns = Turns(jenkins.seed, self.trunk)
 
     @property
     def log(self):
@@ -75,17 +79,22 @@ class Build:
 
     def run(self, context, **start):
         """Run a script or a closure to its end."""
-        command = start
+        variables = [build.variables for build in self.jenkins.builds[self.job]]
+        command = start | {"env": context.env, "number": self.number, "causes": self.causes, "variables": variables}
         while True:
-            seen = {"env": context.env, "number": self.number, "causes": self.causes}
-            reply = self.jenkins.groovy.ask(**command, **seen)
+            self.turns.switch(context.branch)
+            reply = self.jenkins.groovy.ask(**command)
+            self.variables = reply["variables"]
             self.description = reply["description"] or self.description
             if "type" in reply:
                 raise Thrown(reply["type"], reply["message"])
+            if "safepoint" in reply:
+                command = {"fibre": reply["fibre"]}
+                continue
             if "step" not in reply:
                 return reply["value"]
             try:
-                command = {"value": Steps(self, context).perform(reply["step"], reply["args"])}
+                command = {"value": self.jenkins.steps(self, context).perform(reply["step"], reply["args"])}
             except Thrown as thrown:
                 command = {"type": thrown.type, "message": thrown.message}
             command["fibre"] = reply["fibre"]
@@ -98,15 +107,15 @@ class Jenkins:
     def __init__(self, groovy, home, agents=2):
         self.groovy, self.home = groovy, home
         self.agents = [Agent(f"agent{number}") for number in range(1, agents + 1)]
-        self.queue = threading.Lock()
         self.repository = Project(home / "repository")
         self.credentials, self.builds = {}, {}
         self.copy_artifact = False
+        self.steps, self.seed = Steps, 0
         self.before = lambda build, context, step, arguments: None
         """Called before each step, and again and again while a command runs, with the step "running"."""
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         self.env = {name: value for name, value in self.repository.env.items() if not name.startswith("GIT_")}
-        for name in ("NODE_NAME", "WORKSPACE", "BRANCH_NAME", "CHANGE_TARGET"):
+        for name in ("NODE_NAME", "WORKSPACE", "BRANCH_NAME", "CHANGE_TARGET", "STAGE_NAME"):
             self.env.pop(name, None)
         self.env |= {"PATH": path, "GIT_CONFIG_GLOBAL": os.devnull, "MEETING": str(home)}
 
@@ -133,7 +142,7 @@ class Jenkins:
         try:
             build.value = build.run(Context(build.trunk, env), script=script)
         except Thrown as thrown:
-            assert thrown.type != "RuntimeException" and not thrown.type.startswith(("Missing", "Null")), thrown.message
+            assert thrown.type in EXPECTED, thrown.message
             build.error = thrown.message
             build.worsen("ABORTED" if thrown.type == "FlowInterruptedException" else "FAILURE")
         finally:

@@ -61,12 +61,20 @@ class Steps:
         block = {"body": args.pop()} if "body" in inspect.signature(getattr(self, name)).parameters else {}
         named = args.pop() if args and isinstance(args[0], dict) else {}
         self._build.steps.append(name)
-        self._jenkins.before(self._build, self._context, name, named or args)
+        with self._outside_groovy():
+            self._jenkins.before(self._build, self._context, name, named or args)
         if name not in ANYWHERE:
             assert self._context.agent, f"{name} needs an agent"
             if self._context.agent.lost:
                 raise Thrown("AgentOfflineException", f"{self._context.agent.name} is offline")
         return getattr(self, name)(*args, **named, **block)
+
+    def _outside_groovy(self):
+        return self._build.turns.aside(self._context.branch)
+
+    def _pause(self, seconds):
+        with self._outside_groovy():
+            time.sleep(seconds)
 
     def _wait(self, condition, pause=0.02):
         deadline, branch, agent = time.monotonic() + PATIENCE, self._context.branch, self._context.agent
@@ -79,18 +87,17 @@ class Steps:
             if value := condition():
                 return value
             assert time.monotonic() < deadline, "the build is stuck"
-            time.sleep(pause)
+            self._pause(pause)
 
     def _within(self, body, **changes):
         return self._build.within(self._context, body, **changes)
 
     def node(self, label, *, body):
         def take():
-            with self._jenkins.queue:
-                for agent in self._jenkins.agents:
-                    if not (agent.busy or agent.lost) and (not label or label in agent.labels.split()):
-                        agent.busy = True
-                        return agent
+            for agent in self._jenkins.agents:
+                if not (agent.busy or agent.lost) and (not label or label in agent.labels.split()):
+                    agent.busy = True
+                    return agent
             return None
 
         agent = self._wait(take)
@@ -103,9 +110,10 @@ class Steps:
             agent.busy = False
 
     def parallel(self, failFast=False, **bodies):
-        parent, failures = self._context.branch, []
+        parent, failures, turns, ended = self._context.branch, [], self._build.turns, []
 
         def follow(name, branch):
+            turns.wait(branch)
             try:
                 self._within(bodies[name], branch=branch)
             except Thrown as thrown:
@@ -115,11 +123,18 @@ class Steps:
             except BaseException as fault:
                 self._build.faults.append(fault)
                 parent.interrupt("the harness failed")
+            ended.append(branch)
+            if len(ended) == len(bodies):
+                turns.enter(parent)
+            turns.leave()
 
         parent.children = [type(parent)() for _ in bodies]
         threads = [threading.Thread(target=follow, args=each) for each in zip(bodies, parent.children, strict=True)]
         for thread in threads:
             thread.start()
+        turns.enter(*parent.children)
+        turns.leave()
+        turns.wait(parent)
         for thread in threads:
             thread.join()
         parent.children = []
@@ -154,7 +169,7 @@ class Steps:
             self._build.worsen(buildResult)
 
     def stage(self, name, *, body):
-        return self._within(body)
+        return self._within(body, env=self._context.env | {"STAGE_NAME": name})
 
     def timeout(self, time, unit, *, body):
         return self._within(body)

@@ -76,6 +76,8 @@ def test_every_argument_is_documented(jenkins, page):
 def test_the_harness_refuses_what_jenkins_would(jenkins):
     with pytest.raises(AssertionError, match="NotSerializableException"):
         jenkins.build("def found = 'a' =~ 'a'; echo 'a step'")
+    with pytest.raises(AssertionError, match=r"NotSerializableException: groovy\.lang\.IntRange"):
+        jenkins.build("(1..3).collect { it }")
     with pytest.raises(TypeError, match="returnCode"):
         jenkins.build("node('linux') { sh(script: 'true', returnCode: true) }")
     with pytest.raises(AssertionError, match="intdiv"):

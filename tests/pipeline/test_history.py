@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import string
 
+from jenkins_resilient.jenkins.names import job_path, sibling
 from tests.support import Project
 
 FLAKY = "test_suite.py::test[b]"
@@ -34,3 +36,14 @@ def test_a_history_on_a_shared_path_is_used_where_it_is_and_not_archived(jenkins
     build = jenkins.build("resilientTests(history: env.SHARED)", SHARED=str(shared), FLAKY="b")
     assert runs_and_flakes(jenkins, shared) == (1, 1)
     assert not list(build.artifacts.rglob("*.db"))
+
+
+def test_the_step_and_jr_name_a_branchs_job_as_jenkins_does(instant):
+    def fallback(branch):
+        script = "resilientTestsHistory.fallbackJobs([options: [:]])[0]"
+        return instant.build(script, "shop/PR-1", CHANGE_TARGET=branch).value
+
+    assert fallback("team/fix#12") == "shop/team%2Ffix%2312"
+    assert job_path(sibling("shop/PR-1", "fix#12")) == "job/shop/job/fix%252312/"
+    every_sign = f"{string.printable.strip()} é%2F"
+    assert fallback(every_sign) == sibling("shop/PR-1", every_sign)

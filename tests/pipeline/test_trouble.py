@@ -1,10 +1,10 @@
 """Whole builds in which agents vanish, set-up fails or somebody presses the stop button."""
 
 import sys
-import sysconfig
 import threading
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -152,7 +152,7 @@ def test_jr_is_installed_once_into_an_environment_of_its_own(without_jr):
     wheel = without_jr.home / "it's $HOME" / "pointer-1-py3-none-any.whl"
     wheel.parent.mkdir()
     with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("pointer.pth", f"{REPOSITORY}\n{sysconfig.get_path('purelib')}\n")
+        archive.writestr("pointer.pth", f"{REPOSITORY}\n{Path(psutil.__file__).parents[1]}\n")
         archive.writestr("pointer-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: pointer\nVersion: 1\n")
         archive.writestr("pointer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr("pointer-1.dist-info/RECORD", "")

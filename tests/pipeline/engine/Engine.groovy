@@ -1,5 +1,6 @@
 // Runs pipelines under the CPS transformer of Jenkins. It knows no steps: each one is handed to Python as a line of
 // JSON. Before that the whole program is serialised and read back, as if Jenkins had been restarted.
+// Python also hears of each safepoint, and decides which branch goes on.
 
 import com.cloudbees.groovy.cps.*
 import com.cloudbees.groovy.cps.impl.*
@@ -16,9 +17,10 @@ import org.codehaus.groovy.runtime.InvokerHelper
 @InheritConstructors class AgentOfflineException extends IOException {}
 @InheritConstructors class FlowInterruptedException extends InterruptedException {}
 
-/** What the running script can see of its build. Python sends it along with each command. */
+/** What the running script can see of its build. Python sends it when a script or a closure starts. */
 class Seen {
     static Map now
+    static Map<Integer, Map> of = [:]
     static Map program
     static Map<String, Class> library = [:]
     static Set<String> calls = new TreeSet<>()
@@ -35,7 +37,14 @@ class Build implements Serializable {
     String getDescription() { Seen.program.description }
     void setDescription(String text) { Seen.program.description = text }
     List getBuildCauses() { Seen.now.causes }
-    Build getPreviousCompletedBuild() { number > 1 ? new Build(number: number - 1) : null }
+    Build getPreviousBuild() { number > 1 ? new Build(number: number - 1) : null }
+    Build getPreviousCompletedBuild() { previousBuild }
+    Map getBuildVariables() { new HashMap(Seen.now.variables[number - 1]) }
+}
+
+/** The transformer puts a call of this at the start of each method, each closure and each round of a loop. */
+class Safepoint {
+    static void safepoint() { Continuable.suspend('safepoint', [safepoint: true]) }
 }
 
 abstract class PipelineScript extends SerializableScript {
@@ -65,7 +74,12 @@ class Watcher extends DefaultInvoker {
     Invoker contextualize(CallSiteBlock site) { site.tags.contains(Untrusted.INSTANCE) ? this : Invoker.INSTANCE }
 
     private static void note(Object receiver, String name, Object[] args) {
-        if (!(receiver instanceof Script || receiver instanceof Closure || receiver instanceof Environment)) {
+        if (receiver instanceof Range && args.any { it instanceof Closure }) {
+            // Jenkins may save the program at the closure's safepoint. Doing so at each one would be too slow here.
+            throw new NotSerializableException(receiver.getClass().name)
+        }
+        boolean own = receiver instanceof Script || receiver instanceof Closure || receiver instanceof Environment
+        if (!own && !Safepoint.is(receiver)) {
             String type = receiver instanceof Class ? 'static:' + ((Class) receiver).name : receiver?.getClass()?.name
             Seen.calls.add(([type, name] + args.collect { it?.getClass()?.name }).join(' '))
         }
@@ -150,7 +164,9 @@ class Machine {
 
     Machine(File vars) {
         def configuration = new CompilerConfiguration(scriptBaseClass: PipelineScript.name)
-        configuration.addCompilationCustomizers(new ImportCustomizer().addImports(NonCPS.name), new Transformer())
+        def transformer = new Transformer()
+        transformer.setConfiguration(new TransformerConfiguration().withSafepoint(Safepoint, 'safepoint'))
+        configuration.addCompilationCustomizers(new ImportCustomizer().addImports(NonCPS.name), transformer)
         loader = new GroovyClassLoader(Machine.classLoader, configuration)
         vars.eachFileMatch(~/.*\.groovy/) { Seen.library[it.name - '.groovy'] = loader.parseClass(it) }
         CpsCallableInvocation.registerMismatchHandler { _a, expected, _b, actual ->
@@ -170,7 +186,8 @@ class Machine {
 
     Continuable begin(Map command) {
         if (command.script != null) {
-            Seen.program = [fibres: [:], closures: [:], env: [:], description: null]
+            Seen.program = [fibres: [:], runnable: [] as Set, closures: [:], env: [:], description: null]
+            Seen.of.keySet().retainAll([count])
             Seen.calls.clear()
             Seen.mismatches.clear()
             Script script = loader.parseClass(command.script, "Pipeline${++count}.groovy").newInstance()
@@ -183,14 +200,16 @@ class Machine {
         }
     }
 
-    /** Starts a script or a closure, or resumes one, and runs it to its next step or its end. */
+    /** Starts a script or a closure, or resumes one, and runs it to its next step, its next safepoint or its end. */
     Map obey(Map command) {
-        Seen.now = command
+        Seen.now = command.env ? command : Seen.of[command.fibre]
         int id = command.fibre ?: ++count
+        Seen.of[id] = Seen.now
         Continuable fibre = command.fibre ? Seen.program.fibres.remove(id) : begin(command)
+        Seen.program.runnable.remove(id)
         def thrown = command.type ? (exceptions[command.type] ?: RuntimeException).newInstance(command.message) : null
         Outcome outcome = fibre.run0(new Outcome(command.value, thrown), Continuable.categories)
-        def reply = [description: Seen.program.description, mismatches: Seen.mismatches]
+        def reply = [description: Seen.program.description, variables: Seen.program.env, mismatches: Seen.mismatches]
         if (outcome.abnormal) {
             def failure = outcome.abnormal, type = failure.class.simpleName
             String message = exceptions[type] ? failure.message : "$failure ${failure.stackTrace.take(8)}"
@@ -200,7 +219,12 @@ class Machine {
         }
         reply += plain(outcome.normal) + [fibre: id]
         Seen.program.fibres[id] = fibre
-        Seen.program = Restart.of(Seen.program, loader)
+        if (reply.safepoint) {
+            Seen.program.runnable.add(id)
+        } else if (!Seen.program.runnable) {
+            // Like Jenkins, which saves once every branch waits for a step.
+            Seen.program = Restart.of(Seen.program, loader)
+        }
         return reply
     }
 }

@@ -1,0 +1,62 @@
+"""Steps that start no process and read no clock, so that a build is quick and its seed alone decides the order."""
+
+import json
+from contextlib import nullcontext
+
+from jenkins_resilient import __version__
+from tests.pipeline.steps import Steps
+
+# Far more turns than any branch needs to get from its start to its first wait.
+TURNS_IN_A_SECOND = 1000
+
+
+class InstantSteps(Steps):
+    """Its `jr` leaves the files that the step reads, and adds the variable CELL to the report and to the history."""
+
+    def _outside_groovy(self):
+        return nullcontext()
+
+    def _pass(self, turns):
+        for _ in range(turns):
+            self._build.turns.switch(self._context.branch)
+
+    def _pause(self, seconds):
+        self._pass(1)
+
+    def sleep(self, **how):
+        self._pass(TURNS_IN_A_SECOND)
+
+    def checkout(self, scm, changelog=True, poll=True):
+        self._build.lines.append(f"checkout with changelog={changelog}")
+
+    def _shell(self, script, flags, returnStdout=False, **how):
+        if returnStdout:
+            return f"jr {__version__}" if "--version" in script else ""
+        context = self._context
+        arguments = json.loads((context.cwd / script.rpartition("@")[2]).read_text())
+        self._build.commands.append((context, arguments))
+        self._pass(self._build.turns.random.randrange(4))
+        status = self._jenkins.before(self._build, context, "jr", arguments)
+        # An abort or a lost agent strikes here.
+        self._wait(lambda: True)
+        if status is None:
+            self.leave_files(arguments)
+        return status or 0
+
+    def leave_files(self, arguments):
+        options = dict(each.split("=", 1) for each in arguments if "=" in each)
+        cell, cwd = self._context.env.get("CELL", "-"), self._context.cwd
+        if arguments[0] == "plan":
+            self.writeFile(options["--output"], "{}", "UTF-8")
+        elif "--shard" in options:
+            self.writeFile(f"{options['--out']}/results.json", "{}", "UTF-8")
+        else:
+            history = cwd / options["--history"]
+            known = history.read_text() if history.exists() else ""
+            if arguments[0] == "history":
+                self.writeFile(history, max(known, (cwd / arguments[-1]).read_text(), key=len), "UTF-8")
+                return
+            self.writeFile(history, f"{known}{cell}\n", "UTF-8")
+            summary = {"exit_status": 0, "summary": cell, "counts": {}}
+            self.writeFile(f"{options['--out']}/summary.json", json.dumps(summary), "UTF-8")
+            self.writeFile(f"{options['--out']}/junit.xml", f'<suite><testcase name="{cell}"/></suite>', "UTF-8")
