@@ -11,7 +11,7 @@ class Assignment(Value, frozen=True):
 
     case: Case
     number: int
-    """From 1; the test sees it as JR_ATTEMPT."""
+    """From 1."""
     timeout: float
     """The full limit in seconds."""
     learned: float | None = None
@@ -20,6 +20,10 @@ class Assignment(Value, frozen=True):
     """Learned `wait_until` deadlines by name."""
     no_retry_output: tuple[str, ...] = ()
     """Regular expressions; a failure whose output matches one is final."""
+    retry: bool = False
+    """The test has run before, so it must not find what it left then."""
+    seen_as: int = 0
+    """The number that the test sees as JR_ATTEMPT, if that is not `number`."""
 
 
 class Job(Value, frozen=True):
@@ -33,15 +37,19 @@ class Job(Value, frozen=True):
     """Start a new interpreter, where a warm one would otherwise be forked."""
     extensible: bool = False
     """The job may ask for further tests."""
+    may_doubt: bool = False
+    """It may ask whether it is spoiled; see `MoreWanted`."""
+    beside: int = 0
+    """It runs in this slot's place while that slot's job waits. Its own `slot` is then above those of the run."""
 
+    @property
+    def retry(self) -> bool:
+        return any(assignment.retry for assignment in self.assignments)
 
-class Holding(Value, frozen=True):
-    """What a running process can offer: it suits the tests in `file` (or any) that need all of `needs`."""
-
-    needs: frozenset[str] = frozenset()
-    file: str = ""
-    prefix: str = ""
-    """Narrows it to the ids that start so."""
+    @property
+    def place(self) -> int:
+        """The slot as tests and reports know it."""
+        return self.beside or self.slot
 
 
 class AttemptFinished(Value, frozen=True):
@@ -53,13 +61,32 @@ class AttemptFinished(Value, frozen=True):
 
 
 class MoreWanted(Value, frozen=True):
-    """An extensible job waits for `Executor.extend`. The best holding comes first."""
+    """An extensible job waits for `Executor.extend`."""
 
     job: int
-    holdings: tuple[Holding, ...]
     most: int = 1
     returned: tuple[str, ...] = ()
     """Tests that it was given earlier and has not begun."""
+    doubting: bool = False
+    """Many tests in a row have failed in it. It has torn down its fixtures, and gets no more if it is spoiled."""
+
+
+class EndingFailed(Value, frozen=True):
+    """Something failed in a job that cannot be laid to one test. The attempt's `shared_with` names those involved.
+
+    The attempt is `unfair` if it is only a doubt, which a clean repeat of those tests dispels without a trace.
+    """
+
+    job: int
+    case: Case
+    attempt: Attempt
+
+
+class StopAsked(Value, frozen=True):
+    """A test has asked, in its framework's way, for the whole run to stop."""
+
+    job: int
+    reason: str
 
 
 class JobEnded(Value, frozen=True):
@@ -76,7 +103,7 @@ class JobLost(Value, frozen=True):
     reason: str
 
 
-Event = AttemptFinished | MoreWanted | JobEnded | JobLost
+Event = AttemptFinished | MoreWanted | EndingFailed | StopAsked | JobEnded | JobLost
 
 
 class Executor(Protocol):

@@ -45,6 +45,11 @@ class Isolation(StrEnum):
     FILE = "file"
     WORKER = "worker"
 
+    @property
+    def shares(self) -> bool:
+        """Whether a process goes on from one test to any other."""
+        return self in (Isolation.AUTO, Isolation.WORKER)
+
 
 class Tier(StrEnum):
     DAILY = "daily"
@@ -70,25 +75,35 @@ class Case(Value, frozen=True):
     source: str = ""
     """A fingerprint of the test's source; empty if unknown."""
     markers: frozenset[str] = frozenset()
-    needs: frozenset[str] = frozenset()
-    """The shared fixtures that it asks for."""
     address: str = ""
-    """Finds a parameter of a test again in a process where it has another id."""
+    """For a parametrised test, "position/count/function"."""
     identity: str = ""
     """A checksum of what the id leaves unsaid. A retry runs only a test that has the same."""
     batch: str = ""
     """Under `auto` and `worker`, first attempts with the same non-empty batch may share a job."""
     group: str = ""
-    """Tests that declare that they build on each other have the same group."""
+    """Tests that build on each other, by their own word or by history, have the same group."""
     locks: frozenset[str] = frozenset()
     """Those that the test itself declares, beside those of the rules."""
     container: bool = False
     parent: str = ""
     """The id of the container in which it was found."""
+    isolated: bool = False
+    """A rule gives it a process of its own."""
+    pinned: bool = False
+    """Its file drew random values as it was imported, so it belongs in the session that collected the suite."""
+    drawn: bool = False
+    """Its parameter may be such a random value, which no other process has."""
+    attempts: int = 0
+    """What its own marker or a plugin's option asks for: 1 forbids retries, and more is the least that it gets."""
+    delays: tuple[float, ...] = ()
+    """The seconds that it wants before its first retry, its second, and so on. The last holds for the rest."""
+    ending: bool = False
+    """It is no test, but stands for the way in which a process ended after several tests had run in it."""
 
     def together(self, isolation: Isolation) -> str:
         """Cases with the same non-empty answer run in one job and are retried as one."""
-        if isolation is Isolation.TEST:
+        if isolation is Isolation.TEST or self.isolated:
             return ""
         return self.group or (self.file or self.id if isolation is Isolation.FILE else "")
 
@@ -120,6 +135,12 @@ class Attempt(Value, frozen=True):
     """A skip that the framework knows to be declared in the source, so that no failure can have caused it."""
     doubtful: bool = False
     """A skip that followed a failure in its process, and so says nothing about the test. The scheduler sets it."""
+    late: bool = False
+    """It failed by an error in a thread or a destructor, which an earlier test may have left behind."""
+    apart: bool = False
+    """It did not run after the earlier tests of its file. The scheduler sets it."""
+    unfair: bool = False
+    """A failure that is not held against the test, which had to do without the earlier tests that it needs."""
     shared_seconds: float = 0.0
     """The part of `seconds` spent on fixtures that serve other tests too."""
     shared_with: tuple[str, ...] = ()
@@ -153,7 +174,7 @@ class TestResult(Value, frozen=True):
 
     @property
     def failures(self) -> list[Attempt]:
-        return [attempt for attempt in self.attempts if attempt.failed]
+        return [attempt for attempt in self.attempts if attempt.failed and not attempt.unfair]
 
     @property
     def furthest(self) -> Attempt | None:
@@ -189,6 +210,7 @@ class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     retry: bool | None = None
     no_retry_output: str | None = None
     lock: str | tuple[str, ...] = ()
+    isolation: Isolation | None = None
 
 
 class QuarantineEntry(Value, frozen=True):
@@ -205,6 +227,12 @@ class Discovery(Value, frozen=True):
     cases: tuple[Case, ...]
     settled: tuple[TestResult, ...] = ()
     """Files or packages that failed to load or were skipped whole. They are reported, but there is nothing to run."""
+    sessions: bool = False
+    """One process can run any of the cases, one after another, and prefers them in their order."""
+    fail_on_flaky: bool = False
+    """The framework's own options ask for it."""
+    usual_slots: int = 0
+    """How many jobs its options ask for, unless the user has said; 0 if they do not."""
     most_slots: int = 0
     """How many jobs the project's own settings allow at once; 0 if they set no limit."""
 
@@ -219,6 +247,8 @@ class Plan(Value, frozen=True):
     attempts_fixed: bool = False
     """The user chose `max_attempts`; otherwise it grows when containers turn out to hold more tests."""
     settled: tuple[TestResult, ...] = ()
+    sessions: bool = False
+    """See `Discovery`."""
     isolation: Isolation = Isolation.AUTO
     timeout: float = DEFAULT_TIMEOUT
     fail_on_flaky: bool = False

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
@@ -56,6 +56,8 @@ class Session:
         self.slots = settings.jobs or available_cpus()
         self.problems: list[Problem] = []
         self.notices: list[str] = []
+        self.runs_here = True
+        """Whether first attempts will follow on this machine, once the tests are found."""
         self._started, self._began = time.time(), time.monotonic()
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
@@ -92,22 +94,12 @@ class Session:
 
     def _new_suite(self) -> LocalExecutor:
         if self.framework == "pytest":
-            from jenkins_resilient.executors.interpreters import PytestExecutor
+            from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
 
-            return PytestExecutor(self._host, self.out, self._plan.run_id)
+            return PytestExecutor(self._host, self.out, self._plan.run_id, self.runs_here)
         from jenkins_resilient.executors.commands import CommandExecutor
 
         return CommandExecutor(self._host, self.out, frameworks.load(self.framework, self._host))
-
-    def steady(self, ids: Collection[str]) -> set[str]:
-        """Those of these ids that come up again when the tests are listed once more, and so hold no random value."""
-        if not ids:
-            return set()
-        other = self._new_suite()
-        try:
-            return {case.id for case in other.discover().cases if case.id in ids}
-        finally:
-            other.release()
 
     @cached_property
     def discovery(self) -> Discovery:
@@ -124,13 +116,14 @@ class Session:
         settings, found = self.settings, self.discovery
         self._plan = replace(
             self._plan,
-            cases=found.cases,
+            cases=self._with_rules(found.cases),
+            sessions=found.sessions,
             settled=found.settled,
             max_attempts=settings.attempts or max_attempts(max(1, len(found.cases))),
             attempts_fixed=settings.attempts is not None,
             isolation=settings.isolation,
             timeout=settings.timeout,
-            fail_on_flaky=settings.fail_on_flaky,
+            fail_on_flaky=settings.fail_on_flaky or found.fail_on_flaky,
             rules=settings.rule,
             tier=settings.tier,
         )
@@ -140,6 +133,12 @@ class Session:
             self._notice_idle_rules(found.cases)
         self._plan = self.learning.apply(self._plan, time.time())
         return self._plan
+
+    def _with_rules(self, cases: tuple[Case, ...]) -> tuple[Case, ...]:
+        if not any(rule.isolation for rule in self.settings.rule):
+            return cases
+        rulebook = Rulebook(self.settings.rule, self.settings.timeout)
+        return tuple(replace(case, isolated=True) if rulebook.isolates(case) else case for case in cases)
 
     def _notice_idle_rules(self, cases: Sequence[Case]) -> None:
         usual = load_settings(self.settings.cwd)
@@ -164,13 +163,15 @@ class Session:
     ) -> None:
         """Run a plan, on this machine unless another executor is given. See `Scheduler` for the options."""
         self._plan = plan
-        if plan.cases and self.discovery.most_slots:
-            self.slots = min(self.slots, self.discovery.most_slots)
-        scheduler = self._scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier)
+        found = self.discovery if plan.cases else Discovery(())
+        self.slots = found.usual_slots or self.slots
+        self.slots = min(self.slots, found.most_slots or self.slots)
+        scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier, suite=found.cases)
+        self._scheduler = scheduler
         for text in plan.notices:
             self.notice(text)
         self.progress.planned(plan, self.slots)
-        drive(scheduler, executor or self.suite, self.progress, self.interrupts)
+        drive(scheduler, executor or self.suite, self.progress, self.interrupts, self.notice)
         if executor is None:
             entries = scheduler.ledger.entries.values()
             self.finish(sum(entry.verdict in (Verdict.FAILED, None) and not entry.quarantined for entry in entries))
@@ -190,7 +191,8 @@ class Session:
         plan = self._plan
         scheduler = self._scheduler or Scheduler(plan, 1, Random())
         aborted = self.interrupts.signal
-        cut_short = "the run was aborted" if aborted else "the run ended early" if self.problems else "not retried yet"
+        cut_short = "the run ended early" if self.problems or scheduler.stopped else "not retried yet"
+        cut_short = "the run was aborted" if aborted else cut_short
         tests, containers = scheduler.ledger.results(cut_short)
         tests = [excused(test, self.interrupts.doubtful_since) for test in tests] if aborted else tests
         problems = [*plan.problems, *scheduler.problems, *self.problems]

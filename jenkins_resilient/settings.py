@@ -142,6 +142,9 @@ def _check(settings: Settings, where: str) -> None:
     for number, rule in enumerate(settings.rule, 1):
         if "" in (rule.tests, rule.marker):
             raise UsageError(f"tests or marker in rule {number} of {where} is empty", "fill it in, or leave it out")
+        if rule.isolation not in (None, Isolation.TEST):
+            message = f"isolation in rule {number} of {where} is '{rule.isolation}'"
+            raise UsageError(message, "a rule can only ask for 'test'; set the others above the first [[rule]]")
         _check_terms(rule, f"rule {number} of {where}")
         try:
             re.compile(rule.no_retry_output or "")

@@ -17,9 +17,8 @@ from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Case, Problem, RunRecord, Verdict
 from jenkins_resilient.outputs import OutputFolder
 from jenkins_resilient.plan_file import PLAN_VERSION, PlanFile, carried, write_plan
-from jenkins_resilient.policy.matching import match
 from jenkins_resilient.policy.probability import check_count
-from jenkins_resilient.policy.sharding import MOST_SHARDS, differences, part, some, split
+from jenkins_resilient.policy.sharding import MOST_SHARDS, differences, part, split
 from jenkins_resilient.session import Session, conduct
 from jenkins_resilient.settings import Settings
 
@@ -36,6 +35,7 @@ def _tree(folder: Path) -> str:
 
 def _planned(session: Session, count: int, shared_environment: bool) -> PlanFile:
     settings, out = session.settings, session.out
+    session.runs_here = False
     with session.opened():
         plan = session.plan()
     chosen = {case.id for case in plan.cases}
@@ -51,7 +51,8 @@ def _planned(session: Session, count: int, shared_environment: bool) -> PlanFile
         tree=_tree(settings.cwd),
         shared_environment=shared_environment,
         left_out=tuple(
-            Case(case.id, source=case.source, address=case.address, identity=case.identity) for case in left_out
+            Case(case.id, source=case.source, address=case.address, identity=case.identity, drawn=case.drawn)
+            for case in left_out
         ),
         logs={log: excerpt(out.path / log, _MOST_LOG_BYTES) for log in logs},
     )
@@ -82,16 +83,6 @@ def is_current(file: PlanFile, session: Session) -> bool:
     """Whether this checkout is the one that was planned. If not, the session gets a problem that says how."""
     found = session.discovery
     changes = differences(file.plan, file.left_out, found)
-    # A parameter under a new id may stand in for a planned one only if that id is drawn at random each time.
-    known = [*file.plan.cases, *file.left_out]
-    matches = match(known, found.cases)
-    strangers = {
-        other.id
-        for case in known
-        if (other := matches.get(case.id)) and other.id != case.id and other.identity != case.identity
-    }
-    if not changes and (steady := session.steady(strangers)):
-        changes.append(f"not in the plan: {some(sorted(steady))}")
     if file.tree and (tree := _tree(session.settings.cwd)) and tree != file.tree:
         changes.insert(0, "another commit is checked out")
     if changes:

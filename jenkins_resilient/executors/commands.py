@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.events import Assignment, AttemptFinished, Holding, Job, MoreWanted
+from jenkins_resilient.events import Assignment, AttemptFinished, Job, MoreWanted
 from jenkins_resilient.executors.host import Host
 from jenkins_resilient.executors.links import Link, Message
 from jenkins_resilient.executors.local import LocalExecutor, Running, describe_status
@@ -82,7 +82,7 @@ class CommandExecutor(LocalExecutor):
         readings = self._report(running, 0)
         if running.job.extensible and message.get("more") and not running.owed and not any(map(_failed, readings)):
             running.set_limit(DEFAULT_TIMEOUT)
-            self.emit(MoreWanted(running.job.id, (Holding(),)))
+            self.emit(MoreWanted(running.job.id))
         elif work.link:
             work.link.send({})
 

@@ -6,7 +6,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from jenkins_resilient.executors.host import TERMINATE, Host
 from jenkins_resilient.executors.links import Link, Listener, Message
 from jenkins_resilient.files import writing
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
-from jenkins_resilient.outputs import OutputFolder, file_chunks
+from jenkins_resilient.outputs import OutputFolder
 from jenkins_resilient.worker.spool import drained_size
 
 MOST_OUTPUT_BYTES = 4 << 30
@@ -132,7 +132,7 @@ class LocalExecutor(ABC):
 
     def temporary_variables(self, job: Job) -> dict[str, str]:
         """A retry must not find what its earlier attempt left in the temporary folder."""
-        if all(assignment.number == 1 for assignment in job.assignments):
+        if not job.retry:
             return {}
         folder = self.host.path("tmp")
         with writing(folder):
@@ -143,14 +143,13 @@ class LocalExecutor(ABC):
         """Events are held while an abort may be under way, so that it is blamed on no test and starts no retry."""
         (self._held if self._held or self.host.interrupts.expected else self._events).append(event)
 
-    def output(self, running: Running, end: int) -> Iterable[bytes]:
-        """What the job has written since this was last called."""
-        start, running.offset = running.offset, end
-        return file_chunks(running.output, start, end) if end > start else ()
-
     def size(self, running: Running) -> int:
         """How much the job has written. All of that is in its file when this returns."""
         return drained_size(running.output)
+
+    def unread_bytes(self, running: Running) -> int:
+        """How much the test in hand has written."""
+        return self.size(running) - running.offset
 
     def casualty(self, running: Running, status: int, attempt: Attempt | None = None) -> Attempt:
         """The attempt of the test in hand when a job ended under it."""
@@ -168,9 +167,9 @@ class LocalExecutor(ABC):
             return
         elif message is None:
             if running.keeper.closed:
-                self._end(running, JobLost(running.job.id, f"the keeper of slot {slot} was killed"))
+                self.end_job(running, JobLost(running.job.id, f"the keeper of slot {slot} was killed"))
         elif "refused" in message:
-            self._end(running, JobEnded(running.job.id, f"it could not be started: {message['refused']}"))
+            self.end_job(running, JobEnded(running.job.id, f"it could not be started: {message['refused']}"))
         elif "unwritten" in message:
             self._stop(running, f"its output could not be written to {self.host.scratch}: {message['unwritten']}")
         else:
@@ -187,9 +186,9 @@ class LocalExecutor(ABC):
             self._terminated_before |= names
         reason = self.conclude(running, status)
         if reason is not None:
-            self._end(running, JobEnded(running.job.id, self.out.masker.text(reason)))
+            self.end_job(running, JobEnded(running.job.id, self.out.masker.text(reason)))
 
-    def _end(self, running: Running, event: Event) -> None:
+    def end_job(self, running: Running, event: Event) -> None:
         del self.running[running.job.slot]
         if self.size(running):
             os.truncate(running.output, 0)
@@ -226,7 +225,7 @@ class LocalExecutor(ABC):
                 return
             running.timed_out = True
             self._stop(running, f"still running after its {'learned ' * running.learned}limit of {running.limit:.4g} s")
-        elif now - running.since > 1 and self.size(running) - running.offset > MOST_OUTPUT_BYTES:
+        elif now - running.since > 1 and self.unread_bytes(running) > MOST_OUTPUT_BYTES:
             self._stop(running, f"it wrote more than the limit of {MOST_OUTPUT_BYTES >> 30} GB of output")
 
     def _stop(self, running: Running, reason: str) -> None:

@@ -70,6 +70,7 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress, pace: Pac
             session.notice("worker builds do not see this PYTEST_ADDOPTS; set it in the worker job, or use jr.toml")
         if not about.concurrent_build and slots > 1:
             session.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
+        session.runs_here = False
         plan = session.plan()
         if head(settings.cwd) != checkout.commit:
             raise InfrastructureError("another commit was checked out while the tests were listed", "run again")

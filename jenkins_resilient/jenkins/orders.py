@@ -80,7 +80,7 @@ class _Formatted(msgspec.Struct):
 
 def _for_the_worker(case: Case) -> Case:
     """The worker lists its tests itself, so their selectors, which are not masked, stay here."""
-    return case if case.parent else Case(case.id, case.file, address=case.address, identity=case.identity)
+    return case if case.parent else Case(case.id, case.file, identity=case.identity)
 
 
 def parameters(ticket: str, commit: str, selection: Selection, job: Job) -> dict[str, str]:

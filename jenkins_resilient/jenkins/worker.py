@@ -11,7 +11,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError, UsageError
-from jenkins_resilient.events import Assignment, AttemptFinished, Job, JobEnded, JobLost, Progress
+from jenkins_resilient.events import (
+    Assignment,
+    AttemptFinished,
+    EndingFailed,
+    Job,
+    JobEnded,
+    JobLost,
+    Progress,
+    StopAsked,
+)
 from jenkins_resilient.files import MEGABYTE, excerpt
 from jenkins_resilient.interrupts import Interrupts
 from jenkins_resilient.jenkins import orders
@@ -20,7 +29,7 @@ from jenkins_resilient.jenkins.checkout import head
 from jenkins_resilient.jenkins.orders import Result
 from jenkins_resilient.jenkins.selection import worker_settings
 from jenkins_resilient.masking import Masker
-from jenkins_resilient.model import Case, Discovery, Plan
+from jenkins_resilient.model import Case, Discovery, Plan, Problem
 from jenkins_resilient.outputs import OutputFolder
 from jenkins_resilient.reports.wording import first_line, inline
 from jenkins_resilient.session import Session
@@ -48,7 +57,7 @@ def _located(job: Job, session: Session) -> Iterator[Assignment]:
         here = found.get(case.parent or case.id)
         if here and not case.parent:
             # With the run's own identity, pytest finds the same value where an id such as test[case2] names another.
-            yield replace(assignment, case=replace(here, identity=case.identity, address=case.address))
+            yield replace(assignment, case=replace(here, identity=case.identity))
         elif here and here.container and _stays_inside(case, here, session.framework):
             yield assignment
 
@@ -76,6 +85,10 @@ def _run(job: Job, session: Session) -> tuple[list[AttemptFinished], str]:
             for event in session.suite.wait(0.2):
                 if isinstance(event, AttemptFinished):
                     attempts.append(event)
+                elif isinstance(event, EndingFailed) and not event.attempt.unfair:
+                    session.problems.append(Problem(f"{event.case.id}: {event.attempt.message}"))
+                elif isinstance(event, StopAsked):
+                    session.problems.append(Problem(event.reason))
                 elif isinstance(event, JobLost):
                     raise InfrastructureError(event.reason, "check the agent's memory")
                 elif isinstance(event, JobEnded):
@@ -107,9 +120,10 @@ def _attempt(out: OutputFolder, interrupts: Interrupts) -> Result:
         raise UsageError(f"{orders.ORDER} names a slot that the run does not have")
     ticket = os.environ.get(orders.TICKET, "")
     # The run's id decides the hash seed, which all first attempts share and each retry draws again.
-    run_id = ticket.partition("-")[0] if order.job.assignments[0].number == 1 else ticket
+    run_id = ticket.partition("-")[0] if not order.job.retry else ticket
     settings = worker_settings(order.selection, top, out.path)
     session = Session(settings, out, Progress(), interrupts, Plan(run_id, "", (), 1))
+    session.runs_here = False
     with session.opened():
         attempts, reason = _run(order.job, session)
         if attempts:

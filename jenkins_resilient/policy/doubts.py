@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from jenkins_resilient.model import Case, Isolation, Verdict
+from jenkins_resilient.model import Case, Plan, Verdict
 from jenkins_resilient.policy.ledger import MOST_CONFIRMATIONS, Entry, Ledger
 
 # More than one, since a job can be lost, and a flaky companion can fail once more.
@@ -13,10 +13,11 @@ _MOST_LEADS = 3
 class Doubts:
     """Asked only once every failed test has its verdict, as their retries may clear up the skips on the way."""
 
-    def __init__(self, ledger: Ledger, groups: Mapping[str, Sequence[Case]], isolation: Isolation) -> None:
+    def __init__(self, ledger: Ledger, groups: Mapping[str, Sequence[Case]], plan: Plan) -> None:
         self._ledger = ledger
         self._groups = groups
-        self._isolation = isolation
+        self._isolation = plan.isolation
+        self._sessions = plan.sessions and plan.isolation.shares
         self._repeated: set[str] = set()
         """The containers that have run again whole."""
         self._leads: Counter[str] = Counter()
@@ -72,7 +73,7 @@ class Doubts:
         return self._batch(entries[entry.case.parent].case, cases)
 
     def _batch(self, first: Case, cases: Iterable[Case]) -> list[Case]:
-        if not first.batch:
+        if first.isolated or not (first.batch or self._sessions):
             return [first]
         others = (case for case in cases if case.batch == first.batch and case.id != first.id)
         return [first, *(case for case in others if case.parent or not case.together(self._isolation))]

@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from jenkins_resilient.model import Attempt, Case, Plan, TestResult, Verdict
+from msgspec.structs import replace
+
+from jenkins_resilient.model import Attempt, Case, Outcome, Plan, TestResult, Verdict
+from jenkins_resilient.policy import order
 from jenkins_resilient.policy.probability import max_attempts
 from jenkins_resilient.policy.terms import Rulebook, Terms
 from jenkins_resilient.policy.verdicts import hangs, in_doubt, judge, tried
 
 MOST_CONFIRMATIONS = 5
+_NEEDS_EARLIER_TESTS = "it needs the earlier tests of its file, which jr keeps together from now on"
 
 
 @dataclass(slots=True, eq=False)
@@ -23,8 +27,8 @@ class Entry:
 
     @property
     def stands_aside(self) -> bool:
-        """A container that ran to its end is no test: those found in it speak for it."""
-        return self.case.container and self.verdict is Verdict.PASSED
+        """A container that ran to its end is no test, as those found in it speak for it. Nor is a clean ending."""
+        return (self.case.container or self.case.ending) and self.verdict is Verdict.PASSED
 
     @property
     def missed(self) -> int:
@@ -40,7 +44,7 @@ class Entry:
 class Ledger:
     def __init__(self, plan: Plan, earlier: Iterable[TestResult]) -> None:
         self._plan = plan
-        self._rulebook = Rulebook(plan.rules, plan.timeout)
+        self.rulebook = Rulebook(plan.rules, plan.timeout)
         self._quarantined = {entry.id for entry in plan.quarantine if entry.days_left > 0}
         self.has_failure = any(result.verdict is Verdict.FAILED for result in plan.settled)
         """Whether a test that gates has failed for good."""
@@ -53,8 +57,12 @@ class Ledger:
         """The tests that have failed and are owed another attempt."""
         self.doubted: dict[str, Entry] = {}
         """The tests that have only been skipped after a failure in their process, and are owed their turn."""
+        self.endings: dict[str, Entry] = {}
+        """The failed endings that are owed their one repeat."""
         self.settled: list[TestResult] = []
         """Verdicts that nobody has collected yet."""
+        self.notices: list[str] = []
+        """Likewise."""
         for case in plan.cases:
             self.entry(case)
         for result in earlier:
@@ -67,15 +75,21 @@ class Ledger:
 
     def entry(self, case: Case) -> Entry:
         if case.id not in self.entries:
-            self.entries[case.id] = Entry(case, self._rulebook.terms(case), case.id in self._quarantined)
-            self._tests += not case.container
+            self.entries[case.id] = Entry(case, self.rulebook.terms(case), case.id in self._quarantined)
+            self._tests += not (case.container or case.ending)
             if case.parent and not self._plan.attempts_fixed:
                 self.max_attempts = max(self.max_attempts, max_attempts(max(1, self._tests) * self._plan.shards))
         return self.entries[case.id]
 
     def _budget(self, entry: Entry) -> int:
-        budget = entry.terms.attempts or max(self.max_attempts, self._plan.raised.get(entry.case.id, 0))
+        least = 0 if self._plan.attempts_fixed else entry.case.attempts
+        budget = entry.terms.attempts or max(self.max_attempts, self._plan.raised.get(entry.case.id, 0), least)
         return budget + entry.missed
+
+    @property
+    def red(self) -> bool:
+        """Whether the build is red for sure."""
+        return self._red
 
     def allowed(self, entry: Entry) -> int:
         """Once the build is red for sure, more attempts would only cost time."""
@@ -95,22 +109,62 @@ class Ledger:
         # A failed test stays failed even if it passes when its file runs again for another test's sake.
         if entry.verdict is Verdict.FAILED:
             return
+        if entry.case.ending:
+            self._review_ending(entry)
+            return
         if in_doubt(entry.attempts):
             if entry.verdict is None:
                 self.doubted[entry.case.id] = entry
             return
         self.doubted.pop(entry.case.id, None)
-        verdict = judge(entry.attempts, self.allowed(entry), entry.terms.timeout)
+        verdict = self._judge(entry)
         if verdict is None:
             entry.verdict = None
             self.unsettled[entry.case.id] = entry
         elif verdict is not entry.verdict:
             self._settle(entry, verdict, self._explain(entry, verdict))
 
+    def _judge(self, entry: Entry) -> Verdict | None:
+        allowed, timeout = self.allowed(entry), entry.terms.timeout
+        if not any(attempt.apart and attempt.failed for attempt in entry.attempts):
+            return judge(entry.attempts, allowed, timeout)
+        if order.needs_earlier_tests(entry.attempts):
+            if not any(attempt.unfair for attempt in entry.attempts):
+                self.notices.append(f"{entry.case.id}: {_NEEDS_EARLIER_TESTS}")
+            entry.attempts = order.excused(entry.attempts)
+        verdict = judge(entry.attempts, allowed, timeout)
+        if verdict is Verdict.FLAKY and entry.verdict is None:
+            if order.awaits_confirmation(entry.attempts):
+                return None
+            if order.passed_by_luck(entry.attempts, self._budget(entry)):
+                return Verdict.FAILED
+        may_go_on = allowed > 1 + entry.missed and not hangs(entry.attempts, timeout)
+        if verdict is Verdict.FAILED and may_go_on and order.is_owed_company(entry.attempts):
+            return None
+        return verdict
+
+    def _review_ending(self, entry: Entry) -> None:
+        first, last = entry.attempts[0], entry.attempts[-1]
+        if last.outcome is Outcome.PASSED:
+            self._settle(entry, Verdict.PASSED if first.unfair else Verdict.FLAKY, "")
+        elif len(entry.attempts) > 1 or first.final or self._budget(entry) < 2:
+            self.fail_ending(entry, "")
+        else:
+            self.endings[entry.case.id] = entry
+
+    def fail_ending(self, entry: Entry, note: str) -> None:
+        entry.attempts = [replace(attempt, unfair=False) for attempt in entry.attempts]
+        self._settle(entry, Verdict.FAILED, note)
+
+    def dismiss_ending(self, entry: Entry) -> None:
+        self._settle(entry, Verdict.PASSED, "")
+
     def give_up(self, entry: Entry, reason: str) -> None:
         """No attempt can be had, or no further one."""
         if entry.verdict is None:
-            if in_doubt(entry.attempts):
+            if entry.case.ending:
+                self.fail_ending(entry, f"it could not be retried: {reason}")
+            elif in_doubt(entry.attempts):
                 # Where the failure makes the build red, the tests that it kept from running need not share the blame.
                 verdict = Verdict.SKIPPED if self.has_failure else Verdict.NOT_RUN
                 self._settle(entry, verdict, f"it was skipped after a failure in its process, and {reason}")
@@ -120,12 +174,16 @@ class Ledger:
                 self._settle(entry, Verdict.NOT_RUN, reason)
 
     def _explain(self, entry: Entry, verdict: Verdict) -> str:
+        if any(attempt.unfair for attempt in entry.attempts):
+            return _NEEDS_EARLIER_TESTS
         if verdict is Verdict.FLAKY and entry.attempts[-1].failed:
             return "it passed, then failed when it ran again for another test's sake"
         if verdict is not Verdict.FAILED:
             return ""
         if any(attempt.final for attempt in entry.attempts):
             return "a failure of this kind is never retried"
+        if entry.attempts[-1].outcome is Outcome.PASSED:
+            return "it passed only after its attempts were used up"
         if len(entry.attempts) >= self._budget(entry):
             return ""
         if hangs(entry.attempts, entry.terms.timeout):
@@ -137,6 +195,7 @@ class Ledger:
         entry.verdict, entry.note = verdict, note
         self.unsettled.pop(entry.case.id, None)
         self.doubted.pop(entry.case.id, None)
+        self.endings.pop(entry.case.id, None)
         if verdict is Verdict.FAILED and not entry.quarantined:
             self.has_failure = True
         if verdict is Verdict.NOT_RUN or self.has_failure:
@@ -147,6 +206,8 @@ class Ledger:
     def results(self, unfinished: str) -> tuple[Sequence[TestResult], Sequence[TestResult]]:
         """The tests and the containers that stand aside, in the plan's order. `unfinished` is for those cut short."""
         place = {case.id: index for index, case in enumerate(self._plan.cases)}
-        entries = sorted(self.entries.values(), key=lambda entry: place.get(entry.case.parent or entry.case.id, 0))
+        last = len(place)
+        entries = sorted(self.entries.values(), key=lambda entry: place.get(entry.case.parent or entry.case.id, last))
         tests = [entry.result(unfinished) for entry in entries if not entry.stands_aside]
-        return [*self._plan.settled, *tests], [entry.result() for entry in entries if entry.stands_aside]
+        containers = [entry.result() for entry in entries if entry.stands_aside and entry.case.container]
+        return [*self._plan.settled, *tests], containers

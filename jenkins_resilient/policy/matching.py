@@ -6,9 +6,12 @@ from jenkins_resilient.model import Case
 
 
 def match(planned: Sequence[Case], found: Sequence[Case]) -> dict[str, Case]:
-    """By planned id. No found test stands for two planned ones."""
+    """By planned id. No found test stands for two planned ones, and none for another value.
+
+    Parameters that are drawn at random have no value to keep. One shard has them all, and runs all that it has drawn.
+    """
     matches: dict[str, Case] = {}
-    for key in (_exactly, _by_value, _by_id, _family):
+    for key in (_exactly, _by_value, _by_id, _drawn_family):
         taken = {case.id for case in matches.values()}
         free: dict[object, list[Case]] = {}
         for case in reversed(found):
@@ -27,13 +30,18 @@ def _exactly(case: Case) -> object:
 
 
 def _by_value(case: Case) -> object:
-    return case.address and case.identity and (_family(case), case.identity)
+    return case.address and case.identity and (family(case), case.identity)
 
 
 def _by_id(case: Case) -> object:
-    return case.id
+    """The part of an identity after its dot leaves numbers out, so that a time in a parameter may differ."""
+    return not case.drawn and (case.id, case.identity.partition(".")[2])
 
 
-def _family(case: Case) -> object:
-    """An address is "position/count/function": the parameters of one function, while there are as many of them."""
+def _drawn_family(case: Case) -> object:
+    return case.drawn and family(case)
+
+
+def family(case: Case) -> str:
+    """The parameters of one function, while there are as many of them."""
     return case.address.partition("/")[2]

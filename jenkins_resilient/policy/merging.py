@@ -67,8 +67,9 @@ def _believed(
     """The tests and containers of a shard's record that are its own, given once, and proven."""
     mine, everything = set(shard.tests), (*record.tests, *record.containers)
     times = Counter(test.id for test in everything)
+    strangers = [test for test in everything if (test.case.parent or test.id) not in mine]
     faults = {
-        "has results that were not planned for it": [t.id for t in everything if (t.case.parent or t.id) not in mine],
+        "has results that were not planned for it": [test.id for test in strangers if not test.case.ending],
         "has more than one verdict": [test for test, count in times.items() if count > 1],
         "has a verdict that its attempts do not bear out": [
             *(test.id for test in everything if not _is_proven(test, plan)),
@@ -156,7 +157,7 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
     failed |= {test.case.parent or test.id for test in tried if in_doubt(test.attempts)}
     jobs = {case.together(plan.isolation) for case in plan.cases if case.id in failed} - {""}
     wanted = {case.id for case in plan.cases if case.id in failed or case.together(plan.isolation) in jobs}
-    earlier = [test for test in tried if (test.case.parent or test.id) in wanted]
+    earlier = [test for test in tried if (test.case.parent or test.id) in wanted or test.case.ending]
     if first_wave.aborted or not earlier:
         return None
     # As their shards ran them, since a retry must have the very parameter that failed there.
@@ -170,6 +171,9 @@ def with_retries(plan: Plan, first_wave: RunRecord, again: RunRecord) -> RunReco
     """Where the retries never began, `again` has no attempts, and the first wave's results stand."""
     tests = [test for test in again.tests if test.attempts]
     newer = {test.id for test in (*tests, *again.containers)}
+    if tests:
+        # An ending that was only a doubt leaves no row once it is dispelled.
+        newer |= {test.id for test in first_wave.tests if test.case.ending}
     return replace(
         first_wave,
         seconds=round(again.started + again.seconds - first_wave.started, 3),

@@ -12,13 +12,15 @@ def false_failures(test: TestResult) -> int:
     for attempt in test.attempts:
         if attempt.outcome is Outcome.PASSED:
             return failures
-        failures += attempt.failed and not attempt.learned
+        failures += attempt.failed and not (attempt.learned or attempt.unfair)
     return 0
 
 
 def observe(tests: Sequence[TestResult], k: int) -> Outlook | None:
     """Only tests that passed in the end count: one that never did may be broken, which is no flake."""
-    gating = [test for test in tests if not test.quarantined and test.verdict is not Verdict.SKIPPED]
+    gating = [
+        test for test in tests if not (test.quarantined or test.case.ending) and test.verdict is not Verdict.SKIPPED
+    ]
     passed = [test for test in gating if test.verdict in (Verdict.PASSED, Verdict.FLAKY)]
     if not passed:
         return None

@@ -46,6 +46,8 @@ class Past(Value, frozen=True):
     """When it was last recorded."""
     missed: int = 0
     """Runs since then that should have held it."""
+    together: bool = False
+    """It has been seen to need the earlier tests of its file."""
 
     @property
     def gone(self) -> bool:
@@ -190,7 +192,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         return one
     older, newer = sorted((one, other), key=lambda past: (times[past.last_run], past.last_run, past.source, past.seen))
     if older.edited(newer.source):
-        older = replace(older, marks=older.marks.lower(), waits=())
+        older = replace(older, marks=older.marks.lower(), waits=(), together=False)
     runs, marks, failures, allowed, seconds = _united(older, newer, times)
     named = newer if newer.framework or not older.framework else older
     seen, missed = max((one.seen, one.missed), (other.seen, other.missed))
@@ -209,4 +211,5 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         named.container,
         seen,
         missed,
+        older.together or newer.together,
     )

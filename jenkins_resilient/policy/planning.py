@@ -83,11 +83,20 @@ def _with_timings(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
     return replace(plan, learned=learned, estimates=estimates, waits=waits)
 
 
+def _with_files_kept_together(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
+    files = {case.file for case in plan.cases if (past := pasts.get(case.id)) and past.together}
+    if not files:
+        return plan
+    cases = (replace(case, group=case.group or case.file) if case.file in files else case for case in plan.cases)
+    return replace(plan, cases=tuple(cases))
+
+
 def informed(plan: Plan, history: History, streak: int, target: float | None, now: float) -> Plan:
     """`plan` holds the whole suite and the quarantine. Attempts are sized for all of it, whatever the tier."""
     if not plan.attempts_fixed and plan.cases:
         known = max_attempts(len(_tests_in(plan.cases, history)))
         plan = replace(plan, max_attempts=max(plan.max_attempts, known))
+    plan = _with_files_kept_together(plan, history.tests)
     if plan.tier is Tier.DAILY:
         plan = _for_the_daily_tier(plan, history, streak, now)
     if target is not None:

@@ -60,7 +60,7 @@ def _stands_for_a_file(test: TestResult) -> bool:
 
 def _observed(test: TestResult, key: int, allowed: int, source: str, framework: str, now: float) -> Past | None:
     mark = _mark(test)
-    if mark is None or _stands_for_a_file(test):
+    if mark is None or test.case.ending or _stands_for_a_file(test):
         return None
     # A killed attempt lasts as long as its limit, so counting it would let a hang raise that limit.
     passing = next((attempt for attempt in test.attempts if attempt.outcome is Outcome.PASSED), None)
@@ -81,6 +81,7 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
         test.case.parent,
         test.case.container,
         now,
+        together=any(attempt.unfair for attempt in test.attempts),
     )
 
 

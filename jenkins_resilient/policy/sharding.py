@@ -6,8 +6,8 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Case, Discovery, Isolation, Plan, Value, Verdict
-from jenkins_resilient.policy.matching import match
+from jenkins_resilient.model import Case, Discovery, Plan, Value, Verdict
+from jenkins_resilient.policy.matching import family, match
 from jenkins_resilient.policy.packing import fullest, lower_bound, pack
 from jenkins_resilient.policy.terms import Rulebook
 
@@ -57,7 +57,7 @@ def _joined(ties: Sequence[Sequence[tuple[str, str]]]) -> list[list[int]]:
 def _groupings(plan: Plan, seconds: Sequence[float], share: float) -> Iterator[list[list[int]]]:
     """First what must stay together. Then, from coarse to fine, with whole files as well.
 
-    A file's shared fixtures are set up again on each shard that has a part of it, and durations leave them out.
+    A file's tests may build on each other, and its fixtures are set up again on each shard that has a part of it.
     """
     rulebook = Rulebook(plan.rules, plan.timeout)
     ties = [[("lock", lock) for lock in rulebook.terms(case).locks] for case in plan.cases]
@@ -65,7 +65,9 @@ def _groupings(plan: Plan, seconds: Sequence[float], share: float) -> Iterator[l
     for index, case in enumerate(plan.cases):
         if job := case.together(plan.isolation):
             ties[index].append(("job", job))
-        elif case.file and case.needs and case.id in plan.estimates and plan.isolation is not Isolation.TEST:
+        elif case.drawn:
+            ties[index].append(("drawn", family(case)))
+        elif case.file and plan.sessions and plan.isolation.shares:
             files[case.file].append(index)
     yield _joined(ties)
     for most in (share, share / 4, share / 16) if files else ():

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Sequence
 
-from jenkins_resilient.model import Case, Rule, Value
+from jenkins_resilient.model import Case, Isolation, Rule, Value
 
 
 class Terms(Value, frozen=True):
@@ -44,10 +44,14 @@ class Rulebook:
             )
         ]
 
+    def isolates(self, case: Case) -> bool:
+        asked = [rule.isolation for rule in self.matching(case) if rule.isolation]
+        return asked[-1:] == [Isolation.TEST]
+
     def terms(self, case: Case) -> Terms:
-        if not (self._rules or case.locks):
+        if case.ending or not (self._rules or case.locks or case.attempts):
             return self._default
-        timeout, attempts, retry = self._default.timeout, None, True
+        timeout, attempts, retry = self._default.timeout, None, case.attempts != 1
         locks = case.locks
         patterns: tuple[str, ...] = ()
         for rule in self.matching(case):

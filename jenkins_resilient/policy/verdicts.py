@@ -27,7 +27,7 @@ def in_doubt(attempts: Sequence[Attempt]) -> bool:
 
 def judge(attempts: Sequence[Attempt], allowed: int, timeout: float) -> Verdict | None:
     """The verdict, or None while the test is owed another attempt."""
-    failures = [attempt for attempt in attempts if attempt.failed]
+    failures = [attempt for attempt in attempts if attempt.failed and not attempt.unfair]
     if any(attempt.final for attempt in failures):
         return Verdict.FAILED
     if any(attempt.outcome is Outcome.PASSED for attempt in attempts):

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jenkins_resilient.worker.channel import Channel
+from jenkins_resilient.worker.messages import JobOrder, Order
 
-Order = dict[str, Any]
-_BATCH_SECONDS = 0.03
-_MOST_IN_A_BATCH = 64
+_BATCH_SECONDS = 0.05
+_MOST_IN_A_BATCH = 256
 
 
 class Agenda:
     """Asking takes as long as a quick test, so quick tests are taken in batches, and given back if one proves slow."""
 
-    def __init__(self, job: dict[str, Any], channel: Channel, now: float) -> None:
+    def __init__(self, job: JobOrder, channel: Channel, now: float) -> None:
         self._job, self._channel = job["id"], channel
         self._since, self._taken = now, 1
         self.orders: list[Order] = job["orders"][::-1]
         """The next one is last."""
 
     def wants_more(self, now: float) -> bool:
-        return not self.orders or (len(self.orders) > 1 and now - self._since > 3 * _BATCH_SECONDS)
+        return not self.orders or now - self._since > 3 * _BATCH_SECONDS
 
-    def ask(self, offers: list[list[Any]], now: float) -> None:
+    def ask(self, now: float, *, doubting: bool = False) -> None:
         each = (now - self._since) / max(1, self._taken - len(self.orders))
-        most = 1 + int(min(_BATCH_SECONDS / max(each, 1e-6), 4 * self._taken, _MOST_IN_A_BATCH - 1))
-        self._channel.send({"offers": offers, "most": most, "returned": len(self.orders)})
+        most = 1 + int(min(_BATCH_SECONDS / max(each, 1e-6), 8 * self._taken, _MOST_IN_A_BATCH - 1))
+        self._channel.send({"most": most, "returned": len(self.orders), "doubting": doubting})
         # A process that crashed while it waited for an answer leaves that answer behind for us.
         while (answer := self._channel.receive()) and answer["job"] != self._job:
             pass

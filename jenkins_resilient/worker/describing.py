@@ -15,8 +15,6 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.internals import shared_fixture_names
-
 _DEFINITION = re.compile(rb"(\s*)(async\s+)?def\s")
 
 
@@ -93,38 +91,33 @@ def _function_fingerprint(path: str, code: CodeType) -> str:
     return _digest(lines[first:end])
 
 
-def needs(item: pytest.Item) -> list[str]:
-    """Its shared fixtures; a parametrised one both by name and with the index of the parameter."""
-    names = shared_fixture_names(item)
-    indices = getattr(getattr(item, "callspec", None), "indices", {})
-    return names + [f"{name}[{indices[name]}]" for name in names if name in indices]
-
-
 def describe(items: Sequence[pytest.Item], names: Sequence[str], identities: Sequence[str]) -> list[list[Any]]:
     rows = []
     for item, name, address, identity in zip(items, names, addresses(names), identities):
         code = code_of(item)
         source = _function_fingerprint(code.co_filename, code) if code else _file_fingerprint(str(item.path))
-        rows.append(
-            [name, source, address, identity, [plain(marker.name) for marker in item.iter_markers()], needs(item)]
-        )
+        rows.append([name, source, address, identity, [plain(marker.name) for marker in item.iter_markers()]])
     return rows
 
 
-def ties(items: Sequence[pytest.Item], rows: Sequence[list[Any]]) -> tuple[dict[str, str], dict[str, list[str]]]:
-    """What markers say about tests that cannot be run apart: groups by file, and locks by test.
+def ties(items: Sequence[pytest.Item], rows: Sequence[list[Any]]) -> dict[str, dict[str, Any]]:
+    """What markers say about tests that cannot be run apart: a group or locks, for the tests that have any.
 
     pytest-dependency skips a test whose dependency ran in another process, which would turn failures into green.
     """
-    groups, locks = {}, {}
-    for item, (name, *_, markers, _) in zip(items, rows):
+    files, across_files = set(), False
+    found: dict[str, dict[str, Any]] = {}
+    for item, (name, *_, markers) in zip(items, rows):
         if "dependency" in markers or "order" in markers:
-            groups[name.partition("::")[0]] = name.partition("::")[0]
-            if any(mark.kwargs.get("scope") in ("session", "package") for mark in item.iter_markers("dependency")):
-                groups[""] = ""
+            files.add(name.partition("::")[0])
+            scopes = (mark.kwargs.get("scope") for mark in item.iter_markers("dependency"))
+            across_files = across_files or any(scope in ("session", "package") for scope in scopes)
         if "xdist_group" in markers:
-            marks = item.iter_markers("xdist_group")
-            locks[name] = [f"xdist_group {mark.args[0] if mark.args else mark.kwargs.get('name')}" for mark in marks]
-    if groups.pop("", None) is not None:
-        groups = dict.fromkeys(groups, "dependency")
-    return groups, locks
+            groups = (
+                mark.args[0] if mark.args else mark.kwargs.get("name") for mark in item.iter_markers("xdist_group")
+            )
+            found[name] = {"locks": [f"xdist_group {group}" for group in groups]}
+    for name, *_ in rows if files else ():
+        if (file := name.partition("::")[0]) in files:
+            found.setdefault(name, {})["group"] = "dependency" if across_files else file
+    return found

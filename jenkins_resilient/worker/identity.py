@@ -17,10 +17,12 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.describing import addresses, function_of
+from jenkins_resilient.worker.describing import function_of
+from jenkins_resilient.worker.messages import Order
 
 _PLAIN = {int, float, complex, bool, type(None), range}
 _TRUSTED_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid"}
+_DIGITS = b"0123456789, "
 _MOST_VALUES = 300
 _MOST_DEPTH = 5
 _MOST_CHARACTERS = 2000
@@ -71,23 +73,39 @@ class _Speller:
 
 
 def identities(items: Sequence[pytest.Item], names: Sequence[str], root: str, secrets: Sequence[str]) -> list[str]:
-    """A checksum of what each id leaves unsaid; "" where it says all."""
+    """A checksum of what each id leaves unsaid; "" where it says all.
+
+    After a dot follows one that leaves numbers out, and so survives a parameter such as `datetime.now()`.
+    """
     speller, result = _Speller(root, secrets), []
     for item, name in zip(items, names):
         file = str(item.path)
-        text = "" if file[len(root) + 1 :] == name.partition("::")[0] else os.path.relpath(file, root)
+        text = "" if file[len(root) + 1 :] == name.partition("::")[0] else _relative(file, root)
         if callspec := getattr(item, "callspec", None):
             speller.budget = _MOST_VALUES
             try:
                 text += speller.spell(callspec.params)
             except Exception:
                 text += "?"
-        result.append(text and format(zlib.crc32(text.encode(errors="backslashreplace")), "x"))
+        data = text.encode(errors="backslashreplace")
+        result.append(text and f"{zlib.crc32(data):x}.{zlib.crc32(data.translate(None, _DIGITS)) >> 16:x}")
     counts = Counter(zip(map(function_of, names), result))
     for index, (item, name) in enumerate(zip(items, names)):
         if result[index] and counts[function_of(name), result[index]] > 1 and _is_numbered(item):
-            result[index] = os.urandom(4).hex()  # Nothing tells it from its siblings but being in this very process.
+            # Nothing tells it from its siblings but being in this very process.
+            result[index] = f"{os.urandom(4).hex()}.{outline(result[index])}"
     return result
+
+
+def _relative(file: str, root: str) -> str:
+    try:
+        return os.path.relpath(file, root)
+    except ValueError:
+        return file  # It is on another drive.
+
+
+def outline(identity: str) -> str:
+    return identity.partition(".")[2]
 
 
 def _is_numbered(item: Any) -> bool:
@@ -99,20 +117,17 @@ class Finder:
     def __init__(self, items: Sequence[pytest.Item], names: Sequence[str], root: str, secrets: Sequence[str]) -> None:
         self.identities = identities(items, names, root, secrets)
         self._by_name = dict(zip(names, zip(items, self.identities)))
-        self._by_address = dict(zip(addresses(names), items))
         self._by_identity: dict[tuple[str, str], pytest.Item | None] = {}
         for item, name, identity in zip(items, names, self.identities):
             if identity:
                 key = function_of(name), identity
                 self._by_identity[key] = None if key in self._by_identity else item
 
-    def find(self, order: dict[str, Any]) -> pytest.Item | None:
-        """A retry takes only the very same test. A first attempt takes whatever was drawn in its place here."""
-        item, identity = self._by_name.get(order["test"], (None, None))
+    def find(self, order: Order) -> pytest.Item | None:
+        """The test with this very value. A first attempt also takes the same test where only a time in it differs."""
+        item, identity = self._by_name.get(order["test"], (None, ""))
         if identity == order["identity"]:
             return item
         if same := self._by_identity.get((function_of(order["test"]), order["identity"])):
             return same
-        if order["number"] > 1 or not order["address"]:
-            return None
-        return item or self._by_address.get(order["address"])
+        return item if not order["retry"] and outline(identity) == outline(order["identity"]) else None

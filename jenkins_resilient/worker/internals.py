@@ -4,20 +4,51 @@ from __future__ import annotations
 
 import atexit
 import inspect
+import os
 import sys
+import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import pytest
 
 
-def shared_fixture_names(item: Any) -> list[str]:
-    """The fixtures of class scope or wider that the test asks for, directly or not."""
-    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
-    return [name for name, chain in definitions.items() if chain and chain[-1].scope != "function"]
+def silence(config: pytest.Config, plugin: object, keep: Collection[str] = ()) -> None:
+    """Stop calling a plugin's hooks, while others can still look it up."""
+    for hook in (config.pluginmanager.get_hookcallers(plugin) if plugin else None) or ():
+        if hook.name not in keep:
+            hook._remove_plugin(plugin)
+
+
+def descriptor_captures(config: pytest.Config) -> list[Any]:
+    """What captures descriptors 1 and 2; nothing under -s or --capture=sys."""
+    capturing = getattr(config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
+    return [capturing.out, capturing.err] if capturing and hasattr(capturing.out, "targetfd_save") else []
+
+
+def redirect_capture(capture: Any, descriptor: int, read: Callable[[], str]) -> None:
+    """Have it write to this descriptor, and take what is new from `read`."""
+    os.dup2(descriptor, capture.tmpfile.fileno(), inheritable=False)
+    capture.snap = read
+
+
+def redirect_uncaptured(config: pytest.Config, descriptor: int) -> None:
+    """Send all that is not captured to this descriptor."""
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    for capture in descriptor_captures(config):
+        os.dup2(descriptor, capture.targetfd_save, inheritable=False)
+
+
+def fixture_being_finished(frame: FrameType) -> Any:
+    """The definition of the fixture that this frame of pytest's tears down, if it does."""
+    if frame.f_code.co_name == "finish" and frame.f_globals.get("__name__") == "_pytest.fixtures":
+        return frame.f_locals.get("self")
+    return None
 
 
 def use_temporary_folder(config: Any, folder: str) -> None:
@@ -47,6 +78,15 @@ def forget_exit_handlers() -> None:
     finalize._registered_with_atexit = False
 
 
+def renew_native_thread_id() -> None:
+    """A fork would otherwise keep its parent's."""
+    threading.main_thread()._native_id = threading.get_native_id()  # type: ignore[attr-defined]
+
+
+def run_exit_handlers() -> None:
+    atexit._run_exitfuncs()
+
+
 def _rewriter() -> Any:
     return sys.modules.get("_pytest.assertion.rewrite")
 
@@ -72,29 +112,3 @@ def is_rewritten(file: Path) -> bool:
         cached: Path = _rewriter().get_cache_dir(file) / (file.stem + _rewriter().PYC_TAIL)
         return cached.stat().st_mtime >= file.stat().st_mtime
     return False
-
-
-@contextmanager
-def only_our_hooks(config: Any) -> Iterator[None]:
-    """Leave out the hooks of every plugin but pytest's own and jr's."""
-    manager = config.pluginmanager
-    call = manager._inner_hookexec
-
-    def filtered(name: str, hooks: Any, *rest: Any) -> Any:
-        return call(name, [hook for hook in hooks if is_ours(hook)], *rest)
-
-    manager._inner_hookexec = filtered
-    try:
-        yield
-    finally:
-        manager._inner_hookexec = call
-
-
-def is_ours(hook: Any) -> bool:
-    return str(hook.function.__module__).startswith(("_pytest.", "jenkins_resilient."))
-
-
-def function_without_fixtures(session: pytest.Session, function: Callable[[], None]) -> pytest.Item:
-    """Not even those that are used automatically."""
-    nothing = sys.modules["_pytest.fixtures"].FuncFixtureInfo((), (), [], {})
-    return pytest.Function.from_parent(session, name=function.__name__, callobj=function, fixtureinfo=nothing)

@@ -6,13 +6,14 @@ It is a process of its own so that this also holds when the controller is killed
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import _socket
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from select import select
-from socket import socketpair
 from time import monotonic
 
 from jenkins_resilient.worker import reaping, windows
@@ -22,12 +23,22 @@ from jenkins_resilient.worker.spool import OUTPUT_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
     from jenkins_resilient.worker.channel import Message
 
+# A conftest may disable `socket.socket`, which the usual one calls.
+_socketpair: Callable[[], tuple[socket.socket, socket.socket]] = getattr(_socket, "socketpair", socket.socketpair)
 _WHEN_ORPHANED = [("SIGTERM", 1.0)]
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
+
+
+class Forked(BaseException):
+    """Raised in a job that was started by forking, to leave the keeper's loop and go on where that was entered."""
+
+    def __init__(self, command: Message) -> None:
+        self.command = command
 
 
 class Keeper:
@@ -46,7 +57,7 @@ class Keeper:
         self._ending = False
         self._lost_orphan = False
         """One has died of SIGTERM. If it is a server that setup left running, an abort may have begun."""
-        self.woken, self.waker = socketpair()
+        self.woken, self.waker = _socketpair()
         self.waker.setblocking(False)
         signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
         # Not through `signal`, whose enums cost each fork 40 copied pages, and where gevent swallows SIGCHLD.
@@ -97,10 +108,11 @@ class Keeper:
             if self._terminated:
                 self.control.send({"terminated": True})
                 self._end(parting)
-        finally:
-            self._end(_WHEN_ORPHANED)
-            reaping.sweep(self.child)
-            os._exit(0)
+        except (Exception, KeyboardInterrupt):
+            sys.excepthook(*sys.exc_info())
+        self._end(_WHEN_ORPHANED)
+        reaping.sweep(self.child)
+        os._exit(0)
 
     def _conclude(self, lingering: bool) -> None:
         group, self.child = self.child, 0

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from jenkins_resilient.worker import reaping
 from jenkins_resilient.worker.channel import LINK_VARIABLE, Channel, take_address
-from jenkins_resilient.worker.keeper import Keeper
+from jenkins_resilient.worker.keeper import Forked, Keeper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,9 +54,10 @@ def breed(channel: Channel, make_keeper: Callable[[Message], Keeper]) -> Message
                 _signal.signal(_signal.SIGCHLD, previous)
                 channel.socket.close()
                 make_keeper(message).serve()
+            except Forked:
+                raise
             except BaseException:
                 sys.excepthook(*sys.exc_info())
-            finally:
                 os._exit(1)
     for pid in list(keepers):
         with suppress(OSError):

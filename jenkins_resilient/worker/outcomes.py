@@ -40,7 +40,25 @@ def explain(report: Any) -> dict[str, Any]:
     return {"message": _bounded(message), "detail": _bounded(detail)}
 
 
-def summarise(reports: Sequence[Any]) -> dict[str, Any]:
+def headline(error: BaseException) -> str:
+    return plain(f"{type(error).__name__}: {error}")[:1000]
+
+
+def stack(error: BaseException) -> str:
+    found = traceback.TracebackException.from_exception(error)
+    found.stack[:] = [frame for frame in found.stack if not re.search(RUNNER_FILE, frame.filename)]
+    return _bounded("".join(found.format()))
+
+
+def _is_declared(item: pytest.Item, report: Any) -> bool:
+    """Whether a marker or a decorator skipped it, which no earlier failure can have caused."""
+    marked = report.when == "setup" and any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers())
+    holders = (getattr(item, name, None) for name in ("function", "cls"))
+    return marked or any(getattr(holder, "__unittest_skip__", False) for holder in holders)
+
+
+def summarise(item: pytest.Item, reports: Sequence[Any], left_out: Sequence[Any]) -> dict[str, Any]:
+    reports = [report for report in reports if report not in left_out] if left_out else reports
     # Any other outcome, such as a plugin's "rerun", is a failure that someone meant to hide.
     failures = [report for report in reports if report.outcome != "passed" and report.outcome != "skipped"]
     if failures:
@@ -58,7 +76,7 @@ def summarise(reports: Sequence[Any]) -> dict[str, Any]:
         if hasattr(report, "context") or report.when == "teardown":
             continue  # A subtest that was skipped does not make its test a skipped one.
         if report.skipped:
-            return {"outcome": "skipped", "phase": report.when, **explain(report)}
+            return {"outcome": "skipped", "phase": report.when, "static": _is_declared(item, report), **explain(report)}
         if report.when == "call":
             return {"outcome": "passed"}
     return {"outcome": "failed", "message": "pytest reported no result for the test's body"}
@@ -67,11 +85,9 @@ def summarise(reports: Sequence[Any]) -> dict[str, Any]:
 def interruption(item: pytest.Item, error: BaseException) -> dict[str, Any]:
     """pytest.exit, KeyboardInterrupt or an error in a hook, any of which would have ended a plain pytest run."""
     cause = "pytest.exit() was called" if isinstance(error, pytest.exit.Exception) else type(error).__name__
-    stack = traceback.TracebackException.from_exception(error)
-    stack.stack[:] = [frame for frame in stack.stack if not re.search(RUNNER_FILE, frame.filename)]
     return {
         "outcome": "crashed",
         "position": position(item, error.__traceback__),
         "message": _bounded(f"{cause} before the test ended: {error}"),
-        "detail": _bounded("".join(stack.format())),
+        "detail": stack(error),
     }

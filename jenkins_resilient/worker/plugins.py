@@ -1,105 +1,36 @@
-"""Living with other pytest plugins: those that distribute, retry, report or measure coverage."""
+"""Living with particular plugins: pytest's terminal and cache, pytest-cov, Playwright and Allure."""
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
 import uuid
 import warnings
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import pytest
 
-_RETRYING = {"pytest_rerunfailures", "flaky.flaky_pytest_plugin", "pytest_retry.retry_plugin"}
-_OVERRIDES: dict[str, object] = {
-    "numprocesses": 0,
-    "dist": "no",
-    "distload": False,
-    "tx": [],
-    "looponfail": False,
-    "maxfail": 0,
-    "lf": False,
-    "stepwise": False,
-    "stepwise_skip": False,
-    "stepwise_reset": False,
-    "xmlpath": None,
-}
-_NEED_ONE_PROCESS_OR_RUN_NOTHING = {
-    "collectonly": "--collect-only",
-    "setuponly": "--setup-only",
-    "setupplan": "--setup-plan",
-    "help": "--help",
-    "version": "--version",
-    "markers": "--markers",
-    "showfixtures": "--fixtures",
-    "update_snapshots": "--snapshot-update",
-    "benchmark_compare_fail": "--benchmark-compare-fail",
-    "benchmark_save": "--benchmark-save",
-    "benchmark_autosave": "--benchmark-autosave",
-    "benchmark_json": "--benchmark-json",
-    "show_fixtures_per_test": "--fixtures-per-test",
-    "cacheshow": "--cache-show",
-    "usepdb": "--pdb",
-    "trace": "--trace",
-}
-_COVERAGE = "_cov"
+from jenkins_resilient.worker import internals
+
+COVERAGE = "_cov"
 _TERMINAL = "terminalreporter"
 
 
-def override_options(options: argparse.Namespace) -> None:
-    """jr distributes, decides when to stop, and writes the JUnit XML."""
-    for name, value in _OVERRIDES.items():
-        if hasattr(options, name):
-            setattr(options, name, value)
-
-
-def refuse_options(options: argparse.Namespace) -> None:
-    for name, flag in _NEED_ONE_PROCESS_OR_RUN_NOTHING.items():
-        if getattr(options, name, False):
-            raise pytest.UsageError(f"{flag} cannot be used under jr; run pytest itself for that")
-
-
-def stop_retrying(config: pytest.Config) -> None:
-    """Their options and markers are still accepted, but a retry inside a process would be hidden from us."""
-    for plugin in config.pluginmanager.get_plugins():
-        if getattr(plugin, "__name__", None) in _RETRYING:
-            config.pluginmanager.unregister(plugin)
-            config.addinivalue_line("markers", "flaky: accepted, but jr decides the retries")
-
-
-class _Muted:
-    """Stands in for a plugin that others look up by name, but has only the hooks to `keep`."""
-
-    def __init__(self, plugin: object, keep: Sequence[str]) -> None:
-        vars(self).update({name: getattr(plugin, name) for name in keep if hasattr(plugin, name)})
-        self.plugin = plugin
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.plugin, name)
-
-
-def _mute(config: pytest.Config, name: str, keep: Sequence[str] = ()) -> None:
-    plugin = config.pluginmanager.get_plugin(name)
-    if plugin is not None:
-        config.pluginmanager.unregister(plugin)
-        config.pluginmanager.register(_Muted(plugin, keep), name)
+def mute_terminal(config: pytest.Config) -> None:
+    """It prints nothing, but keeps the tallies at which plugins look."""
+    tallies = ["pytest_warning_recorded", "pytest_collectreport", "pytest_deselected", "pytest_internalerror"]
+    internals.silence(config, config.pluginmanager.get_plugin(_TERMINAL), keep=tallies)
 
 
 def mute_idle_plugins(config: pytest.Config) -> None:
-    """Their hooks run for every test, and would do nothing."""
-    _mute(config, "lfplugin")
-    if config.pluginmanager.has_plugin("faulthandler") and not float(config.getini("faulthandler_timeout") or 0):
-        _mute(config, "faulthandler", keep=["pytest_unconfigure"])
-
-
-def mute_snapshot_reports(config: pytest.Config) -> None:
-    """syrupy would take every snapshot that another process checked for an unused one."""
-    for name, plugin in config.pluginmanager.list_name_plugin():
-        if getattr(plugin, "__name__", None) == "syrupy":
-            _mute(config, name, keep=["pytest_assertrepr_compare"])
+    """Their hooks run for every test or session, and would do nothing."""
+    get = config.pluginmanager.get_plugin
+    internals.silence(config, get("lfplugin"))
+    if not getattr(config.option, "newfirst", False):
+        internals.silence(config, get("nfplugin"))
+    if get("faulthandler") and not float(config.getini("faulthandler_timeout") or 0):
+        internals.silence(config, get("faulthandler"), keep=["pytest_unconfigure"])
 
 
 def fails_on_leaks(config: pytest.Config) -> bool:
@@ -108,12 +39,7 @@ def fails_on_leaks(config: pytest.Config) -> bool:
     return pytest.version_tuple[:2] >= (8, 4) and any(entry.strip().startswith("e") for entry in filters)
 
 
-def mute_terminal(config: pytest.Config) -> None:
-    _mute(config, _TERMINAL)
-
-
 def count_for_summaries(config: pytest.Config, report: Any) -> None:
-    """Summaries look at the terminal's tally."""
     if terminal := config.pluginmanager.get_plugin(_TERMINAL):
         category = config.hook.pytest_report_teststatus(report=report, config=config)[0]
         terminal.stats.setdefault(category, []).append(report)
@@ -127,59 +53,80 @@ def most_warnings(config: pytest.Config) -> int | None:
     return None if most in (None, "") else int(most)
 
 
-def write_summaries(config: pytest.Config, status: int) -> None:
+def write_summaries(session: pytest.Session, status: int) -> None:
     """Let plugins add their sections, such as the coverage table."""
-    muted = config.pluginmanager.get_plugin(_TERMINAL)
-    if isinstance(muted, _Muted):
-        config.hook.pytest_terminal_summary(terminalreporter=muted.plugin, exitstatus=status, config=config)
+    config = session.config
+    if (terminal := config.pluginmanager.get_plugin(_TERMINAL)) is None:
+        return
+    config.hook.pytest_terminal_summary(terminalreporter=terminal, exitstatus=status, config=config)
+    most, count = most_warnings(config), len(terminal.stats.get("warnings", ()))
+    if most is not None and count > most:
+        terminal.write_line(f"FAIL {count} warnings are more than the {most} that --max-warnings allows")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED if session.exitstatus == 0 else session.exitstatus
 
 
-def leave_coverage_report_to_others(config: pytest.Config) -> None:
-    """This process measures; only the first template combines and reports."""
-    _mute(config, _COVERAGE)
+def _coverage(config: pytest.Config) -> Any:
+    return getattr(getattr(config.pluginmanager.get_plugin(COVERAGE), "cov_controller", None), "cov", None)
 
 
-def coverage_of(config: pytest.Config) -> Any:
-    return getattr(getattr(config.pluginmanager.get_plugin(_COVERAGE), "cov_controller", None), "cov", None)
+def measures_coverage(config: pytest.Config) -> bool:
+    return _coverage(config) is not None
 
 
-def save_coverage(config: pytest.Config, coverage: Any) -> None:
-    os.chdir(config.invocation_params.dir)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        coverage.stop()
-        coverage.save()
+def coverage_failed(config: pytest.Config) -> bool:
+    plugin: Any = config.pluginmanager.get_plugin(COVERAGE)
+    if getattr(plugin, "cov_total", None) is None or plugin.options.cov_fail_under is None:
+        return False
+    judge = sys.modules["coverage.results"].should_fail_under
+    return bool(judge(plugin.cov_total, plugin.options.cov_fail_under, plugin.options.cov_precision))
 
 
-def has_xdist(config: pytest.Config) -> bool:
-    return hasattr(config.hook, "pytest_configure_node") and config.hook.pytest_configure_node.has_spec()
+def start_coverage_as_usual(config: pytest.Config) -> None:
+    """In a worker pytest-cov would start again, to talk to xdist's controller."""
+    if plugin := config.pluginmanager.get_plugin(COVERAGE):
+        plugin.pytest_sessionstart(SimpleNamespace(config=SimpleNamespace(pluginmanager=config.pluginmanager)))
+        internals.silence(config, plugin, keep=["pytest_runtest_call"])
 
 
-def worker_inputs(config: pytest.Config, slots: int) -> list[dict[str, Any]]:
-    """What xdist would tell each worker, with whatever plugins add to that. pytest-django names its databases by it."""
-    run = uuid.uuid4().hex
-    inputs = [{"workerid": f"gw{index}", "workercount": slots, "testrunuid": run} for index in range(slots)]
-    if has_xdist(config):
-        left_out = [config.pluginmanager.get_plugin(_COVERAGE)]
-        configure = config.pluginmanager.subset_hook_caller("pytest_configure_node", list(filter(None, left_out)))
-        for given in inputs:
-            configure(
-                node=SimpleNamespace(workerinput=given, config=config, gateway=SimpleNamespace(id=given["workerid"]))
-            )
-    return inputs
+def hand_over_coverage(config: pytest.Config) -> None:
+    """Save what this process has measured, and leave the report to the one that has the last word."""
+    if coverage := _coverage(config):
+        os.chdir(config.invocation_params.dir)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            coverage.stop()
+            coverage.save()
+        plugin: Any = config.pluginmanager.get_plugin(COVERAGE)
+        plugin.cov_controller, plugin.options.cov_report, plugin.options.cov_fail_under = None, {}, None
 
 
-def become_worker(config: Any, given: dict[str, Any]) -> None:
-    config.workerinput, config.workeroutput = given, {}
+def clear_playwright_output_once(config: pytest.Config, folder: str) -> None:
+    """Each session would begin by deleting the traces of those before it."""
+
+    class Fixtures:
+        @pytest.fixture(scope="session")
+        def delete_output_dir(self, request: pytest.FixtureRequest) -> None:
+            try:
+                os.mkdir(os.path.join(folder, "playwright"))
+            except FileExistsError:
+                return
+            request.getfixturevalue("delete_output_dir")
+
+    if any(config.pluginmanager.has_plugin(name) for name in ("playwright", "playwright-asyncio")):
+        config.pluginmanager.register(Fixtures(), "jr-playwright")
 
 
-class WorkerFixtures:
-    """xdist's fixtures, for when it is not installed."""
-
-    @pytest.fixture(scope="session")
-    def worker_id(self) -> str:
-        return os.environ["PYTEST_XDIST_WORKER"]
-
-    @pytest.fixture(scope="session")
-    def testrun_uid(self) -> str:
-        return os.environ["PYTEST_XDIST_TESTRUNUID"]
+def record_crash(config: pytest.Config, test: str, message: str, output: str) -> None:
+    """Allure writes a test's result from the process that ran it, which for this test did not live to do so."""
+    if not config.pluginmanager.has_plugin("allure_listener"):
+        return
+    model, commons = sys.modules["allure_commons.model2"], sys.modules["allure_commons"]
+    file, *inside = test.partition("[")[0].split("::")
+    result = model.TestResult(
+        uuid=str(uuid.uuid4()),
+        name=test.rpartition("::")[2],
+        fullName=".".join([file.removesuffix(".py").replace("/", "."), *inside[:-1]]) + f"#{''.join(inside[-1:])}",
+        status=model.Status.BROKEN,
+        statusDetails=model.StatusDetails(message=message, trace=output),
+    )
+    commons.plugin_manager.hook.report_result(result=result)

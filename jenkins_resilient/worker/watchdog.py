@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 from faulthandler import cancel_dump_traceback_later, dump_traceback_later
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any
 
 RUNNER_FILE = r"[/\\](_pytest|pluggy|jenkins_resilient[/\\]worker)[/\\]"
@@ -23,7 +23,7 @@ class Watchdog:
     """
 
     # In a tuple, where libraries that freeze time do not find it.
-    clock = (perf_counter,)
+    clock = (perf_counter, time)
 
     def __init__(self, log: int) -> None:
         self._log = log
@@ -33,7 +33,7 @@ class Watchdog:
         faulthandler.enable(log)
         if sys.platform != "win32":
             # Python warns a test that forks of the watchdog's thread, and its child would wait for that thread at exit.
-            os.register_at_fork(before=self._stop)
+            os.register_at_fork(before=self.stop)
             for name in ("signal", "pthread_sigmask"):
                 setattr(_signal, name, self._alerted_by(getattr(_signal, name)))
 
@@ -57,7 +57,7 @@ class Watchdog:
             self._due = due
             self.resume()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if self._running:
             cancel_dump_traceback_later()
         self._due, self._running = 0.0, False

@@ -83,7 +83,7 @@ def cost():
     for size, count in ((20, 2), (2_000, 8), (20_000, 8), (20_000, 200), (100_000, 8)):
         folder, chance, cells = fresh_folder("shards"), random.Random(1), []
         files = [f"tests/test_module_{index // 25}.py" for index in range(size)]
-        cases = [Case(f"{file}::test[{index}]", file, needs=frozenset(["db"])) for index, file in enumerate(files)]
+        cases = [Case(f"{file}::test[{index}]", file) for index, file in enumerate(files)]
         estimates = {case.id: chance.lognormvariate(0, 1.5) for case in cases}
         plan = Plan("run", "pytest", tuple(cases), 10, estimates=estimates)
         with timed(cells):

@@ -6,7 +6,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from jenkins_resilient.events import AttemptFinished, Holding, JobEnded, JobLost, MoreWanted
+from jenkins_resilient.events import AttemptFinished, EndingFailed, JobEnded, JobLost, MoreWanted
 from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Rule, RunRecord, Verdict
 from jenkins_resilient.policy.scheduling import Scheduler
 
@@ -16,13 +16,13 @@ FAILURES = [Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT]
 class World:
     """`behave(assignment or case)` gives an attempt; the rates are for faults that are no test's doing."""
 
-    def __init__(self, plan, slots, random, behave, *, lost=0.0, silent=0.0, noise=0.0, **options):
+    def __init__(self, plan, slots, random, behave, *, lost=0.0, silent=0.0, noise=0.0, endings=0.0, **options):
         self.plan, self.random, self.behave = plan, random, behave
-        self.lost, self.silent, self.noise = lost, silent, noise
+        self.lost, self.silent, self.noise, self.endings = lost, silent, noise, endings
         self.scheduler = Scheduler(plan, slots, random, **options)
         self.slots, self.now = slots, 0.0
         self.jobs, self.starts, self.truth = [], [], {}
-        self.running = {}
+        self.running, self.waiting = {}, {}
 
     def attempt(self, case, assignment):
         attempt = self.behave(case, assignment)
@@ -30,7 +30,7 @@ class World:
         return attempt
 
     def steps(self, job):
-        queue = list(job.assignments)
+        queue, ran = list(job.assignments), []
         while queue:
             assignment = queue.pop(0)
             case = assignment.case
@@ -46,27 +46,40 @@ class World:
             attempt = self.attempt(case, assignment)
             inside = [Case(f"{case.id}::{n}", case.file, parent=case.id) for n in range(2)] if case.container else []
             parts = tuple((part, self.attempt(part, assignment)) for part in inside if not attempt.failed)
-            asks = job.extensible and len(job.assignments) == 1 and not case.container and not attempt.failed
-            if asks and (not queue or self.random.random() < 0.3):
-                holding = Holding() if self.plan.isolation is Isolation.WORKER else Holding(case.needs, case.file)
-                returned = tuple(other.case.id for other in queue)
-                queue = list((yield MoreWanted(job.id, (holding,), self.random.randint(1, 4), returned)))
+            doubting = job.may_doubt and attempt.failed and self.random.random() < 0.3
+            if job.extensible and not (doubting or case.container) and (not queue or self.random.random() < 0.3):
+                queue = list((yield self.request(job, queue)))
             yield AttemptFinished(job.id, case.id, attempt, parts)
+            ran.append(case.id)
             if attempt.outcome is Outcome.CRASHED:
                 break
+            if doubting:
+                queue = list((yield self.request(job, queue, doubting=True)))
+        if ran and not job.retry and self.random.random() < self.endings:
+            ending = Case(f"end of {job.id}", ending=True)
+            attempt = Attempt(Outcome.FAILED, 0.0, shared_with=tuple(ran), unfair=self.random.random() < 0.3)
+            self.truth[ending.id] = [attempt]
+            yield EndingFailed(job.id, ending, attempt)
         yield JobEnded(job.id)
+
+    def request(self, job, queue, doubting=False):
+        return MoreWanted(job.id, self.random.randint(1, 4), tuple(each.case.id for each in queue), doubting)
 
     def hold(self, job, assignment):
         locks = self.scheduler.ledger.entries[assignment.case.id].terms.locks
-        assert not any(locks & held for other, (_, held) in self.running.items() if other != job.id), "a lock is shared"
+        others = [held for other, held in self.running.values() if other.place != job.place]
+        assert not any(locks & held for held in others), "a lock is shared"
         self.running[job.id][1].update(locks)
 
     def start(self, job):
-        retry = any(assignment.number > 1 for assignment in job.assignments)
         beside = [other for other, _ in self.running.values()]
-        assert not (retry and beside), "a retry runs beside another job"
-        assert not any(assignment.number > 1 for other in beside for assignment in other.assignments)
-        assert job.slot not in [other.slot for other in beside] and 1 <= job.slot <= self.slots
+        if job.beside:
+            assert not job.fresh, "a last attempt runs beside another job"
+            assert all(other.id in self.waiting for other in beside if other.slot == job.beside), "its slot is in use"
+        else:
+            assert not (job.retry and beside), "a retry runs beside another job"
+            assert not any(other.retry and not other.beside for other in beside)
+        assert job.slot not in [other.slot for other in beside] and 1 <= job.place <= self.slots
         self.running[job.id] = job, set()
         for assignment in job.assignments:
             self.hold(job, assignment)
@@ -79,6 +92,10 @@ class World:
             for job in scheduler.jobs(self.now):
                 self.start(job)
                 heapq.heappush(agenda, (self.now + self.random.random(), job.id, self.steps(job), None))
+            for job, answer in scheduler.answers(self.now):
+                for assignment in answer:
+                    self.hold(self.running[job][0], assignment)
+                heapq.heappush(agenda, (self.now + self.random.random(), job, self.waiting.pop(job), answer))
             if scheduler.done:
                 return self.record()
             if not agenda:
@@ -86,18 +103,16 @@ class World:
                 self.now = scheduler.wake_at
                 continue
             self.now, job, steps, answer = heapq.heappop(agenda)
-            event, answer = steps.send(answer), None
+            event = steps.send(answer)
             if isinstance(event, JobEnded | JobLost):
                 del self.running[job]
                 scheduler.end(event, self.now)
-                continue
-            if isinstance(event, AttemptFinished):
-                scheduler.record(event)
+            elif isinstance(event, MoreWanted):
+                self.waiting[job] = steps
+                scheduler.ask(event)
             else:
-                answer = scheduler.extend(event)
-                for assignment in answer:
-                    self.hold(self.running[job][0], assignment)
-            heapq.heappush(agenda, (self.now + self.random.random(), job, steps, answer))
+                (scheduler.record if isinstance(event, AttemptFinished) else scheduler.record_ending)(event)
+                heapq.heappush(agenda, (self.now + self.random.random(), job, steps, None))
         raise AssertionError("the run does not end")
 
     def record(self):
@@ -118,18 +133,20 @@ class World:
 def chaotic_run(seed):
     """A random small suite under random faults. Raises if a promise is broken."""
     random = Random(seed)
+    sessions = random.random() < 0.5
     cases = tuple(
         Case(
             f"f{number}" if container else f"f{number % 3}::t{number}",
             f"f{number}" if container else f"f{number % 3}",
             markers=frozenset(random.sample("abcdefgh", 2)),
-            needs=frozenset(random.sample("xy", 1)),
-            batch=random.choice(["", "", "jvm"]),
+            isolated=random.random() < 0.1,
+            pinned=random.random() < 0.1,
+            batch=random.choice(["", "", "jvm"]) * (not sessions),
             group=random.choice([""] * 9 + ["chain"]) * (not container),
             container=container,
         )
         for number in range(3, 3 + random.randint(1, 12))
-        for container in [random.random() < 0.15]
+        for container in [not sessions and random.random() < 0.15]
     )
     rules = (Rule(marker="a", lock="A"), Rule(marker="b", lock=("A", "B")), Rule(marker="c", retry=False))
     learned = {case.id: 10.0 for case in cases if random.random() < 0.5}
@@ -140,6 +157,7 @@ def chaotic_run(seed):
         "pretend",
         cases,
         random.randint(1, 5),
+        sessions=sessions,
         isolation=isolation,
         rules=rules,
         learned=learned,
@@ -155,13 +173,20 @@ def chaotic_run(seed):
         return Attempt(outcome, 1.0, learned=struck, final=not struck and random.random() < 0.05)
 
     lost, silent = random.choice([0, 0.05, 0.5]), random.choice([0, 0.05, 0.5])
-    world = World(plan, random.randint(1, 4), random, behave, lost=lost, silent=silent, noise=0.1)
+    world = World(plan, random.randint(1, 4), random, behave, lost=lost, silent=silent, noise=0.1, endings=0.05)
     record = world.run()
     results = [*record.tests, *record.containers]
-    assert Counter(result.id for result in results) == Counter({case.id for case in cases} | set(world.truth))
+    endings = {test: truth for test, truth in world.truth.items() if test.startswith("end of")}
+    for truth in endings.values() if record.green else ():
+        assert truth[0].unfair or truth[-1].outcome is Outcome.PASSED, "a failed ending was excused"
+    results = [result for result in results if not result.case.ending]
+    expected = {case.id for case in cases} | (world.truth.keys() - endings.keys())
+    assert Counter(result.id for result in results) == Counter(expected)
     for result in results:
         truth = world.truth.get(result.id, [])
-        assert [replace(each, doubtful=False) for each in result.attempts] == truth, "an attempt was lost or invented"
+        assert [replace(each, doubtful=False, apart=False, unfair=False) for each in result.attempts] == truth, (
+            "an attempt was lost or invented"
+        )
         outcomes = {attempt.outcome for attempt in truth}
         if record.green:
             assert Outcome.PASSED in outcomes or outcomes == {Outcome.SKIPPED}, "a false green"

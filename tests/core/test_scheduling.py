@@ -119,10 +119,11 @@ def test_a_pattern_covers_what_is_inside_and_takes_brackets_literally(pattern, m
     assert (terms.timeout == 5) is matches
 
 
-def test_a_changed_id_is_matched_by_its_function_but_never_twice():
-    def parameters(*names):
-        return [Case(f"t[{name}]", address=f"{index}/{len(names)}/t") for index, name in enumerate(names)]
+def test_only_a_drawn_parameter_is_matched_by_its_function_and_never_twice():
+    def parameters(*names, drawn=True):
+        return [Case(f"t[{name}]", address=f"{at}/{len(names)}/t", drawn=drawn) for at, name in enumerate(names)]
 
     found = match(parameters("a", "x1", "x2"), parameters("y1", "y2", "a"))
     assert {planned: case.id for planned, case in found.items()} == {"t[a]": "t[a]", "t[x1]": "t[y1]", "t[x2]": "t[y2]"}
     assert match(parameters("x1", "x2"), parameters("y1")) == {}
+    assert match(parameters("x1", drawn=False), parameters("y1", drawn=False)) == {}

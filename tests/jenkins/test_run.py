@@ -209,7 +209,8 @@ def test_what_cannot_be_honoured_is_refused_before_anything_runs(project, jenkin
     project.write("jr.toml", "setup = 'touch ../ran'")
     assert "run this in a git checkout" in run(project, jenkins).text
     commit(project)
-    project.write("jr-results/results.json", "an earlier green")
+    assert project.jr("run").status == 0
+    (project.path.parent / "ran").unlink()
     git(project.path, "config", "status.showUntrackedFiles", "no")
 
     def refusal(*args):

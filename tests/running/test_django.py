@@ -1,6 +1,7 @@
 """A Django project on a real PostgreSQL gives plain pytest's results, with a database for each slot."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,5 +51,26 @@ def test_each_test_has_plain_pytests_result_and_each_slot_its_database(project, 
 
     assert results(ran.junit) == results(etree.parse(str(project.path / "plain.xml")))
     assert sorted(ran.verdicts.values()) == ["failed", *["passed"] * 11], ran.text
-    used = set((project.path / "databases").read_text().splitlines())
+    # Another run on this machine would add a number of its own to the names.
+    used = set(re.sub(r"_run\d+", "", (project.path / "databases").read_text()).splitlines())
     assert used == {"1 test_shop_gw0", "2 test_shop_gw1"}
+
+
+def test_two_runs_at_once_have_databases_of_their_own(project, postgres):
+    project.copy(Path(__file__).parent / "projects" / "shop")
+    project.env["PGHOST"] = postgres
+    project.write(
+        "test_shop.py",
+        """
+        import os, pathlib, time
+        from django.db import connection
+
+        def test_meets_the_other_run(db):
+            pathlib.Path(f"in-{os.getpid()}").write_text(connection.settings_dict["NAME"])
+            while len(list(pathlib.Path().glob("in-*"))) < 2:
+                time.sleep(0.01)
+        """,
+    )
+    runs = [project.start("run", "-j1", "--timeout", "100", "--out", out) for out in ("one", "two")]
+    assert [list(project.finish(run).verdicts.values()) for run in runs] == [["passed"], ["passed"]]
+    assert len({file.read_text() for file in project.path.glob("in-*")}) == 2

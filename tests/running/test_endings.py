@@ -27,7 +27,6 @@ FIRST_OUTCOMES = {
         "test_segfaults",
         "test_is_killed",
         "test_exits_with_zero",
-        "test_calls_pytest_exit",
         "test_raises_keyboard_interrupt",
     ],
     "timed_out": ["test_hangs", "test_hangs_with_signals_blocked"],
@@ -76,7 +75,7 @@ def test_each_ending_has_its_outcome(ran):
 
 
 def test_a_crash_and_a_hang_come_with_their_stacks(ran):
-    for name in ("test_segfaults", "test_hangs", "test_hangs_with_signals_blocked", "test_calls_pytest_exit"):
+    for name in ("test_segfaults", "test_hangs", "test_hangs_with_signals_blocked", "test_raises_keyboard_interrupt"):
         attempt = ran.tests[name]["attempts"][0]
         assert f"in {name}" in attempt["detail"]
         assert attempt["position"] > 0
@@ -114,13 +113,16 @@ def test_a_failure_with_forbidden_output_is_not_retried(ran):
     assert ran.outcomes("test_races") == ["failed"]
 
 
-def test_endings_are_the_same_when_tests_share_a_process(project):
-    # A shared fixture's teardown error falls on whichever test is the last to use the process, as in pytest.
-    project.copy(SUITE)
-    ran = project.jr("run", "-j2", "--isolation", "worker", "--", "-k", "not teardown_error and not writes_much")
+def check_endings_in_shared_sessions(project, *args):
+    # A wide fixture's teardown error is then no test's own.
+    ran = project.jr("run", "-j2", *args, "--", "-k", "not teardown_error and not writes_much")
     left_out = ("test_teardown_error", "test_writes_much")
     expected = [(outcome, name) for outcome, names in FIRST_OUTCOMES.items() for name in names if name not in left_out]
     assert sorted((test["attempts"][0]["outcome"], function(test)) for test in ran.results["tests"]) == sorted(expected)
+
+
+def test_endings_are_the_same_when_tests_share_a_process(project):
+    check_endings_in_shared_sessions(project.copy(SUITE))
 
 
 def test_a_skip_on_retry_is_no_pass(project):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.running.test_endings import SUITE, check_endings
+from tests.running.test_endings import SUITE, check_endings, check_endings_in_shared_sessions
 
 
 def oldest_python():
@@ -27,7 +27,8 @@ def environment(folder, *requirements):
 def test_endings_are_the_same_with_older_pytests(project, tmp_path, version):
     python = environment(tmp_path / "env", f"pytest=={version}")
     project.copy(SUITE)
-    check_endings(project.jr("run", "-j4", "--python", python))
+    check_endings(project.jr("run", "-j4", "--isolation", "test", "--python", python))
+    check_endings_in_shared_sessions(project, "--python", python)
     project.write(
         "test_waits.py", "from jenkins_resilient import wait_until\ndef test_a(): wait_until(lambda: 1, name='a')"
     )

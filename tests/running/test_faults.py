@@ -99,6 +99,7 @@ def test_when_jenkins_terminates_the_tests_first_none_is_blamed(project):
 
 @pytest.mark.parametrize("generations", [1, 2], ids=["keeper", "template"])
 def test_the_death_of_our_own_process_costs_no_test_an_attempt(project, generations):
+    (project.path / "conftest.py").unlink()  # Its hook would keep the tests from being forked.
     process, _ = stalled(project, "test")
     test, daemon = map(int, (project.path / "stalled").read_text().split())
     psutil.Process(test).parents()[generations - 1].kill()

@@ -8,7 +8,8 @@ import pytest
 CONFTEST = """
     import json, os, pytest
 
-    IMPORTED_IN = os.getpid()
+    with open("/proc/self/stat") as stat:
+        IMPORTED_IN = int(stat.read().split()[0])
 
     @pytest.fixture(autouse=True)
     def trace(request, tmp_path):
@@ -49,73 +50,79 @@ def either(request, project):
     ("isolation", "expected"),
     [
         ("test", [["test_a"], ["test_b"], ["test_c"], ["test_d"]]),
-        ("auto", [["test_a", "test_c"], ["test_b"], ["test_d"]]),
         ("file", [["test_a", "test_b", "test_c"], ["test_d"]]),
-        ("worker", [["test_a", "test_b", "test_c", "test_d"]]),
+        ("auto", [["test_a", "test_b", "test_c", "test_d"]]),
     ],
 )
 def test_each_mode_groups_tests_as_it_says(either, isolation, expected):
-    either.write(
-        "test_one.py",
-        """
-        import time, pytest
-
-        @pytest.fixture(scope="module")
-        def costly():
-            time.sleep(0.1)
-
-        def test_a(costly): pass
-        def test_b(): pass
-        def test_c(costly): pass
-        """,
-    )
+    either.write("test_one.py", "def test_a(): pass\ndef test_b(): pass\ndef test_c(): pass")
     either.write("test_two.py", "def test_d(): pass")
-    # Without tmp_path, whose factory is a shared fixture that a busy machine could make look costly.
-    conftest = either.path / "conftest.py"
-    conftest.write_text(conftest.read_text().replace(", tmp_path)", ")").replace("str(tmp_path)", "None"))
     ran = either.jr("run", "-j1", "--isolation", isolation)
     assert ran.status == 0, ran.text
     assert groups(either) == expected
-    assert ran.text.count("starting an interpreter for each job") == either.spawned
+    assert {line["fresh"] for line in trace(either)} == {either.spawned}
+    assert ran.text.count("starting an interpreter for each job") == (either.spawned and isolation != "auto")
 
 
-def test_a_failure_ends_the_sharing_of_a_process(project):
-    project.write(
+def test_a_rule_gives_single_tests_a_process(project):
+    project.write("jr.toml", '[[rule]]\ntests = "*::test_b"\nisolation = "test"')
+    project.write("test_it.py", "def test_a(): pass\ndef test_b(): pass\ndef test_c(): pass")
+    assert project.jr("run", "-j1").status == 0
+    assert groups(project) == [["test_a", "test_c"], ["test_b"]]
+
+
+def test_a_session_goes_on_after_failures_and_is_replaced_after_a_crash(either):
+    either.write(
         "test_it.py",
         """
-        import os, time, pytest
-
-        @pytest.fixture(scope="session")
-        def costly():
-            time.sleep(0.1)
-            yield
-            with open("torn-down", "a") as file:
-                file.write("x")
+        import os, pytest
+        first = lambda: os.environ["JR_ATTEMPT"] == "1"
 
         @pytest.fixture
         def bad_teardown():
             yield
-            assert os.environ["JR_ATTEMPT"] != "1"
+            assert not first()
 
-        def test_a(costly): pass
-        def test_b(costly): assert os.environ["JR_ATTEMPT"] != "1"
-        def test_c(costly, bad_teardown): pass
-        def test_d(costly): pass
-        def test_e(request): request.getfixturevalue("costly")
-        def test_f(request): request.getfixturevalue("costly")
+        def test_a(): assert not first()
+        def test_b(bad_teardown): pass
+        def test_c(): first() and os._exit(0)
+        def test_d(): pass
         """,
     )
+    ran = either.jr("run", "-j1")
+    assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky", "flaky", "flaky", "passed"]), ran.text
+    assert groups(either) == [["test_a"], ["test_a", "test_b", "test_c"], ["test_b"], ["test_c"], ["test_d"]]
+
+
+SPOILING = """
+    import os, socket, pytest
+    spoiled = []
+
+    @pytest.fixture(scope="session", autouse=True)
+    def port():
+        with socket.socket(socket.AF_UNIX) as held:
+            held.bind("\\0" + os.getcwd()[-90:] + os.environ["JR_SLOT"])
+            yield
+
+    def test_spoils(): spoiled.append(True)
+
+    @pytest.mark.parametrize("number", range(30))
+    def test_later(number): assert not ({})
+"""
+
+
+def test_a_spoiled_session_is_replaced(either):
+    either.write("test_it.py", SPOILING.format("spoiled"))
+    ran = either.jr("run", "-j1")
+    assert (ran.status, list(ran.verdicts.values())) == (0, ["passed", *["flaky"] * 5, *["passed"] * 25]), ran.text
+    assert "seems spoiled" in ran.text
+
+
+def test_a_session_in_which_tests_really_fail_is_kept(project):
+    project.write("test_it.py", SPOILING.format("True"))
     ran = project.jr("run", "-j1")
-    assert (ran.status, ran.verdicts["test_b"], ran.verdicts["test_c"]) == (0, "flaky", "flaky")
-    assert groups(project) == [
-        ["test_a", "test_b"],
-        ["test_b"],
-        ["test_c"],
-        ["test_c"],
-        ["test_d"],
-        ["test_e", "test_f"],
-    ]
-    assert (project.path / "torn-down").read_text() == "x" * 6
+    assert (ran.status, "seems spoiled" in ran.text) == (1, False)
+    assert max(map(len, groups(project))) == 31
 
 
 def test_later_retries_start_an_interpreter_and_each_has_new_folders(project):
@@ -145,36 +152,40 @@ def test_an_attempt_number_read_at_import_time_is_the_attempts_own(project):
     assert project.jr("run", "--attempts", "3").outcomes("test_a") == ["failed", "passed"]
 
 
-def test_a_test_whose_id_does_not_reappear_is_retried_in_a_fork(project):
-    project.write(
+RANDOM_PARAMETERS = """
+    import os, uuid, pytest
+
+    @pytest.mark.parametrize("token", [uuid.uuid4().hex for _ in range(4)])
+    def test_a(token): assert os.environ["JR_ATTEMPT"] == "2"
+"""
+
+
+def test_a_test_whose_id_does_not_reappear_runs_and_is_retried_in_a_fork(project):
+    project.write("test_it.py", RANDOM_PARAMETERS)
+    ran = project.jr("run", "-j2")
+    assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky"] * 4), ran.text
+    assert {line["test"] for line in trace(project)} == set(ran.verdicts)
+
+
+@pytest.mark.parametrize("either", ["spawned"], indirect=True)
+def test_without_forking_a_random_parameter_runs_where_it_was_drawn_and_is_not_retried(either):
+    either.write("test_it.py", RANDOM_PARAMETERS)
+    ran = either.jr("run", "-j2")
+    assert (ran.status, groups(either)) == (1, [list(ran.verdicts)])
+    assert all("could not be retried" in test["note"] for test in ran.results["tests"])
+
+
+def test_a_parameter_that_holds_the_time_runs_in_any_session(either):
+    either.write(
         "test_it.py",
         """
-        import os, uuid, pytest
+        import datetime, pytest
 
-        @pytest.mark.parametrize("token", [uuid.uuid4().hex])
-        def test_a(token): assert os.environ["JR_ATTEMPT"] == "2"
+        @pytest.mark.parametrize("event", [(name, datetime.datetime.now()) for name in "abcd"])
+        def test_a(event): pass
         """,
     )
-    ran = project.jr("run")
-    assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky"])
-    assert len({line["test"] for line in trace(project)}) == 1
-
-
-def test_without_forking_another_random_parameter_is_no_retry(project):
-    project.write(
-        "test_it.py",
-        """
-        import os, threading, time, uuid, pytest
-        threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
-
-        @pytest.mark.parametrize("token", [uuid.uuid4().hex])
-        def test_a(token): assert os.environ["JR_ATTEMPT"] == "2"
-        """,
-    )
-    ran = project.jr("run")
-    (test,) = ran.results["tests"]
-    assert (ran.status, test["verdict"], len(test["attempts"])) == (1, "failed", 1)
-    assert "could not be retried" in test["note"]
+    assert list(either.jr("run", "-j2").verdicts.values()) == ["passed"] * 4
 
 
 def test_under_file_isolation_the_whole_file_is_retried(either):
@@ -191,6 +202,42 @@ def test_under_file_isolation_the_whole_file_is_retried(either):
     ran = either.jr("run", "--isolation", "file")
     assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "flaky"})
     assert groups(either) == [["test_a", "test_b"]] * 2
+
+
+BUILDING = """
+    import os
+    steps = []
+
+    def test_a(): steps.append("a")
+    def test_b(): assert steps == ["a"]; steps.append("b")
+    def test_c():
+        assert steps == ["a", "b"]
+        assert not os.environ.get("FLAKE") or os.environ["JR_ATTEMPT"] != "1"
+"""
+
+
+def test_tests_that_need_earlier_ones_pass_and_their_file_stays_together(either):
+    either.write("test_it.py", BUILDING)
+    ran = either.jr("run", "-j3", "--fail-on-flaky")
+    assert (ran.status, set(ran.verdicts.values())) == (0, {"passed"}), ran.text
+    assert "test_it.py::test_c: it needs the earlier tests of its file" in ran.text
+    (either.path / "trace").unlink()
+    assert either.jr("run", "-j3").status == 0
+    assert groups(either) == [["test_a", "test_b", "test_c"]]
+
+
+def test_a_flake_that_needs_earlier_tests_is_retried_after_them(project):
+    project.write("test_it.py", BUILDING)
+    ran = project.jr("run", "-j1", env={"FLAKE": "1"})
+    assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "passed", "test_c": "flaky"})
+
+
+def test_a_shard_borrows_the_earlier_tests_that_another_shard_has(project):
+    project.write("test_it.py", BUILDING)
+    project.jr("plan", "--shards", "3")
+    for shard in "123":
+        assert project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", shard).status == 0
+    assert set(project.jr("merge", "--plan", "plan.json", *"123").verdicts.values()) == {"passed"}
 
 
 COLLIDING = """
@@ -226,22 +273,6 @@ def test_a_lock_keeps_tests_from_overlapping(project):
     ran = project.jr("run", "-j2", env={"PATIENCE": "0.3"})
     assert (ran.status, list(ran.verdicts.values())) == (0, ["passed", "passed"])
     assert "rule 2 of jr.toml matches no test" in ran.text
-
-
-def test_a_connection_opened_at_import_is_not_shared(project):
-    project.write(
-        "test_it.py",
-        """
-        import socket
-        server = socket.create_server(("127.0.0.1", 0))
-        client = socket.create_connection(server.getsockname())
-
-        def test_a(): pass
-        """,
-    )
-    ran = project.jr("run")
-    assert (ran.status, trace(project)[0]["fresh"]) == (0, True)
-    assert "left a connection open" in ran.text
 
 
 def test_the_furthest_failure_is_reported_and_differing_ones_are_marked(project):
@@ -293,7 +324,7 @@ def test_quick_tests_taken_in_a_batch_each_run_once_whatever_happens_among_them(
                     os._exit(0)
         """,
     )
-    ran = project.jr("run", "-j2", "--isolation", "worker")
+    ran = project.jr("run", "-j2")
     flaky = [name for name, verdict in ran.verdicts.items() if verdict != "passed"]
     assert (ran.status, flaky) == (0, ["test_a[130]", "test_a[270]"])
     assert sorted(line["test"] for line in trace(project)) == sorted([*ran.verdicts, *flaky])

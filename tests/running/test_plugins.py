@@ -6,10 +6,12 @@ import sys
 
 import pytest
 
+from tests.support import require
+
 
 @pytest.fixture
 def project(project):
-    del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
+    project.env["PYTEST_ADDOPTS"] = "-p xdist -p rerunfailures -p asyncio -p dependency -p pytest_cov"
     return project
 
 
@@ -52,7 +54,6 @@ def test_distributing_and_rerunning_plugins_neither_fight_us_nor_hide_attempts(p
     expected = {"test_flaky": "flaky", "test_worker_id": "passed", "test_asyncio": "passed", "test_subtests": "flaky"}
     assert (ran.status, ran.verdicts) == (0, expected), ran.text
     assert (project.path / "calls").read_text() == "xxx"
-    assert "starting an interpreter" not in ran.text
     assert not (project.path / "theirs.xml").exists()
 
 
@@ -85,12 +86,15 @@ def test_a_worker_name_read_at_import_time_is_the_slots_own(project):
         def test_a(number, worker_id): assert WORKER == worker_id
         """,
     )
-    ran = project.jr("run", "-j2", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    ran = project.jr("run", "-j2", env={"PYTEST_ADDOPTS": ""})
     assert (ran.status, set(ran.verdicts.values())) == (0, {"passed"}), ran.text
     assert {test["attempts"][0]["slot"] for test in ran.results["tests"]} == {1, 2}
 
 
-def test_coverage_has_plain_pytests_totals_and_its_gate(project):
+@pytest.mark.parametrize("slots", ["-j1", "-j2"])
+@pytest.mark.parametrize("conftest", ["", "def pytest_sessionfinish(): pass"], ids=["forked", "spawned"])
+def test_coverage_has_plain_pytests_totals_and_its_gate(project, slots, conftest):
+    project.write("conftest.py", conftest)
     project.write("app/__init__.py", "")
     project.write("app/unused.py", "x = 1")
     project.write(
@@ -114,8 +118,75 @@ def test_coverage_has_plain_pytests_totals_and_its_gate(project):
     subprocess.run([sys.executable, "-m", "pytest", *args], cwd=project.path, env=project.env, check=True)
     plain = json.loads(report.read_text())["totals"]
     report.unlink()
-    ran = project.jr("run", "-j2", "--", *args, "-n2", "--cov-fail-under=99")
+    ran = project.jr("run", slots, "--", *args, "-n2", "--cov-fail-under=99")
     assert json.loads(report.read_text())["totals"] == plain
     assert (ran.status, "failed" in ran.verdicts.values()) == (1, False)
     assert "TOTAL" in ran.text
     assert [path.name for path in project.path.glob(".coverage*")] == [".coverage"]
+
+
+def test_xdists_number_of_workers_holds_unless_slots_are_given(project):
+    project.write("test_it.py", "def test_a(): pass")
+    slots = [
+        project.jr("run", *args).results.get("slots", 1)
+        for args in (["--", "-n0"], ["--", "-n3"], ["-j2", "--", "-n3"])
+    ]
+    assert slots == [1, 3, 2]
+
+
+MISHAPS = """
+    import os
+
+    def test_passes(): print("said" + "-passes")
+    def test_crashes(): print("said" + "-crashes"); os._exit(1)
+    def test_flaky():
+        print("said" + "-flaky-" + os.environ["JR_ATTEMPT"])
+        assert os.environ["JR_ATTEMPT"] != "1"
+"""
+
+
+@pytest.mark.parametrize("slots", ["-j1", "-j2"])
+def test_reporting_plugins_keep_every_test_even_if_it_crashed_or_was_retried(project, slots):
+    project.write("test_it.py", MISHAPS)
+    project.write("allure/stale-result.json", "{}")
+    project.env["PYTEST_ADDOPTS"] = "-p html -p metadata -p allure_pytest -p pytest-split"
+    args = ["--html", "all.html", "--alluredir", "allure", "--clean-alluredir", "--store-durations"]
+    ran = project.jr("run", slots, "--", *args)
+    assert ran.verdicts == {"test_passes": "passed", "test_crashes": "failed", "test_flaky": "flaky"}, ran.text
+    page = (project.path / "all.html").read_text()
+    assert [word for word in ("passes", "crashes", "flaky-1", "flaky-2") if f"said-{word}" not in page] == []
+    results = [json.loads(file.read_text()) for file in project.path.glob("allure/*-result.json")]
+    assert {(result["name"], result["status"]) for result in results} == {
+        ("test_passes", "passed"),
+        ("test_crashes", "broken"),
+        ("test_flaky", "failed"),
+        ("test_flaky", "passed"),
+    }
+    assert len(json.loads((project.path / ".test_durations").read_text())) == 3
+
+
+@pytest.mark.parametrize("slots", ["-j1", "-j2"])
+def test_an_unused_snapshot_is_red_and_one_that_another_session_used_is_not(project, slots):
+    project.write(
+        "test_it.py",
+        "import os\ndef test_a(snapshot): assert snapshot == 1 and os.environ['JR_ATTEMPT'] != '1'\n"
+        "def test_b(snapshot): assert snapshot == 1",
+    )
+    for names, status in (("ab", 0), ("abc", 1)):
+        entries = "".join(f"# name: test_{name}\n  1\n# ---\n" for name in names)
+        project.write("__snapshots__/test_it.ambr", f"# serializer version: 1\n{entries}")
+        ran = project.jr("run", slots, env={"PYTEST_ADDOPTS": "-p syrupy"})
+        assert ran.status == status, ran.text
+
+
+def test_playwright_keeps_the_trace_of_each_failed_attempt(project):
+    launch = {"executable_path": require("chromium"), "args": ["--host-resolver-rules=MAP * ~NOTFOUND"]}
+    project.write(
+        "conftest.py",
+        f"import pytest\n@pytest.fixture(scope='session')\ndef browser_type_launch_args(): return {launch}",
+    )
+    project.write("test_it.py", "def test_a(page): assert page.title() == 'shop'")
+    project.write("test-results/stale/trace.zip", "")
+    project.jr("run", "--", "--tracing", "retain-on-failure", env={"PYTEST_ADDOPTS": "-p playwright"})
+    traces = sorted(file.parent.name for file in project.path.glob("test-results/*/trace.zip"))
+    assert traces == ["test-it-py-test-a-chromium", "test-it-py-test-a-chromium-retry1"]

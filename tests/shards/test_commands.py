@@ -80,26 +80,26 @@ def test_the_merge_has_every_verdict_and_log_and_alone_writes_history(agent):
 
 def test_merging_into_a_shards_own_folder_loses_nothing_and_can_be_repeated(agent):
     for _ in range(2):
-        ran = merge(agent, "--out", "s1", "s1", "s2")
-        assert (ran.status, len(ran.tests), ran.tests["test_flaky"]["attempts"][0]["shard"]) == (0, 8, 1)
+        ran = merge(agent, "--out", "s2", "s1", "s2")
+        assert (ran.status, len(ran.tests), ran.tests["test_flaky"]["attempts"][0]["shard"]) == (0, 8, 2)
         assert "said by the flaky test" in ran.log("test_flaky")
 
 
 def test_a_truncated_shard_is_red_and_named_and_the_other_is_still_reported(agent):
-    results = agent.path / "s2/results.json"
+    results = agent.path / "s1/results.json"
     results.write_bytes(results.read_bytes()[:-200])
     ran = merge(agent, "s1", "s2", "s3")
     assert (ran.status, sorted(ran.verdicts.values()).count("not_run"), ran.verdicts["test_flaky"]) == (1, 4, "flaky")
-    assert all(said in ran.text for said in ("s2/results.json is truncated", "shard 2 of 2 is missing", "read s3/"))
+    assert all(said in ran.text for said in ("s1/results.json is truncated", "shard 1 of 2 is missing", "read s3/"))
 
 
 def test_a_log_path_cannot_lead_out_of_the_shards_folder(agent):
     private = agent.write("private.txt", "not for the report")
-    (agent.path / "s1/logs/link.log").symlink_to(private)
-    document = json.loads((agent.path / "s1/results.json").read_text())
+    (agent.path / "s2/logs/link.log").symlink_to(private)
+    document = json.loads((agent.path / "s2/results.json").read_text())
     for test, log in zip(document["tests"], ["../private.txt", str(private), "logs/link.log"], strict=False):
         test["attempts"][0]["log"] = log
-    agent.write("s1/results.json", json.dumps(document))
+    agent.write("s2/results.json", json.dumps(document))
     ran = merge(agent, "s1", "s2")
     assert "logs that the shards named but did not deliver: 3" in ran.text
     assert not [file for file in ran.out.rglob("*.*") if b"not for the report" in file.read_bytes()]

@@ -86,12 +86,10 @@ def test_tests_that_share_a_job_or_a_lock_stay_together_even_through_others():
     assert [shard.tests for shard in split(plan_of(tied), 3)] == [("x", "y"), ("z", "w"), ()]
 
 
-def test_a_file_with_shared_fixtures_is_parted_only_where_balance_needs_it():
+def test_a_file_is_parted_only_where_balance_needs_it():
     def files_parted(sizes, count):
-        cases = [
-            Case(f"{f}::{n}", str(f), needs=frozenset(["db"])) for f, size in enumerate(sizes) for n in range(size)
-        ]
-        shards = split(plan_of(cases, estimates={case.id: 1.0 for case in cases}), count)
+        cases = [Case(f"{f}::{n}", str(f)) for f, size in enumerate(sizes) for n in range(size)]
+        shards = split(plan_of(cases, sessions=True), count)
         assert shards[0].seconds == sum(sizes) / count
         return len({(test.partition("::")[0], number) for test, number in places(shards).items()}) - len(sizes)
 
@@ -107,12 +105,16 @@ def test_a_shard_keeps_the_attempts_of_the_whole_run_and_counts_the_others_unkno
 
 
 def test_a_checkout_differs_by_a_new_missing_or_edited_test_but_not_by_a_random_id_or_the_tier():
-    kept, nightly, drawn = Case("kept", source="1"), Case("nightly", source="2"), Case("t[7]", address="1/1/t")
+    kept, nightly, drawn = (
+        Case("kept", source="1"),
+        Case("nightly", source="2"),
+        Case("t[7]", address="1/1/t", drawn=True),
+    )
 
     def found(*cases):
         return differences(plan_of([kept, drawn]), [nightly], Discovery(cases))
 
-    assert found(kept, nightly, Case("t[9]", address="1/1/t")) == []
+    assert found(kept, nightly, Case("t[9]", address="1/1/t", drawn=True)) == []
     assert found(kept, nightly, drawn, Case("new")) == ["not in the plan: new"]
     assert found(nightly, drawn) == ["planned but not found: kept"]
     assert found(kept, Case("nightly", source="3"), drawn) == ["changed: nightly"]

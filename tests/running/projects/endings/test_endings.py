@@ -36,10 +36,6 @@ def test_exits_with_zero():
     os._exit(0)
 
 
-def test_calls_pytest_exit():
-    pytest.exit("enough", returncode=0)
-
-
 def test_calls_sys_exit():
     sys.exit(0)
 

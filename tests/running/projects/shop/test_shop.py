@@ -6,11 +6,15 @@ from django.test import TestCase, TransactionTestCase
 from shop.models import Product
 
 
+@pytest.fixture(scope="module", autouse=True)
+def note_the_database(django_db_setup):
+    with open("databases", "a") as file:
+        file.write(f"{os.environ.get('JR_SLOT')} {connection.settings_dict['NAME']}\n")
+
+
 @pytest.mark.django_db
 @pytest.mark.parametrize("number", range(6))
 def test_starts_empty(number):
-    with open("databases", "a") as file:
-        file.write(f"{os.environ.get('JR_SLOT')} {connection.settings_dict['NAME']}\n")
     Product.objects.create(name="tea")
     assert Product.objects.count() == 1
 

@@ -1,19 +1,20 @@
-"""pytest: which interpreter, what the worker's messages mean, and what pytest calls things."""
+"""What the worker's messages mean, and what pytest calls things."""
 
 import os
 import re
-import shutil
 import sys
-from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from jenkins_resilient.errors import UsageError
+from jenkins_resilient.files import relative
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.worker.messages import Collected, Facts
 from jenkins_resilient.worker.watchdog import RUNNER_FILE
 
 _DUMP = re.compile(
@@ -24,54 +25,39 @@ _PHASES = {"pytest_runtest_setup": Phase.SETUP, "pytest_runtest_teardown": Phase
 _RUNNER_FRAME = re.compile(rf'^  File ".*{RUNNER_FILE}.*\n?', re.M)
 
 
-def find_interpreter(settings: Settings, environment: Mapping[str, str]) -> str:
-    if not settings.python and find_spec("pytest"):
-        return sys.executable
-    for name in [settings.python] if settings.python else ["python", "python3"]:
-        if found := shutil.which(name, path=environment.get("PATH")):
-            return os.path.abspath(found)
-    raise UsageError(
-        f"cannot find the interpreter {settings.python or 'python'}", "name the one that has pytest with --python"
-    )
-
-
-def _case(node: str, about: Mapping[str, Any], **facts: Any) -> Case:
+def _case(node: str, facts: Facts | None, **fields: Any) -> Case:
     """With the names that pytest's own JUnit XML gives it."""
     file, inside, rest = node.partition("::")
     path, bracket, parameters = rest.partition("[")
     *outer, name = [file.replace("/", ".").removesuffix(".py"), *(path.split("::") if inside else [])]
-    classname = ".".join(filter(None, [about.get("prefix"), *outer]))
-    suite = about.get("suite", "pytest")
-    return Case(node, sys.intern(file), sys.intern(classname), name + bracket + parameters, suite, node, **facts)
+    classname = ".".join(filter(None, [facts["prefix"] if facts else "", *outer]))
+    suite = facts["suite"] if facts else "pytest"
+    return Case(node, sys.intern(file), sys.intern(classname), name + bracket + parameters, suite, node, **fields)
 
 
-def cases(about: Mapping[str, Any]) -> list[Case]:
-    sets: dict[tuple[str, ...], frozenset[str]] = {}
-
-    def shared(names: Sequence[str]) -> frozenset[str]:
-        key = tuple(names)
-        return sets[key] if key in sets else sets.setdefault(key, frozenset(key))
-
-    return [
-        _case(
-            node,
-            about,
-            source=source,
-            address=address,
-            identity=identity,
-            markers=shared(markers),
-            needs=shared(needs),
-            group=about["groups"].get(node.partition("::")[0], ""),
-            locks=shared(about["locks"].get(node, ())),
-        )
-        for node, source, address, identity, markers, needs in about["tests"]
-    ]
+def cases(collected: Collected, facts: Facts) -> list[Case]:
+    shared = cache(frozenset[str])
+    found = []
+    for node, source, address, identity, markers in collected["tests"]:
+        case = _case(node, facts, source=source, address=address, identity=identity, markers=shared(tuple(markers)))
+        if extras := collected["extras"].get(node):
+            extras |= {"locks": shared(tuple(extras.get("locks", ()))), "delays": tuple(extras.get("delays", ()))}
+            case = replace(case, **extras)
+        if facts["dist"] in ("loadfile", "loadscope"):
+            case = replace(case, locks=case.locks | {f"file {case.file}"})
+        found.append(case)
+    return found
 
 
-def settled(node: str, attempt: Attempt, about: Mapping[str, Any]) -> TestResult:
+def settled(node: str, attempt: Attempt, facts: Facts | None) -> TestResult:
     """The result of a file that could not be collected, or was skipped whole."""
-    case = _case(node if node not in ("", ".") else "collection", about)
+    case = _case(node if node not in ("", ".") else "collection", facts)
     return TestResult(case.id, Verdict.FAILED if attempt.failed else Verdict.SKIPPED, (attempt,), case)
+
+
+def ending(name: str, count: int, check: str) -> Case:
+    case = _case(name if count == 1 else f"{name} #{count}", None, ending=True)
+    return replace(case, selector=check)
 
 
 def attempt(message: Mapping[str, Any], **facts: Any) -> Attempt:
@@ -94,12 +80,16 @@ def crash(case: Case, seconds: float, output: str) -> Attempt:
     return Attempt(Outcome.CRASHED, seconds, phase=phase, position=position, detail=_RUNNER_FRAME.sub("", stack))
 
 
-def reproduce(case: Case, settings: Settings, python: str, root: str) -> list[str]:
+def reproduce(case: Case, settings: Settings, python: str, facts: Facts | None) -> list[str]:
+    args = [*settings.args, *(facts["repeat_args"] if facts else ())]
+    if case.ending:
+        return [python, "-m", "pytest", *settings.paths, *args]
+    root = facts["root"] if facts else settings.cwd
     inside = "" if case.together(settings.isolation) else case.id[len(case.file) :]
-    path = os.path.relpath(os.path.join(root, case.file), settings.cwd)
+    path = relative(Path(root, case.file), settings.cwd)
     if not os.path.exists(settings.cwd / path):
         # pytest names a file outside its root folder relative to the argument that led to it.
         given = (argument.partition("::")[0] for argument in settings.paths)
         guesses = (os.path.normpath(os.path.join(argument, case.file)) for argument in given)
         path = next((guess for guess in guesses if os.path.exists(settings.cwd / guess)), path)
-    return [python, "-m", "pytest", f"./{path}{inside}" if path.startswith("-") else path + inside, *settings.args]
+    return [python, "-m", "pytest", f"./{path}{inside}" if path.startswith("-") else path + inside, *args]

@@ -1,0 +1,167 @@
+"""Starts pytest in the user's interpreter."""
+
+import json
+import os
+import shutil
+import sys
+import time
+import zlib
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.executors.host import WORKER, Host, Process
+from jenkins_resilient.executors.links import Listener, Message
+from jenkins_resilient.executors.machine import available_cpus
+from jenkins_resilient.files import excerpt, writing
+from jenkins_resilient.frameworks.pytest import reading
+from jenkins_resilient.masking import Masker, secret_names
+from jenkins_resilient.model import Attempt
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.worker import messages
+from jenkins_resilient.worker.channel import LINK_VARIABLE
+from jenkins_resilient.worker.draws import ATTEMPT_VARIABLE, SLOT_VARIABLES
+from jenkins_resilient.worker.messages import Facts, JobOrder, Launch, Role
+
+_MOST_SAID_BYTES = 1 << 20
+
+
+def find_interpreter(settings: Settings, environment: Mapping[str, str]) -> str:
+    if not settings.python and find_spec("pytest"):
+        return sys.executable
+    for name in [settings.python] if settings.python else ["python", "python3"]:
+        if found := shutil.which(name, path=environment.get("PATH")):
+            return os.path.abspath(found)
+    raise UsageError(
+        f"cannot find the interpreter {settings.python or 'python'}", "name the one that has pytest with --python"
+    )
+
+
+class Launcher:
+    """What all the pytest processes of a run have in common."""
+
+    def __init__(self, host: Host, run_id: str, runs_tests: bool) -> None:
+        self.host, self.runs_tests = host, runs_tests
+        # A worker build's id is the run's, and for a retry a dash and more.
+        self._hash_seed, self._seed = (zlib.crc32(text.encode()) or 1 for text in (run_id, run_id.partition("-")[0]))
+        self.python = find_interpreter(host.settings, host.environment)
+        self._run = os.urandom(16).hex()
+        self.deadly: dict[str, str] = {}
+        self.facts: Facts | None = None
+        self.slots = host.slots
+        self.folder = host.path("pytest")
+        self._basetemp = self.folder / "tmp"
+        with writing(self.folder):
+            self._basetemp.mkdir(parents=True)
+        for inherited in (*SLOT_VARIABLES, ATTEMPT_VARIABLE):
+            host.environment.pop(inherited, None)
+
+    def learn(self, facts: Facts) -> None:
+        self.facts, self.slots = facts, facts["slots"]
+        if facts["basetemp"]:
+            for earlier in Path(facts["basetemp"]).glob(f"jr-{'?' * 8}"):
+                shutil.rmtree(earlier, ignore_errors=True)
+            self._basetemp = Path(facts["basetemp"], self.host.scratch.name)
+            with writing(self._basetemp):
+                self._basetemp.mkdir(parents=True)
+
+    def basetemp(self, slot: int) -> str:
+        """A new folder. All have one parent, where tests that follow xdist's advice put what their workers share."""
+        return str(self._basetemp / self.host.path(f"slot{slot}").name)
+
+    def slot_variables(self, slot: int) -> dict[str, str]:
+        """One slot is plain pytest, with nothing of xdist's."""
+        variables = {"JR_SLOT": str(slot)}
+        if self.slots > 1:
+            variables |= {
+                "PYTEST_XDIST_WORKER": f"gw{slot - 1}",
+                "PYTEST_XDIST_WORKER_COUNT": str(self.slots),
+                "PYTEST_XDIST_TESTRUNUID": self._run,
+            }
+        return variables
+
+    def command(self, interpreter: "Interpreter", describes: bool, job: JobOrder | None, only: str) -> Message:
+        settings, role, slot = self.host.settings, interpreter.role, interpreter.slot
+        env = {LINK_VARIABLE: interpreter.link.address}
+        if role == "follower" or self.slots == 1:
+            env |= {**(self.facts["env"] if self.facts else {}), **self.slot_variables(slot), ATTEMPT_VARIABLE: "1"}
+        if job:
+            env |= {**job["env"], ATTEMPT_VARIABLE: str(job["orders"][-1]["seen_as"])}
+        # Every process that makes first attempts, on any machine, must see the parameters from a set in one order.
+        hash_seeded = "PYTHONHASHSEED" not in self.host.environment and not (job and job["orders"][-1]["retry"])
+        if hash_seeded:
+            env["PYTHONHASHSEED"] = str(self._hash_seed)
+        launch = Launch(
+            role=role,
+            args=[*settings.paths, *settings.args],
+            slots=self.slots,
+            slots_given=settings.jobs is not None,
+            slot=slot,
+            runs_tests=self.runs_tests,
+            describes=describes,
+            run=self._run,
+            wants_reports=bool(self.facts and self.facts["wants_reports"]),
+            hash_seeded=hash_seeded,
+            seed=self._seed,
+            cpus=available_cpus() if role == "first" else 1,
+            folder=str(self.folder),
+            basetemp=self.basetemp(slot),
+            secrets=secret_names(self.host.environment),
+            deadly=self.deadly,
+            only=only,
+        )
+        file = self.host.path("launch")
+        with writing(file):
+            file.write_text(json.dumps(launch))
+        argv = [self.python, "-u", WORKER, "pytest", str(file)]
+        order = self.host.order(argv, settings.cwd, env, interpreter.output)
+        return {**order, "spools": messages.spools(str(interpreter.output))}
+
+
+class Interpreter(Process):
+    """A pytest process under a keeper of its own. It can be started before it has a job."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        role: Role,
+        slot: int = 1,
+        *,
+        describes: bool = False,
+        job: JobOrder | None = None,
+        only: str = "",
+    ) -> None:
+        self.role, self.slot = role, slot
+        self.output = launcher.host.path("output")
+        self.heard: dict[str, Any] = {}
+        self.settled: dict[str, Attempt] = {}
+        """The files that could not be collected, or were skipped whole."""
+        self.last_heard = time.monotonic()
+        self.relay: Listener | None = None
+        """Also hears its keeper, once it runs a job."""
+        self.link = launcher.host.board.expect(self._hear_pytest)
+        super().__init__(launcher.host, launcher.command(self, describes, job, only))
+        self.keeper.dependants.append(self.link)
+
+    def _hear(self, message: Message | None) -> None:
+        super()._hear(message)
+        if self.relay:
+            self.relay(message)
+
+    def _hear_pytest(self, message: Message | None) -> None:
+        self.last_heard = time.monotonic()
+        if message and "settled" in message:
+            # With doctests a file is collected twice, and so fails twice.
+            if not (known := self.settled.get(message["settled"])) or not known.failed:
+                self.settled[message["settled"]] = reading.attempt(message)
+        elif message:
+            self.heard |= message
+
+    @property
+    def alive(self) -> bool:
+        return not (self.over or self.link.closed)
+
+    def said(self, masker: Masker) -> str:
+        return masker.text(excerpt(self.output, _MOST_SAID_BYTES)).strip()

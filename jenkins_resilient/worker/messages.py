@@ -1,0 +1,144 @@
+"""What jr and a pytest process say to each other. Each message is a JSON object with one of these shapes."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+Role = Literal["first", "follower", "closing"]
+"""The first process collects. A follower only runs tests. A closing one only has the last word."""
+
+HOOKS, LATE, EXIT, UNCHECKED = "session hooks", "late errors", "exit", "unfinished checks"
+"""What can fail a session's ending, beside the teardown of a fixture. The last stands for all of them."""
+
+
+REPORTS = "reports-"
+"""Starts the names of the files in which reports wait for the last word.
+
+A line holds a test, an attempt's number, its reports or its crash, its warnings, and the worker's name.
+"""
+
+
+def spools(output: str) -> list[str]:
+    """A session's files for captured standard output, captured standard error, and all else."""
+    return [f"{output}.out", f"{output}.err", output]
+
+
+class Launch(TypedDict):
+    """Read from a file as the process starts."""
+
+    role: Role
+    args: list[str]
+    slots: int
+    slots_given: bool
+    """Otherwise pytest's -n may choose them."""
+    slot: int
+    runs_tests: bool
+    """The tests will run on this machine, and are not only listed."""
+    describes: bool
+    """It is to report what it collects."""
+    run: str
+    """What xdist calls the test run's uid."""
+    wants_reports: bool
+    hash_seeded: bool
+    seed: int
+    """For plugins that draw one, so that it holds for every process of the run."""
+    cpus: int
+    folder: str
+    """Where the run's pytest processes leave things for each other."""
+    basetemp: str
+    secrets: list[str]
+    deadly: dict[str, str]
+    """Files whose import ends the process, with the story of each."""
+    only: str
+    """The one file to collect, if not all."""
+
+
+class Order(TypedDict):
+    """One attempt to make."""
+
+    test: str
+    identity: str
+    number: int
+    seen_as: int
+    retry: bool
+    timeout: float
+    learned: float | None
+    waits: dict[str, float]
+
+
+class JobOrder(TypedDict):
+    id: int
+    slot: int
+    orders: list[Order]
+    extensible: bool
+    may_doubt: bool
+    output: str
+    spools: list[str]
+    basetemp: str
+    env: dict[str, str]
+    counted: list[str] | None
+    """The checks at the end whose failure counts; None for all."""
+    owns_checks: bool
+    """A check that fails after one test alone is that test's own."""
+    brief: bool
+    """The process may leave without the interpreter's own shutdown, which takes longer than a quick test."""
+
+
+class Close(TypedDict):
+    """Sent in place of a job. Every other session has ended."""
+
+    failed: int
+    tests: list[str]
+    crashed: list[int]
+    """The slot of each session that did not reach its end."""
+
+
+class Facts(TypedDict):
+    """What the first process knows once it is configured."""
+
+    slots: int
+    root: str
+    suite: str
+    prefix: str
+    junit: str
+    basetemp: str
+    dist: str
+    fail_on_flaky: bool
+    django: bool
+    repeat_args: list[str]
+    """Further arguments that a command needs to repeat what this run did."""
+    env: dict[str, str]
+    """What its start added to the environment, which xdist's workers would inherit."""
+    wants_reports: bool
+    owes_last_word: bool
+    """A plugin writes or judges something from all the tests' reports."""
+
+
+class Collected(TypedDict):
+    tests: list[list[Any]]
+    """A row for each test: its id, source, address, identity and markers."""
+    extras: dict[str, dict[str, Any]]
+    """Further fields of `Case`, for the tests that have any."""
+    obstacle: str
+    """Why this process cannot be forked at all."""
+    unshareable: str
+    """Why it can be forked only once."""
+    reads_attempt: bool
+
+
+class Failure(TypedDict):
+    """A failed check that may be the doing of any test from number `since` on, counted from 0 in its process."""
+
+    check: str
+    since: int
+    doubt: bool
+    message: str
+    detail: str
+
+
+class Ended(TypedDict):
+    """The session has run to its end."""
+
+    failure: Failure | None
+    had_last_word: bool
+    coverage_failed: bool

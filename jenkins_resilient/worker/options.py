@@ -1,0 +1,88 @@
+"""pytest's options, and those of its plugins, that jr takes over or refuses."""
+
+from __future__ import annotations
+
+import argparse
+
+import pytest
+
+_TAKEN_OVER: dict[str, object] = {
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "maxfail": 0,
+    "lf": False,
+    "xmlpath": None,
+}
+# What only the first session may clear, and only the one with the last word may write.
+_NOT_FOR_FOLLOWERS: dict[str, object] = {
+    "htmlpath": None,
+    "json_report": False,
+    "report_log": None,
+    "store_durations": False,
+}
+_ONLY_AT_FIRST: dict[str, object] = {
+    "cacheclear": False,
+    "clean_alluredir": False,
+    "cov_append": True,
+    "log_file_mode": "a",
+}
+_REFUSED = {
+    "collectonly": "--collect-only",
+    "setuponly": "--setup-only",
+    "setupplan": "--setup-plan",
+    "help": "--help",
+    "version": "--version",
+    "markers": "--markers",
+    "showfixtures": "--fixtures",
+    "show_fixtures_per_test": "--fixtures-per-test",
+    "cacheshow": "--cache-show",
+    "usepdb": "--pdb",
+    "trace": "--trace",
+    "stepwise": "--stepwise",
+    "stepwise_skip": "--stepwise-skip",
+    "stepwise_reset": "--stepwise-reset",
+    "looponfail": "--looponfail",
+    "tx": "--tx",
+    "update_snapshots": "--snapshot-update",
+    "benchmark_compare_fail": "--benchmark-compare-fail",
+    "benchmark_save": "--benchmark-save",
+    "benchmark_autosave": "--benchmark-autosave",
+    "benchmark_json": "--benchmark-json",
+}
+
+
+def _set(options: argparse.Namespace, values: dict[str, object]) -> None:
+    for name, value in values.items():
+        if hasattr(options, name):
+            setattr(options, name, value)
+
+
+def take_over(options: argparse.Namespace, role: str, seed: int) -> None:
+    """jr distributes, decides when to stop, and writes the JUnit XML."""
+    _set(options, _TAKEN_OVER)
+    if role != "first":
+        _set(options, _ONLY_AT_FIRST)
+    if role == "follower":
+        _set(options, _NOT_FOR_FOLLOWERS)
+    if getattr(options, "randomly_seed", None) == "default":
+        options.randomly_seed = seed
+    if str(getattr(options, "random_order_seed", "")).startswith("default:"):
+        options.random_order_seed = f"default:{seed}"
+
+
+def refuse(options: argparse.Namespace) -> None:
+    refused = [flag for name, flag in _REFUSED.items() if getattr(options, name, False)]
+    if getattr(options, "max_suite_reruns", None) is not None:
+        refused.append("--max-suite-reruns")
+    if getattr(options, "dist", "") == "each":
+        refused.append("--dist each")
+    if refused:
+        raise pytest.UsageError(f"{refused[0]} cannot be used under jr; run pytest itself for that")
+
+
+def slots(options: argparse.Namespace, usual: int) -> int:
+    """What xdist's -n asks for."""
+    wanted = getattr(options, "numprocesses", None)
+    count = max(1, wanted) if isinstance(wanted, int) else usual
+    return min(count, getattr(options, "maxprocesses", None) or count)

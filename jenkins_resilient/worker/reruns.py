@@ -1,0 +1,137 @@
+"""The rules of pytest-rerunfailures, flaky and pytest-retry. Their own retries would be hidden, so jr makes them."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pytest
+
+_RERUNFAILURES, _FLAKY, _RETRY = "pytest_rerunfailures", "flaky.flaky_pytest_plugin", "pytest_retry.retry_plugin"
+_MOST_DELAYS = 10
+
+
+class Reruns:
+    def __init__(self) -> None:
+        self._plugins: set[str] = set()
+
+    def take_over(self, config: pytest.Config) -> None:
+        for plugin in config.pluginmanager.get_plugins():
+            if (name := getattr(plugin, "__name__", None)) in (_RERUNFAILURES, _FLAKY, _RETRY):
+                self._plugins.add(name)
+                config.pluginmanager.unregister(plugin)
+                config.addinivalue_line("markers", "flaky: how jr is to retry this test")
+
+    def _marked(self, item: pytest.Item) -> dict[str, Any] | None:
+        """The keywords of its marker or decorator, if it has one."""
+        for holder in (getattr(item, "function", None), getattr(item, "cls", None)):
+            if runs := getattr(holder, "_flaky_max_runs", None):
+                passes, keep = (getattr(holder, f"_flaky_{name}", None) for name in ("min_passes", "rerun_filter"))
+                return {"max_runs": runs, "min_passes": passes, "rerun_filter": keep}
+        if (mark := item.get_closest_marker("flaky")) is None:
+            return None
+        names = ["max_runs", "min_passes", "rerun_filter"]
+        if _RERUNFAILURES in self._plugins:
+            names = ["reruns", "reruns_delay", "reruns_delay_backoff_factor"]
+        return {**dict(zip(names, mark.args)), **mark.kwargs}
+
+    def terms(self, item: pytest.Item) -> dict[str, Any]:
+        """Fields for its `Case`."""
+        if not self._plugins:
+            return {}
+        config, marked = item.config, self._marked(item)
+        if ((marked or {}).get("min_passes") or (_option(config, "force_flaky") and config.option.min_passes) or 1) > 1:
+            raise pytest.UsageError(f"min_passes of {item.nodeid} cannot be used under jr, which stops at a first pass")
+        reruns = _reruns(config, marked)
+        excluded = _option(config, "rerun_exclude_path") or ()
+        if any(item.path.is_relative_to(config.rootpath / path) for path in excluded):
+            reruns = 0
+        terms: dict[str, Any] = {} if reruns is None else {"attempts": reruns + 1}
+        given = marked or {}
+        delay = given.get("reruns_delay", given.get("delay", _option(config, "reruns_delay", "retry_delay")))
+        factor = given.get("reruns_delay_backoff_factor", _option(config, "reruns_delay_backoff_factor"))
+        if delay and float(delay) > 0:
+            steps = range(1 if factor is None else min(reruns or 1, _MOST_DELAYS))
+            terms["delays"] = [float(delay) * float(factor or 1) ** step for step in steps]
+        return terms
+
+    def forbid(self, item: pytest.Item, error: BaseException) -> bool:
+        """Whether the rules say that this failure is not to be retried."""
+        if not self._plugins:
+            return False
+        config, marked = item.config, self._marked(item) or {}
+        only = marked.get("only_rerun", _option(config, "only_rerun"))
+        never = marked.get("rerun_except", _option(config, "rerun_except"))
+        if (only and not _matches(only, error, context=True)) or (never and _matches(never, error, context=False)):
+            return True
+        kinds, excluded = marked.get("only_on"), marked.get("exclude")
+        if _RETRY in self._plugins and not (kinds or excluded):
+            kinds, excluded = config.hook.pytest_set_filtered_exceptions(), config.hook.pytest_set_excluded_exceptions()
+        if (kinds and type(error) not in kinds) or (excluded and type(error) in excluded):
+            return True
+        try:
+            if (keep := marked.get("rerun_filter")) and not keep(
+                (type(error), error, error.__traceback__), item.name, item, None
+            ):
+                return True
+            return not _holds(marked.get("condition", True), item, error)
+        except Exception:
+            return True
+
+
+def _option(config: pytest.Config, *names: str) -> Any:
+    """From the command line, or else the ini file; None if it is in neither."""
+    for name in names:
+        if (value := getattr(config.option, name, None)) is not None:
+            return value
+        with suppress(ValueError):
+            if value := config.getini(name):
+                return value
+    return None
+
+
+def _reruns(config: pytest.Config, marked: dict[str, Any] | None) -> int | None:
+    if (forced := _option(config, "force_reruns")) is not None:
+        return int(forced)
+    general = _option(config, "reruns", "retries")
+    if marked is None:
+        if _option(config, "force_flaky"):
+            return int(config.option.max_runs) - 1
+        return None if general is None else int(general)
+    own = marked.get("reruns", marked.get("retries", (marked.get("max_runs") or 2) - 1))
+    return int(own) + (int(general or 0) if _option(config, "reruns_mode") == "append" else 0)
+
+
+def _chain(error: BaseException | None, context: bool) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or (error.__context__ if context and not error.__suppress_context__ else None)
+
+
+def _matches(patterns: Any, error: BaseException, *, context: bool) -> bool:
+    for pattern in [patterns] if isinstance(patterns, (str, type)) else patterns:
+        for each in _chain(error, context):
+            if isinstance(each, pattern) if isinstance(pattern, type) else re.search(pattern, _spelled(each)):
+                return True
+    return False
+
+
+def _spelled(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _holds(condition: Any, item: Any, error: BaseException) -> bool:
+    if callable(condition):
+        return bool(condition(error) if inspect.signature(condition).parameters else condition())
+    if isinstance(condition, str):
+        names = {"os": os, "sys": sys, "platform": platform, "config": item.config}
+        return bool(eval(condition, {**names, **item.obj.__globals__, "error": error}))
+    return condition is None or bool(condition)

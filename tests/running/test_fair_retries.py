@@ -1,0 +1,126 @@
+"""A retry must not dodge the bug, and the rules of the plugins that rerun tests are ours."""
+
+import pytest
+
+FLAKE = "    assert os.environ['JR_ATTEMPT'] != '1', 'no answer'"
+
+
+def test_a_counterexample_is_final_but_an_example_that_passes_when_replayed_is_not(project):
+    project.write(
+        "test_it.py",
+        """
+        import os
+        from hypothesis import given, settings, strategies
+        calls = []
+
+        @settings(database=None, deadline=None)
+        @given(strategies.integers())
+        def test_bug(number): assert number < 50 or os.environ["JR_ATTEMPT"] != "1"
+
+        @settings(database=None, deadline=None)
+        @given(strategies.integers())
+        def test_blip(number):
+            calls.append(number)
+            assert len(calls) > 1 or os.environ["JR_ATTEMPT"] != "1"
+        """,
+    )
+    ran = project.jr("run", "-j1")
+    assert (ran.outcomes("test_bug"), ran.verdicts["test_blip"]) == (["failed"], "flaky")
+
+
+def test_a_random_seed_holds_for_every_attempt_and_is_in_the_command(project):
+    project.write("test_it.py", "import random\ndef test_a(): assert False, random.random()")
+    ran = project.jr("run", "--attempts", "3", "--", "-p", "randomly")
+    assert len({attempt["message"] for attempt in ran.tests["test_a"]["attempts"]}) == 1
+    seed = ran.tests["test_a"]["reproduce"].split()[-1]
+    again = project.jr("run", "--attempts", "1", "--out", "again", "--", "-p", "randomly", seed)
+    assert again.tests["test_a"]["attempts"][0]["message"] == ran.tests["test_a"]["attempts"][0]["message"]
+
+
+def test_no_retry_passes_on_the_golden_file_that_its_failure_wrote(project):
+    project.write(
+        "test_it.py",
+        """
+        import pathlib, pytest
+
+        def test_plugin(data_regression): data_regression.check({"total": 1})
+
+        def test_by_its_name():
+            file = pathlib.Path("out.golden")
+            existed = file.exists()
+            file.write_text("1")
+            assert existed
+
+        def test_by_its_message():
+            file = pathlib.Path("out.txt")
+            if not file.exists():
+                file.write_text("1")
+                pytest.fail("created the expected output; run again")
+
+        def test_a_mere_flake():
+            file = pathlib.Path("tried")
+            existed = file.exists()
+            file.touch()
+            assert existed
+        """,
+    )
+    for name in ("plugin", "by_its_name", "by_its_message", "a_mere_flake"):
+        ran = project.jr("run", "--", "-p", "regressions", "-p", "pytest-datadir", "-k", name)
+        assert ran.verdicts == {f"test_{name}": "flaky" if "flake" in name else "failed"}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "marks"),
+    [
+        (
+            "rerunfailures",
+            {
+                "reruns=0": "failed",
+                "only_rerun=['Timeout']": "failed",
+                "only_rerun=[AssertionError]": "flaky",
+                "rerun_except='no answer'": "failed",
+                "condition=lambda error: 'answer' in str(error)": "flaky",
+                "condition='error is None'": "failed",
+            },
+        ),
+        ("pytest-retry", {"retries=0": "failed", "only_on=[OSError]": "failed", "exclude=[OSError]": "flaky"}),
+        ("flaky", {"max_runs=1": "failed", "rerun_filter=lambda *_: False": "failed", "max_runs=3": "flaky"}),
+    ],
+)
+def test_markers_say_what_may_be_retried(project, plugin, marks):
+    tests = (f"@pytest.mark.flaky({mark})\ndef test_{number}():\n{FLAKE}" for number, mark in enumerate(marks))
+    project.write("test_it.py", "import os, pytest\n" + "\n".join(tests))
+    ran = project.jr("run", "-j1", "--", "-p", plugin)
+    assert dict(zip(marks, ran.verdicts.values(), strict=True)) == marks
+
+
+def test_a_marker_gets_its_reruns_and_its_delay(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+
+        @pytest.mark.flaky(reruns=2, reruns_delay=0.25, reruns_delay_backoff_factor=2)
+        def test_a(request): assert request.node.execution_count == 3
+        """,
+    )
+    ran = project.jr("run", "--", "-p", "rerunfailures")
+    assert (ran.outcomes("test_a"), ran.tests["test_a"]["case"]["delays"]) == (
+        ["failed", "failed", "passed"],
+        [0.25, 0.5],
+    )
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "said"),
+    [
+        (["-p", "rerunfailures", "--reruns", "1", "--fail-on-flaky"], 1, "flaky tests gate"),
+        (["-p", "rerunfailures", "--only-rerun", "Timeout"], 1, "never retried"),
+        (["-p", "rerunfailures", "--max-suite-reruns", "1"], 2, "--max-suite-reruns cannot be used"),
+        (["-p", "flaky", "--force-flaky", "--min-passes", "2"], 2, "min_passes"),
+    ],
+)
+def test_options_are_honoured_or_refused_by_name(project, args, status, said):
+    project.write("test_it.py", f"import os\ndef test_a():\n{FLAKE}")
+    ran = project.jr("run", "--", *args)
+    assert (ran.status, said in ran.text) == (status, True), ran.text

@@ -1,0 +1,195 @@
+"""How a session ends counts, and is laid to no test that did not cause it."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+POOL = """
+    import os, pytest
+
+    @pytest.fixture(scope="session")
+    def pool():
+        held = []
+        yield held
+        assert not any(held), "a connection was never returned"
+"""
+IN_MEMORY = """
+    import pytest
+    held = []
+
+    @pytest.fixture
+    def pool(): return held
+
+    def pytest_sessionfinish(session, exitstatus):
+        if exitstatus == 0 and any(held):
+            session.exitstatus = 1
+"""
+WHOLE_SUITE = """
+    import pytest
+    ran = set()
+
+    @pytest.fixture(scope="session")
+    def seen():
+        yield ran
+        assert len(ran) == 3
+
+    def pytest_sessionfinish(session):
+        if len(ran) != 3:
+            session.exitstatus = 1
+"""
+FIRST = "os.environ['JR_ATTEMPT'] == '1'"
+
+
+def suite(project, *tests):
+    project.write("test_it.py", "import atexit, ctypes, os, pytest, threading\n" + "\n".join(tests))
+
+
+@pytest.mark.parametrize(("leaks", "status", "verdict"), [("True", 1, "failed"), (FIRST, 0, "flaky")])
+def test_a_wide_fixtures_teardown_is_retried_once_with_the_tests_that_used_it(project, leaks, status, verdict):
+    project.write("conftest.py", POOL)
+    suite(project, "def test_before(): pass", f"def test_leaks(pool): pool.append({leaks})", "def test_last(pool): 0")
+    ran = project.jr("run", "-j1", "--attempts", "5")
+    assert (ran.status, ran.verdicts["test_last (teardown of fixture pool)"]) == (status, verdict), ran.text
+    assert [ran.outcomes(name) for name in ("test_before", "test_last")] == [["passed"], ["passed"] * 2]
+    assert "2 tests run again" in ran.text
+
+
+@pytest.mark.parametrize("last", ["@pytest.mark.xfail\ndef test_last(pool): 1 / 0", "def test_last(pool): 1 / 0"])
+def test_neither_xfail_nor_quarantine_excuses_another_tests_leak(project, last):
+    project.write("conftest.py", POOL)
+    entry = f'id = "test_it.py::test_last"\nreason = "known"\nadded = {datetime.now(UTC).date()}'
+    project.write("jr-quarantine.toml", f"version = 1\n[[test]]\n{entry}")
+    suite(project, "def test_leaks(pool): pool.append(True)", last)
+    ran = project.jr("run", "-j1")
+    assert (ran.status, "never returned" in ran.text) == (1, True)
+
+
+@pytest.mark.parametrize("conftest", [POOL, IN_MEMORY], ids=["fixture", "hook"])
+@pytest.mark.parametrize("mishap", [f"{FIRST} and os._exit(1)", f"assert not {FIRST}"], ids=["crash", "flake"])
+@pytest.mark.parametrize("leaks", [True, False])
+def test_a_mishap_in_another_test_hides_no_leak(project, conftest, mishap, leaks):
+    project.write("conftest.py", conftest)
+    suite(project, f"def test_a(pool): pool.append({leaks})", f"def test_b(): {mishap}", "def test_c(): pass")
+    ran = project.jr("run", "-j1")
+    assert (ran.status, ran.verdicts["test_b"], len(ran.verdicts)) == (int(leaks), "flaky", 3 + leaks), ran.text
+
+
+@pytest.mark.parametrize("mishap", [f"{FIRST} and os._exit(1)", f"assert not {FIRST}"], ids=["crash", "flake"])
+def test_a_check_that_needs_the_whole_suite_does_not_fail_a_retry(project, mishap):
+    project.write("conftest.py", WHOLE_SUITE)
+    suite(
+        project,
+        "def test_a(seen): seen.add(1)",
+        f"def test_b(seen): seen.add(2); {mishap}",
+        "def test_c(seen): seen.add(3)",
+    )
+    ran = project.jr("run", "-j1")
+    assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "flaky", "test_c": "passed"}), ran.text
+    assert len(ran.outcomes("test_a")) == (2 if "_exit" in mishap else 1)
+
+
+@pytest.mark.parametrize("isolation", ["auto", "test"])
+@pytest.mark.parametrize(
+    ("body", "check"),
+    [
+        ("atexit.register(ctypes.string_at, 0)", "exit"),
+        ("request.config.add_cleanup(lambda: 1 / 0)", "exit"),
+        ("cycle = [open(__file__)]; cycle.append(cycle)", "late errors"),
+    ],
+)
+def test_what_a_test_leaves_for_the_end_is_red(project, body, check, isolation):
+    suite(project, f"def test_a(request): {body}")
+    ran = project.jr("run", "--isolation", isolation, "--", "-W", "error")
+    assert (ran.status, ran.verdicts) == (1, {"test_a": "passed", f"test_a ({check})": "failed"}), ran.text
+
+
+def test_a_crash_as_the_interpreter_shuts_down_is_red(project):
+    bomb = "class Bomb:\n    def __del__(self, crash=ctypes.string_at): crash(0)"
+    suite(project, bomb, "def test_a(): os.kept = Bomb()")
+    assert project.jr("run").verdicts == {"test_a": "passed", "test_a (exit)": "failed"}
+
+
+@pytest.mark.parametrize("mark", ["", "@pytest.mark.xfail"])
+def test_an_earlier_tests_thread_cannot_be_retried_or_expected_away(project, mark):
+    suite(
+        project,
+        "go, threads = threading.Event(), []",
+        "def test_a(): threads.append(threading.Thread(target=lambda: go.wait() / 0)); threads[0].start()",
+        f"{mark}\ndef test_b(): go.set(); [thread.join() for thread in threads]",
+    )
+    ran = project.jr("run", "-j1", "--", "-W", "error")
+    assert (ran.status, ran.verdicts["test_b (late errors)"]) == (1, "failed"), ran.text
+
+
+def test_a_tests_own_late_error_is_retried_alone(project):
+    suite(project, "def test_a(): pass", "def test_b(): open(__file__)")
+    ran = project.jr("run", "-j1", "--", "-W", "error")
+    assert (ran.verdicts, ran.outcomes("test_a")) == ({"test_a": "passed", "test_b": "failed"}, ["passed"])
+
+
+@pytest.mark.parametrize("stop", ["pytest.exit('wrong database', 0)", "request.session.shouldstop = 'wrong database'"])
+def test_a_test_can_stop_the_run(project, stop):
+    suite(project, f"def test_guard(request): {stop}", "def test_b(): open('ran', 'w')")
+    for isolation in ("auto", "test"):
+        ran = project.jr("run", "-j1", "--isolation", isolation)
+        assert (ran.status, ran.verdicts["test_b"], len(ran.outcomes("test_guard"))) == (1, "not_run", 1)
+        assert "wrong database" in ran.text
+    assert not (project.path / "ran").exists()
+
+
+def test_one_slot_is_plain_pytest(project):
+    project.write(
+        "conftest.py",
+        """
+        import os
+
+        def note(*words):
+            with open("notes", "a") as notes:
+                print(os.getpid(), *words, file=notes)
+
+        def pytest_sessionstart(session): note("start", hasattr(session.config, "workerinput"))
+        def pytest_runtest_call(item): note(item.name, [name for name in os.environ if "XDIST" in name])
+        def pytest_sessionfinish(exitstatus): note("finish", int(exitstatus))
+        """,
+    )
+    suite(project, "def test_b(): pass", "def test_a(): assert False")
+    project.write("test_later.py", "def test_c(): pass\ndef test_d(): pass\ndef test_e(): pass")
+    project.jr("run", "-j1", "--attempts", "1")
+    pids, notes = zip(*(line.split(" ", 1) for line in (project.path / "notes").read_text().splitlines()), strict=True)
+    assert notes == ("start False", *(f"test_{letter} []" for letter in "bacde"), "finish 1")
+    assert len(set(pids)) == 1
+
+
+@pytest.mark.parametrize("xdist", [[], ["-p", "xdist"]], ids=["without xdist", "with xdist"])
+def test_several_slots_speak_xdists_protocol(project, xdist):
+    project.write(
+        "conftest.py",
+        """
+        import os, pytest
+        heard = []
+
+        def pytest_configure(config):
+            if hasattr(config, "workerinput"):
+                assert (config.workerinput["handed"], os.environ["INHERITED"]) == ({1, 2}, "yes")
+            else:
+                os.environ["INHERITED"] = "yes"
+
+        def pytest_configure_node(node): node.workerinput["handed"] = {1, 2}
+        def pytest_testnodeready(node): heard.append(f"{node.gateway.id} ready")
+        def pytest_testnodedown(node, error): heard.append(f"{node.gateway.id} {node.workeroutput['ran']} {error}")
+
+        def pytest_runtest_logreport(report):
+            if report.when == "call" and hasattr(report, "node"):
+                heard.append(f"{report.node.gateway.id} {report.outcome}")
+
+        def pytest_sessionfinish(session):
+            if hasattr(session.config, "workeroutput"):
+                session.config.workeroutput["ran"] = session.config.ran
+            else:
+                print("heard:", sorted(heard))
+        """,
+    )
+    suite(project, *(f"def test_{name}(pytestconfig): pytestconfig.ran = '{name}'" for name in "ab"))
+    ran = project.jr("run", "-j2", "--", *xdist)
+    assert ran.status == 0, ran.text
+    assert "['gw0 a None', 'gw0 passed', 'gw0 ready', 'gw1 b None', 'gw1 passed', 'gw1 ready']" in ran.text
