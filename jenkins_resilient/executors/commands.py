@@ -14,7 +14,7 @@ from jenkins_resilient.executors.host import Host
 from jenkins_resilient.executors.links import Link, Message
 from jenkins_resilient.executors.local import LocalExecutor, Running, describe_status
 from jenkins_resilient.files import MEGABYTE, excerpt, writing
-from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Reusable, Timing
+from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
 from jenkins_resilient.outputs import OutputFolder, file_chunks
@@ -53,8 +53,16 @@ class CommandExecutor(LocalExecutor):
         return self._framework.reproduce(case)
 
     def finish(self, failed: int) -> list[Problem]:
-        problems = self._framework.finish() if isinstance(self._framework, Finishing) else ()
+        problems: list[Problem] = []
+        if not failed and isinstance(self._framework, Following):
+            problems += self._framework.follow_tests()
+        if isinstance(self._framework, Finishing):
+            problems += self._framework.finish()
         return [replace(problem, message=self.out.masker.text(problem.message)) for problem in problems]
+
+    def release(self) -> None:
+        if isinstance(self._framework, Finishing):
+            self._framework.finish()
 
     def start(self, job: Job) -> None:
         folder = self.host.path("job")

@@ -39,6 +39,12 @@ class Finishing(Protocol):
 
 
 @runtime_checkable
+class Following(Protocol):
+    def follow_tests(self) -> Sequence[Problem]:
+        """Called before `finish`, and only if no test that gates has failed: to run the rest of a build."""
+
+
+@runtime_checkable
 class Timing(Protocol):
     """It knows which cases a job is running, so each has its own limit even where several run at once.
 

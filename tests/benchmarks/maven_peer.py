@@ -60,9 +60,9 @@ def contest(title, folder, slots, *, reuse=True, variants=False):
     jr = [*JR, "run", f"-j{slots}"]
     if not reuse:
         mvn, jr = [*mvn, "-DreuseForks=false"], [*jr, "--isolation", "file"]
-    others = [Contender("jr run", [*jr, "--history", "kept.db"], folder, before=clean)]
+    others = [Contender("jr run", [*jr, "--history", "kept.db", "--", "test"], folder, before=clean)]
     if variants:
-        others.append(Contender("jr run, without history", jr, folder, before=forget))
+        others.append(Contender("jr run, without history", [*jr, "--", "test"], folder, before=forget))
         others.append(Contender("mvn test, with jr's JIT option for Maven", mvn, folder, TUNED, before=clean))
     race(f"{title}, {slots} at once", Contender("mvn test", mvn, folder, before=clean), *others, rounds=min(ROUNDS, 3))
 
@@ -96,7 +96,7 @@ def compare(project, *arguments):
     native = ["mvn", "-B", "-Dmaven.test.failure.ignore", *phase, *arguments]
     Contender("mvn", native, project).time()
     expected = surefire_results(project)
-    subprocess.run([*JR, "run", "--attempts", "1", "--", *arguments], cwd=project, stdout=subprocess.DEVNULL)
+    subprocess.run([*JR, "run", "--attempts", "1", "--", *phase, *arguments], cwd=project, stdout=subprocess.DEVNULL)
     found = first_attempts(json.loads((project / "jr-results/results.json").read_text()))
     print(f"{project.name}: {expected.total()} results from Surefire, {found.total()} from jr")
     for label, only in (("Surefire", expected - found), ("jr", found - expected)):

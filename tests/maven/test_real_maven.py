@@ -61,6 +61,10 @@ def names_and_first_results_are_surefires(ran):
 
 
 def only_failures_run_again_and_alone(trace):
+    # CartTest runs again whole, as its assumption skipped a test after a failure.
+    again = {process for name, attempt, process in trace if name == "adds" and attempt > 1}
+    assert len(again) <= 1
+    trace = [line for line in trace if line[2] not in again]
     runs = Counter(name for name, _, _ in trace)
     for once in ("adds", "weighs apple", "holds 2", "counts a,b#c+d", "opensAgain", "fitsAll", "ships north"):
         assert runs[once] == 1, once
@@ -78,10 +82,10 @@ def the_projects_configuration_holds(shop, ran, trace):
     assert not list(shop.path.glob("*/target/*-reports"))
 
 
-def the_last_modules_services_are_up_during_the_tests(shop, ran):
+def later_goals_wait_for_the_tests(shop, ran):
     assert "ServiceIT::isUp" in having("passed", ran)
     assert (shop.path / "ancient/target/down").exists()
-    assert "post-integration-test (maven-resources-plugin:resources in jupiter) before the tests" in ran.text
+    assert (shop.path / "jupiter/target/site/jacoco/jacoco.xml").exists(), "the report ran before the tests"
 
 
 def evidence_is_each_tests_own(ran):
@@ -98,12 +102,13 @@ def evidence_is_each_tests_own(ran):
 
 def test_flaky_tests_of_every_provider_are_retried_into_a_green_build(new_shop):
     shop = new_shop()
+    shop.write("jupiter/src/main/java/shop/Covered.java", "package shop; class Covered {}")
     ran, trace = shop.run("--", "-Pspicy", UNWANTED="1")
     each_test_has_its_own_verdict(ran)
     names_and_first_results_are_surefires(ran)
     only_failures_run_again_and_alone(trace)
     the_projects_configuration_holds(shop, ran, trace)
-    the_last_modules_services_are_up_during_the_tests(shop, ran)
+    later_goals_wait_for_the_tests(shop, ran)
     evidence_is_each_tests_own(ran)
 
 
@@ -159,6 +164,7 @@ def test_wrong_usage_is_named(new_shop):
         ([], {"PATH": "/nowhere"}, "cannot find mvn"),
         ([], {"JAVA_HOME": "/nowhere"}, "JAVA_HOME"),
         (["--", "deploy"], {}, "would publish"),
+        (["--", "test", "-pl", "junit4", "-am", "-Dsurefire.skipAfterFailureCount=1"], {}, "skipAfterFailureCount"),
         (["--", "--no-such-option"], {}, "Maven refused its arguments"),
     ]:
         ran, _ = shop.run(*args, **env)

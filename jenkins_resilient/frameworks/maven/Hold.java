@@ -1,27 +1,13 @@
 package jenkinsresilient;
 
-import java.io.File;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.lang.management.ManagementFactory;
 import java.net.Socket;
-import java.util.List;
-import org.apache.maven.execution.MavenSession;
-import org.apache.maven.project.MavenProject;
 
-/** Keeps Maven waiting before post-integration-test, so that what pre-integration-test started serves the tests. */
+/** Keeps Maven waiting, with its services up and some goals still to run, while jr runs the tests. */
 final class Hold {
     private Hold() {}
-
-    /** The tests start only once all are known, so no other module may have any still to come. */
-    static boolean possible(MavenSession session, MavenProject project) {
-        List<MavenProject> projects = session.getProjects();
-        List<MavenProject> later = projects.subList(projects.indexOf(project) + 1, projects.size());
-        return !(session.isParallel() && projects.size() > 1)
-                && later.stream()
-                        .flatMap(each -> each.getTestCompileSourceRoots().stream())
-                        .noneMatch(root -> new File(root).getParentFile().exists());
-    }
 
     /** Tells jr that the tests may start, and returns when they have ended. */
     static void untilTested() throws IOException {

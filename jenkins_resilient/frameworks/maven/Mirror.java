@@ -116,16 +116,22 @@ final class Mirror {
         return null;
     }
 
-    static Object get(Object target, String name) throws IllegalAccessException {
+    private static Field required(Object target, String name) throws NoSuchFieldException {
         Field field = field(target, name);
-        return field == null ? null : field.get(target);
+        if (field == null) {
+            Class<?> type = target instanceof Class ? (Class<?>) target : target.getClass();
+            throw new NoSuchFieldException(
+                    "jr needs the field " + name + ", which " + type.getName() + " lacks: upgrade jenkins-resilient");
+        }
+        return field;
     }
 
-    static void set(Object target, String name, Object value) throws IllegalAccessException {
-        Field field = field(target, name);
-        if (field != null) {
-            field.set(target, value);
-        }
+    static Object get(Object target, String name) throws ReflectiveOperationException {
+        return required(target, name).get(target);
+    }
+
+    static void set(Object target, String name, Object value) throws ReflectiveOperationException {
+        required(target, name).set(target, value);
     }
 
     static Object proxy(List<Class<?>> faces, InvocationHandler handler) {

@@ -59,7 +59,9 @@ final class Platform {
         field.set(provider, Mirror.proxy(Collections.singletonList(field.getType()), (self, method, given) -> {
             Object session = Mirror.forward(sessions, method, given);
             Object adapter = Mirror.call(session, "getLauncher");
-            Mirror.set(adapter, "cancellationToken", null); // It serves skipAfterFailureCount alone.
+            if (Mirror.field(adapter, "cancellationToken") != null) {
+                Mirror.set(adapter, "cancellationToken", null); // It serves skipAfterFailureCount alone.
+            }
             intercept(adapter, "delegate");
             return session;
         }));
@@ -67,9 +69,6 @@ final class Platform {
 
     private void intercept(Object holder, String field) throws Exception {
         Object launcher = Mirror.get(holder, field);
-        if (launcher == null) {
-            throw new IllegalStateException("jr does not know this version of Surefire: upgrade jenkins-resilient");
-        }
         List<Class<?>> faces = new ArrayList<>(face("Launcher"));
         if (launcher instanceof AutoCloseable) {
             faces.add(AutoCloseable.class);
@@ -245,6 +244,9 @@ final class Platform {
         names.values().removeIf(value -> value == null);
         fields.putAll(names);
         fields.putAll(Json.object("outcome", outcome, "detail", detail));
+        if ("skipped".equals(outcome)) {
+            fields.put("static", Survey.disabled(loader, (String) fields.get("owner"), (String) fields.get("method")));
+        }
         journal.note(kind, node.unit, fields);
     }
 }

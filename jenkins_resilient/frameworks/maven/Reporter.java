@@ -149,6 +149,7 @@ final class Reporter {
         test.put("detail", trace != null ? trace : Mirror.ask(entry, "getMessage"));
         test.put("elapsed", Mirror.call(entry, "getElapsed"));
         test.put("outcome", outcome);
+        test.put("static", outcome.equals("skipped") && Survey.disabled(surefire.tests, owner, method));
         if (surefire.uses("TestNGProvider") && Survey.configures(surefire.tests, owner, method)) {
             if (failed) {
                 journal.note("fault", unit, test);

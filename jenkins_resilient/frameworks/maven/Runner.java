@@ -31,6 +31,14 @@ public final class Runner {
         Job job = new Job(Paths.get(arguments[0]));
         Journal journal = new Journal(job);
         journal.note("begin", -1, Json.object("again", !System.getenv().getOrDefault("JR_ATTEMPT", "1").equals("1")));
+        if (job.has("limit")) {
+            long limit = Long.parseLong(job.get("limit"));
+            after(limit, () -> {
+                String reason = "its JVM ran for longer than forkedProcessTimeoutInSeconds, which is " + limit;
+                journal.note("expired", -1, Json.object("detail", reason));
+                Runtime.getRuntime().halt(1);
+            });
+        }
         long patience = 30;
         try {
             Runner runner = new Runner(job, journal);
@@ -50,18 +58,22 @@ public final class Runner {
 
     /** Like Surefire, waits neither for the threads that tests left nor for a shutdown hook that hangs. */
     private static void exit(long seconds) {
-        Thread lastResort = new Thread(() -> {
+        after(seconds, () -> Runtime.getRuntime().halt(0));
+        Thread.interrupted();
+        System.exit(0);
+    }
+
+    private static void after(long seconds, Runnable action) {
+        Thread timer = new Thread(() -> {
             try {
                 Thread.sleep(seconds * 1000);
-                Runtime.getRuntime().halt(0);
+                action.run();
             } catch (InterruptedException ignored) {
                 return;
             }
         });
-        lastResort.setDaemon(true);
-        lastResort.start();
-        Thread.interrupted();
-        System.exit(0);
+        timer.setDaemon(true);
+        timer.start();
     }
 
     private void run() throws Exception {

@@ -27,11 +27,13 @@ final class Surefire {
     Surefire(Job job) throws Exception {
         Properties given = load(job, "system.properties");
         given.stringPropertyNames().forEach(name -> System.setProperty(name, given.getProperty(name)));
+        if (job.has("user.dir")) {
+            System.setProperty("user.dir", job.get("user.dir"));
+        }
         settings = load(job, "booter.properties");
         settings.keySet().removeIf(name -> name.toString().startsWith("tc."));
         settings.setProperty("reportsDirectory", job.folder.resolve("reports").toString());
         settings.setProperty("rerunFailingTestsCount", "0");
-        settings.setProperty("failFastCount", "0");
 
         Object reader = reader(settings);
         Object renamed = Mirror.ask(reader, "getStartupConfiguration");

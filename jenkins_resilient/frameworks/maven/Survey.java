@@ -11,6 +11,7 @@ import java.util.List;
 /** Looks at classes without running them: what ties TestNG's tests together, and which methods can run alone. */
 final class Survey {
     private static final String TESTNG = "org.testng.annotations.";
+    private static final List<String> OFF = Arrays.asList("org.junit.jupiter.api.Disabled", "org.junit.Ignore");
 
     private final Job job;
     private final Journal journal;
@@ -51,6 +52,30 @@ final class Survey {
         return Mirror.existing(loader, owner).stream()
                 .flatMap(type -> methods(type).stream())
                 .anyMatch(method -> method.getName().equals(name) && !marks(method, "(Before|After).*").isEmpty());
+    }
+
+    /** Whether the source switches the test off, so that no earlier failure can be why it was skipped. */
+    static boolean disabled(ClassLoader loader, String owner, String name) {
+        try {
+            for (Class<?> type : Mirror.existing(loader, owner)) {
+                for (Class<?> each = type; each != null; each = each.getEnclosingClass()) {
+                    if (isOff(each)) {
+                        return true;
+                    }
+                }
+                List<Method> namesakes = methods(type);
+                namesakes.removeIf(method -> !method.getName().equals(name));
+                return !namesakes.isEmpty() && namesakes.stream().allMatch(Survey::isOff);
+            }
+        } catch (LinkageError broken) {
+            return false;
+        }
+        return false;
+    }
+
+    private static boolean isOff(AnnotatedElement element) {
+        return Arrays.stream(element.getAnnotations())
+                .anyMatch(annotation -> OFF.contains(annotation.annotationType().getName()));
     }
 
     void run() throws Exception {

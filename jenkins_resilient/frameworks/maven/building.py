@@ -1,7 +1,8 @@
-"""The one run of Maven, which compiles the project and records how it would fork its tests."""
+"""The one run of Maven: it compiles, records how it would fork its tests, and waits to run the goals after them."""
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
@@ -10,7 +11,14 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.executors.machine import available_cpus
 from jenkins_resilient.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.frameworks.extras import Helper
-from jenkins_resilient.frameworks.maven.forks import FORK_MARK, Fork, read_forks
+from jenkins_resilient.frameworks.maven.forks import (
+    FORK_MARK,
+    QUICK_START,
+    Execution,
+    Fork,
+    read_executions,
+    read_forks,
+)
 from jenkins_resilient.frameworks.maven.toolchain import find_maven, maven_home, nearest, our_jar
 from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.model import Attempt, Outcome, Phase, Problem
@@ -18,6 +26,13 @@ from jenkins_resilient.model import Attempt, Outcome, Phase, Problem
 _FEW_CPUS = 4
 _EXTENSIONS = "maven.ext.class.path"
 _THEIR_EXTENSIONS = re.compile(rf"""{re.escape(_EXTENSIONS)}=(?:"([^"]+)"|([^\s"]+))""")
+# A cache would store a module as tested although its tests have not run, and from then on leave them out.
+_NO_CACHE = (
+    "-Dmaven.build.cache.enabled=false",
+    *(f"-D{maker}.cache.{place}.enabled=false" for maker in ("develocity", "gradle") for place in ("local", "remote")),
+)
+_COMPLAINT = re.compile(r"^\[(?:WARNING|ERROR)\] +\S.*", re.MULTILINE)
+_MOST_COMPLAINTS = 10
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ERROR = re.compile(r"^\[(?:ERROR|FATAL)\] +(\S.*)", re.MULTILINE)
 _MISUSE = re.compile(
@@ -42,9 +57,6 @@ class Build:
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
         settings = tools.settings
-        if publishing := [word for word in settings.args if word in ("install", "deploy")]:
-            message = f"'{publishing[0]}' would publish the build before its tests have run"
-            raise UsageError(message, f"leave it out, and run 'mvn {publishing[0]} -DskipTests' after jr")
         self.maven = find_maven(tools)
         self.pom = nearest(settings.cwd, "pom.xml")
         if any(re.match(r"-f(?!(ae|f|n|os)$)|--file", word) for word in settings.args):
@@ -55,7 +67,6 @@ class Build:
         self.jar = our_jar(tools, self.maven, self._folder)
         self._captures = tools.scratch / "maven"
         self._waiting: Helper | None = None
-        self._known = 0
 
     def _config(self, name: str) -> str:
         config = nearest(self._folder, f".mvn/{name}")
@@ -66,7 +77,7 @@ class Build:
         theirs = self._tools.environment.get("MAVEN_OPTS", "")
         if available_cpus() > _FEW_CPUS or "Tiered" in theirs + self._config("jvm.config"):
             return {}
-        return {"MAVEN_OPTS": f"-XX:TieredStopAtLevel=1 {theirs}"}
+        return {"MAVEN_OPTS": f"{QUICK_START} {theirs}"}
 
     def _extensions(self) -> str:
         """Ours replaces the property, so it must carry any that are given, such as that of Jenkins's withMaven."""
@@ -82,40 +93,44 @@ class Build:
         with writing(captures):
             captures.mkdir()
         env = {"JR_MAVEN_CAPTURES": str(captures), "JR_MAVEN_JAR": str(self.jar), "JR_MAVEN_FORK_MARK": FORK_MARK}
-        argv = (*self.maven, "--batch-mode", *tools.settings.args, self._extensions())
+        argv = (*self.maven, "--batch-mode", *tools.settings.args, *_NO_CACHE, self._extensions())
         maven = tools.helper(Command(argv, self._folder, env | self._jvm_options()))
         if maven.hear():
             self._waiting = maven
         elif failure := self._await(maven):
             return failure
-        if (stoppers := captures / "stoppers.json").exists():
-            goals = ", ".join(dict.fromkeys(msgspec.json.decode(stoppers.read_bytes(), type=list[str])))
-            tools.notice(
-                f"Maven has run post-integration-test ({goals}) before the tests: if they need what that stops,"
-                " run them apart, with 'jr run MODULE -- -pl MODULE -am'"
-            )
-        self._known = self._count_forks()
         return read_forks(captures, tools.environment)
 
-    def _count_forks(self) -> int:
-        return len(list(self._captures.glob("*/*/fork.json")))
+    def recorded(self, name: str) -> list[Execution]:
+        """The goals that `Recorder.java` has described under this name so far."""
+        return list(read_executions(self._captures, name).values())
 
     def _await(self, maven: Helper) -> Attempt | None:
         # Under --fail-never, a failed build exits with 0.
         if not (maven.wait() or (self._captures / "failed").exists()):
             return None
+        if (refusal := self._captures / "refusal.json").exists():
+            raise UsageError(**msgspec.json.decode(refusal.read_bytes(), type=dict[str, str]))
         if not (self._captures / "begun").exists():
             maven_home(self._tools, self.maven, self._folder)
         return _failure(maven.output)
 
+    def follow_tests(self, partial: Collection[str]) -> list[Problem]:
+        """Run all the goals that were put off. `partial` are the modules of which some tests have not run here."""
+        with writing(self._captures):
+            (self._captures / "passed").write_text("".join(f"{module}\n" for module in partial), "utf-8")
+        return self.finish()
+
     def finish(self) -> list[Problem]:
-        """Let a waiting Maven go on, and stop the tests' services."""
+        """Let a waiting Maven go on. Unless told that the tests have passed, it only stops their services."""
         maven, self._waiting = self._waiting, None
         if maven is None:
             return []
         maven.tell({})
-        if failure := self._await(maven):
-            return [Problem(f"Maven failed after the tests: {failure.message}", "run 'mvn verify' to see all of it")]
-        if self._count_forks() > self._known:
-            return [Problem("tests that come after post-integration-test did not run", "bind them to an earlier phase")]
-        return []
+        if not self._await(maven):
+            return []
+        # Maven sums the build up before it waits. A check names what it found in warnings, and only then fails.
+        said = _COLOUR.sub("", excerpt(maven.output, MEGABYTE)).rpartition("BUILD SUCCESS")[2]
+        complaints = _COMPLAINT.findall(said.partition("[ERROR] To see the full stack trace")[0])
+        message = "\n".join(["Maven failed after the tests:", *complaints[-_MOST_COMPLAINTS:]])
+        return [Problem(message, "run 'mvn verify' to see all of it")]

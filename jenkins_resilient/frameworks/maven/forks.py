@@ -9,18 +9,21 @@ from urllib.parse import quote_plus
 
 import msgspec
 
+from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.extras import OUTPUT
 from jenkins_resilient.frameworks.protocol import Command
 from jenkins_resilient.model import Value
 
 FORK_MARK = "1927364805"
 """Stands wherever the project wrote ${surefire.forkNumber}."""
+QUICK_START = "-XX:TieredStopAtLevel=1"
+_OPTION_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
 # What Maven's shell and its keeper put into the environment belongs to that one process.
 _TRANSIENT = re.compile(r"JR_(MAVEN_\w+|KEEPER|LINK)|MAVEN_(OPTS|CMD_LINE_ARGS)|_|(OLD)?PWD|SHLVL")
 
 
 class Execution(Value, frozen=True, rename="camel"):
-    """One execution of Surefire or Failsafe in one module, as `Extension.java` describes it."""
+    """One execution of Surefire or Failsafe in one module, as `Recorder.java` describes it."""
 
     module: str
     coordinates: str
@@ -34,6 +37,21 @@ class Execution(Value, frozen=True, rename="camel"):
     suffix: str = ""
     phrased_class: bool = False
     phrased_method: bool = False
+    fork_count: str = ""
+    """Empty unless the project sets it."""
+    # Under forkCount=0 the tests would run in Maven's own JVM.
+    maven_options: tuple[str, ...] = ()
+    maven_folder: str = ""
+    # As Surefire names them.
+    forked_process_timeout_in_seconds: int = 0
+    fail_if_no_tests: bool = False
+    fail_on_flake_count: int = 0
+    skip_after_failure_count: int = 0
+    rerun_failing_tests_count: int = 0
+    test_failure_ignore: bool = False
+    run_order: str = ""
+    goal: str = ""
+    """Of a coverage check."""
 
 
 class _Captured(Value, frozen=True):
@@ -73,6 +91,10 @@ class Fork(Value, frozen=True, eq=False):
         return self.provider == "TestNG" or "testng.version" in self.properties
 
     @property
+    def has_suites(self) -> bool:
+        return bool(self.numbered("testSuiteXmlFiles"))
+
+    @property
     def selects_groups(self) -> bool:
         return bool(self.properties.get("groups") or self.properties.get("excludegroups"))
 
@@ -86,9 +108,13 @@ class Fork(Value, frozen=True, eq=False):
 
         lines: list[Sequence[str]] = [("capture", str(self.folder)), ("mark", FORK_MARK), ("fork", str(number))]
         lines += [("output", OUTPUT), *terms.items(), *(("unit", *classes) for classes in units)]
+        if limit := self.execution.forked_process_timeout_in_seconds:
+            lines.append(("limit", str(limit)))
+        if self.execution.maven_folder:
+            lines.append(("user.dir", own(self.cwd)))
         (folder / "job").write_text("".join(" ".join(map(quote_plus, line)) + "\n" for line in lines), "ascii")
         (folder / "tmp").mkdir()
-        cwd = Path(own(self.cwd))
+        cwd = Path(self.execution.maven_folder or own(self.cwd))
         cwd.mkdir(parents=True, exist_ok=True)
         java, *options = map(own, self.argv)
         # Java ignores TMPDIR. The project's own argLine comes later, and wins.
@@ -96,6 +122,21 @@ class Fork(Value, frozen=True, eq=False):
         if self.unset and os.name == "posix":
             argv = ("env", *(word for name in self.unset for word in ("-u", name)), *argv)
         return Command(argv, cwd, {name: own(value) for name, value in self.env.items()} | {"PWD": str(cwd)})
+
+
+def _inherited(execution: Execution, environment: Mapping[str, str]) -> list[str]:
+    """The options of Maven's JVM, less jr's own and those that every JVM takes from the environment."""
+    everywhere = " ".join(environment.get(name, "") for name in _OPTION_VARIABLES).split()
+    return [option for option in execution.maven_options if option not in (QUICK_START, *everywhere)]
+
+
+def _appending(option: str) -> str:
+    """Under JaCoCo's append=false, each job would overwrite the coverage of the others."""
+    if not (option.startswith("-javaagent:") and "jacoco" in option and "append=false" in option):
+        return option
+    if data := re.search(r"destfile=([^,]+)", option):
+        Path(data[1]).unlink(missing_ok=True)
+    return option.replace("append=false", "append=true")
 
 
 def _fork(execution: Execution, folder: Path, environment: Mapping[str, str]) -> Fork:
@@ -111,16 +152,25 @@ def _fork(execution: Execution, folder: Path, environment: Mapping[str, str]) ->
         if name not in environment or environment[name].isascii()
     }
     unset = tuple(name for name in execution.excluded if name not in captured.env)
-    argv = (execution.jvm or captured.java, *captured.options)
-    return Fork(execution, folder, argv, captured.cwd, env, unset, captured.properties)
+    argv = (execution.jvm or captured.java, *_inherited(execution, environment), *map(_appending, captured.options))
+    fork = Fork(execution, folder, argv, captured.cwd, env, unset, captured.properties)
+    if "providerConfiguration" not in fork.properties or not (fork.numbered("tc.") or fork.has_suites):
+        message = f"jr cannot find the provider and the test classes that Surefire {execution.version} gives its fork"
+        raise UsageError(message, "upgrade jenkins-resilient, or use another version of that plugin")
+    return fork
+
+
+def read_executions(captures: Path, name: str) -> dict[Path, Execution]:
+    """By their folders, in the order in which Maven came to them."""
+    files = sorted(captures.glob(f"*/{name}.json"), key=lambda path: int(path.parent.name))
+    return {file.parent: msgspec.json.decode(file.read_bytes(), type=Execution) for file in files}
 
 
 def read_forks(captures: Path, environment: Mapping[str, str]) -> list[Fork]:
     """In an order that does not depend on how many threads built the modules."""
     forks: dict[tuple[str, bool, str, str], Fork] = {}
-    for described in sorted(captures.glob("*/execution.json"), key=lambda path: int(path.parent.name)):
-        execution = msgspec.json.decode(described.read_bytes(), type=Execution)
-        for captured in sorted(described.parent.glob("*/fork.json")):
+    for folder, execution in read_executions(captures, "execution").items():
+        for captured in sorted(folder.glob("*/fork.json")):
             fork = _fork(execution, captured.parent, environment)
             # A plugin that forks the life cycle makes an execution happen twice.
             forks[execution.module, execution.failsafe, execution.id, fork.provider] = fork

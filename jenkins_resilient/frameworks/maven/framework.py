@@ -3,7 +3,7 @@
 import itertools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,13 +11,15 @@ from msgspec.structs import replace
 from jenkins_resilient.files import writing
 from jenkins_resilient.frameworks.maven.building import Build
 from jenkins_resilient.frameworks.maven.choosing import choose
-from jenkins_resilient.frameworks.maven.forks import Fork
+from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, refuse_unsupported, replaced
+from jenkins_resilient.frameworks.maven.forks import Execution, Fork
 from jenkins_resilient.frameworks.maven.holders import Holder, Namer, selector_of
 from jenkins_resilient.frameworks.maven.journal import EVENTS, Event, read_events
 from jenkins_resilient.frameworks.maven.naming import Register
+from jenkins_resilient.frameworks.maven.paths import relative
 from jenkins_resilient.frameworks.maven.reading import Reader
 from jenkins_resilient.frameworks.protocol import Command, Ended, Reading, Tools
-from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Problem, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Problem, TestResult, Tier, Verdict
 
 _TERMS = ("owner", "method", "label", "key", "name")
 _BUILD = Case("pom.xml", file="pom.xml", classname="maven", name="build")
@@ -34,26 +36,44 @@ class Maven:
         """Under `--isolation test`, the class and name of each method of a holder that can be split."""
         self._register = Register()
         self._fork_numbers: dict[Path, int] = {}
+        self._tally = Tally()
+        self._unrun: dict[str, Holder] = {}
+        """The cases that were found and have not run here, with their holders."""
+        self._left_out: set[str] = set()
+        """The modules of which the paths leave out some tests."""
 
     def discover(self) -> Discovery:
         settings = self._tools.settings
         forks = self._build.run()
         if isinstance(forks, Attempt):
             return Discovery((), (TestResult(_BUILD.id, Verdict.FAILED, (forks,), _BUILD),))
+        for fork in forks:
+            refuse_unsupported(fork.execution)
+        self._name_replaced(fork.execution for fork in forks)
         namer = Namer(settings.root)
         self._holders = {holder.id: holder for fork in forks for holder in self._holders_of(fork, namer)}
+        choices = choose(list(self._holders.values()), settings)
+        left_out = self._holders.keys() - {identity for identity, owner, _ in choices if not owner}
+        self._left_out = {self._holders[identity].fork.execution.module for identity in left_out}
         cases = []
-        for identity, owner, method in choose(list(self._holders.values()), settings):
+        for identity, owner, method in choices:
             holder = self._holders[identity]
             if owner or identity not in self._methods:
                 cases.append(holder.case(owner, method))
             else:
                 optional = holder.fork.selects_groups and not holder.fork.on_platform
                 cases += [holder.case(*each, optional=optional) for each in self._methods[identity]]
-        return Discovery(tuple(cases))
+        self._unrun = {case.id: self._holders[selector_of(case).holder] for case in cases}
+        serial = any(is_serial(holder.fork.execution, settings.jobs) for holder in self._unrun.values())
+        return Discovery(tuple(cases), most_slots=1 if serial else 0)
+
+    def _name_replaced(self, executions: Iterable[Execution]) -> None:
+        for execution in executions:
+            for text in replaced(execution, self._tools.settings.jobs):
+                self._tools.notice(text)
 
     def _holders_of(self, fork: Fork, namer: Namer) -> list[Holder]:
-        if fork.numbered("testSuiteXmlFiles"):
+        if fork.has_suites:
             return [namer.whole(fork)]
         holders = list(namer.classes(fork))
         for event in self._survey(fork, holders):
@@ -114,17 +134,55 @@ class Maven:
     def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
         self._fork_numbers.pop(folder, None)
         holders = self._holders_for(cases)
-        return Reader(folder, ended, len(cases), self._register).read(cases, holders) if holders else []
+        if not holders:
+            return []
+        readings = Reader(folder, ended, len(cases), self._register).read(cases, holders)
+        self._tally.add(holders[0].fork.execution, readings, ended.seconds)
+        for reading in readings:
+            self._unrun.pop(reading.case.id, None)
+        return readings
+
+    def follow_tests(self) -> Sequence[Problem]:
+        partial = self._left_out | {holder.fork.execution.module for holder in self._unrun.values()}
+        executions = dict.fromkeys(holder.fork.execution for holder in self._holders.values())
+        if problems := self._unmet(executions, partial):
+            return problems
+        problems = self._build.follow_tests(partial)
+        verifications = self._build.recorded("verification")
+        self._name_replaced(verifications)
+        problems += self._unmet(verifications, partial)
+        for check in self._build.recorded("unchecked"):
+            message = f"{check.goal} in {check.coordinates} did not run, as only some of the tests ran here"
+            if self._is_split:
+                remedy = "run all the tests on one machine, or switch the check off, as with '-- -Djacoco.skip'"
+                problems.append(Problem(message, remedy))
+            else:
+                self._tools.notice(message)
+        return problems
+
+    @property
+    def _is_split(self) -> bool:
+        """Whether tests that the user asked for run elsewhere: on other shards, or in other Jenkins builds."""
+        return bool(self._unrun) and self._tools.settings.tier is not Tier.DAILY
+
+    def _unmet(self, executions: Iterable[Execution], partial: set[str]) -> list[Problem]:
+        problems: list[Problem] = []
+        for execution in executions:
+            problems += self._tally.problems(execution, whole=execution.module not in partial)
+            if execution.fail_on_flake_count and self._is_split and not self._tools.settings.fail_on_flaky:
+                message = f"failOnFlakeCount in {execution.coordinates} cannot be counted across machines"
+                problems.append(Problem(message, "use --fail-on-flaky, or set it to 0"))
+        return problems
 
     def finish(self) -> Sequence[Problem]:
         return self._build.finish()
 
     def reproduce(self, case: Case) -> Sequence[str]:
         settings, build = self._tools.settings, self._build
-        program = os.path.relpath(build.maven[-1], settings.cwd)
+        program = relative(build.maven[-1], settings.cwd)
         argv = [*build.maven[:-1], os.path.join(".", program)] if "mvnw" in Path(program).name else ["mvn"]
         if build.pom and build.pom.parent != settings.cwd:
-            argv += ["-f", os.path.relpath(build.pom, settings.cwd)]
+            argv += ["-f", relative(build.pom, settings.cwd)]
         holders = self._holders_for([case]) if case.selector else []
         if not holders:
             return [*argv, "test-compile", *settings.args]

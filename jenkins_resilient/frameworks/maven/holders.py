@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from jenkins_resilient.frameworks.maven.forks import Fork
+from jenkins_resilient.frameworks.maven.paths import relative
 from jenkins_resilient.model import Case, Value
 
 _LANGUAGES = (".java", ".kt", ".groovy", ".scala")
@@ -75,7 +76,7 @@ class Holder(Value, frozen=True):
 
 
 def _relative(path: Path | str, root: Path) -> str:
-    return Path(os.path.relpath(os.path.realpath(path), root.resolve())).as_posix()
+    return Path(relative(os.path.realpath(path), root.resolve())).as_posix()
 
 
 def _source_file(fork: Fork, classname: str) -> Path | None:

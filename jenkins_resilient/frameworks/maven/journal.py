@@ -31,6 +31,8 @@ class Event(Value, frozen=True, rename="camel"):
     outcome: str = ""
     detail: str = ""
     elapsed: int | None = None
+    static: bool = False
+    """It was skipped by @Disabled or @Ignore."""
     # What the provider calls the test.
     source: str = ""
     source_text: str = ""
@@ -83,6 +85,8 @@ class Journal:
         self.faults: list[Event] = []
         """Errors outside any class."""
         self.again = self.done = False
+        self.expired = ""
+        """Why the JVM ended itself, if it did."""
         self._runs: dict[str, Run] = {}
         for event in read_events(folder):
             self.again |= event.again
@@ -91,6 +95,8 @@ class Journal:
                 self._add(self.units[event.unit], event)
             elif event.kind == "fault":
                 self.faults.append(event)
+            elif event.kind == "expired":
+                self.expired = event.detail
 
     def _add(self, unit: Unit, event: Event) -> None:
         if unit.opened is None:

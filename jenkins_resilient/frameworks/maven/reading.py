@@ -17,6 +17,8 @@ from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 
 MOST_OUTPUT_BYTES = 8 * MEGABYTE
 _FRAME = re.compile(r"\.([\w$ ]+)\([^():\n]+:(\d{1,9})\)")
+_PLATFORM_SKIP = re.compile(r"Disabled on (operating system|JRE version): ")
+"""What JUnit says for @EnabledOnOs, @EnabledOnJre and their kin."""
 _MACHINERY = re.compile(
     r"\n\tat (?:\S*/)?(?:jenkinsresilient|org\.apache\.maven\.surefire|(?:sun|jdk\.internal|java\.lang)\.reflect"
     r"|org\.junit\.(?:runners?|internal|platform|vintage|jupiter\.engine)|org\.testng\.internal"
@@ -95,22 +97,23 @@ class Reader:
         if self._died and not unit.closed:
             in_hand = ", ".join(run.start.name for run in unit.runs if not run.end)
             detail = f"It was running {in_hand}" if in_hand else "\n".join(fault.detail for fault in unit.faults)
+            detail = f"{detail}\n{self._journal.expired}".strip()
             return replace(attempt, outcome=Outcome.CRASHED, phase=Phase.CALL if in_hand else phase, detail=detail)
         if unit.faults:
             return replace(_failure(attempt, "\n".join(fault.detail for fault in unit.faults)), phase=phase)
         if unit.skip and not unit.runs:
-            return replace(attempt, outcome=Outcome.SKIPPED, message=unit.skip.detail)
+            return replace(attempt, outcome=Outcome.SKIPPED, message=unit.skip.detail, static=unit.skip.static)
         return attempt
 
     def _attempt(self, run: Run) -> Attempt:
         end = run.end or self._last
         milliseconds = end.elapsed or end.time - run.start.time
         attempt = Attempt(Outcome(end.outcome or Outcome.CRASHED), max(0, milliseconds) / 1000, run.start.time / 1000)
-        return (
-            _failure(attempt, end.detail, end.method)
-            if end.outcome == "failed"
-            else replace(attempt, message=end.detail)
-        )
+        if end.outcome == "failed":
+            return _failure(attempt, end.detail, end.method)
+        if not run.end:
+            return replace(attempt, detail=self._journal.expired)
+        return replace(attempt, message=end.detail, static=end.static or bool(_PLATFORM_SKIP.match(end.detail)))
 
     def _parts(self, holder: Holder, unit: Unit) -> list[tuple[Run, Reading]]:
         # JUnit 4's provider lets a group of tests start and never end. Only a dead JVM leaves a test so.

@@ -52,7 +52,7 @@ def _compile(tools: Tools, home: Path, jar: Path) -> None:
     classes = jar.with_suffix("")
     with writing(classes):
         classes.mkdir()
-    libraries = os.pathsep.join(map(str, sorted(home.glob("lib/*.jar"))))
+    libraries = os.pathsep.join(map(str, sorted([*home.glob("lib/*.jar"), *home.glob("boot/*.jar")])))
     argv = (javac, *_COMPILER_OPTIONS, "-cp", libraries, "-d", str(classes), *map(str, _SOURCES))
     ended = tools.run(Command(argv, classes))
     if ended.status:

@@ -13,7 +13,10 @@
     <plugins>
       <plugin>
         <groupId>org.jacoco</groupId><artifactId>jacoco-maven-plugin</artifactId><version>0.8.14</version>
-        <executions><execution><goals><goal>prepare-agent</goal></goals></execution></executions>
+        <executions>
+          <execution><goals><goal>prepare-agent</goal></goals><configuration><append>false</append></configuration></execution>
+          <execution><id>report</id><phase>test</phase><goals><goal>report</goal></goals></execution>
+        </executions>
         <configuration><includes><include>shop.*</include></includes></configuration>
       </plugin>
       <plugin>
@@ -30,7 +33,6 @@
           <excludes><exclude>**/Excluded*</exclude></excludes>
           <excludedGroups>slow</excludedGroups>
           <rerunFailingTestsCount>${reruns}</rerunFailingTestsCount>
-          <skipAfterFailureCount>${reruns}</skipAfterFailureCount>
           <testFailureIgnore>true</testFailureIgnore>
           <reportsDirectory>${project.build.directory}/fixed-reports</reportsDirectory>
         </configuration>

@@ -1,0 +1,84 @@
+"""Surefire's settings about a whole execution, which no single job can keep: each is checked, refused or named."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.frameworks.maven.forks import Execution
+from jenkins_resilient.frameworks.protocol import Reading
+from jenkins_resilient.model import Outcome, Problem
+
+
+def refuse_unsupported(execution: Execution) -> None:
+    if execution.skip_after_failure_count > 0:
+        raise UsageError(
+            f"{execution.coordinates} sets skipAfterFailureCount, but jr gives every test its first attempt",
+            "remove it, or pass '-- -Dsurefire.skipAfterFailureCount=0' ('failsafe.' for Failsafe)",
+        )
+
+
+def is_serial(execution: Execution, jobs: int | None) -> bool:
+    """One fork is also Surefire's default, so it counts only where the project asks for it, and -j overrules it."""
+    return execution.fork_count == "0" or (execution.fork_count == "1" and jobs is None)
+
+
+def replaced(execution: Execution, jobs: int | None) -> Iterator[str]:
+    """A notice for each setting that jr has its own rule for."""
+    if execution.test_failure_ignore:
+        yield "testFailureIgnore does not hold: a failed test makes the run red unless it is quarantined"
+    if execution.rerun_failing_tests_count:
+        yield "rerunFailingTestsCount is replaced by jr's own attempts"
+    if execution.fork_count and not is_serial(execution, jobs):
+        yield f"forkCount={execution.fork_count} is replaced by -j"
+    if execution.run_order not in ("", "filesystem"):
+        yield f"runOrder={execution.run_order} does not hold: jr starts the longest classes first"
+
+
+@dataclass(slots=True)
+class _Count:
+    tests: set[str] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)
+    passed: set[str] = field(default_factory=set)
+    seconds: float = 0.0
+    """The least that one JVM would have needed for the tests that have passed."""
+
+
+class Tally:
+    """What the tests of each execution have done in this process's jobs."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Execution, _Count] = defaultdict(_Count)
+
+    def add(self, execution: Execution, readings: Sequence[Reading], job_seconds: float) -> None:
+        count, seconds = self._counts[execution], 0.0
+        for reading in (each for holder in readings for each in (holder, *holder.parts)):
+            test, attempt = reading.case.id, reading.attempt
+            if not reading.case.container or attempt.outcome is not Outcome.PASSED:
+                count.tests.add(test)
+            if attempt.failed:
+                count.failed.add(test)
+            elif attempt.outcome is Outcome.PASSED and test not in count.passed:
+                count.passed.add(test)
+                seconds += attempt.seconds * (not reading.case.container)
+        # Tests may run side by side within a JVM.
+        count.seconds += min(seconds, job_seconds)
+
+    def _judged_by(self, execution: Execution) -> Iterable[_Count]:
+        """failsafe:verify judges all of its module's integration tests."""
+        for other, count in self._counts.items():
+            if other == execution or (execution.failsafe and other.failsafe and other.module == execution.module):
+                yield count
+
+    def problems(self, execution: Execution, *, whole: bool) -> Iterator[Problem]:
+        """`whole` says that all the tests of its module have run here."""
+        counts, name = list(self._judged_by(execution)), f"{execution.coordinates} ({execution.id})"
+        flakes = sum(len(count.failed & count.passed) for count in counts)
+        if 0 < (most := execution.fail_on_flake_count) <= flakes:
+            yield Problem(f"{name} has {flakes} flaky, and its failOnFlakeCount is {most}", "fix the flaky tests")
+        if execution.fail_if_no_tests and whole and not any(count.tests for count in counts):
+            yield Problem(f"{name} ran no test, and sets failIfNoTests", "check its includes and groups")
+        limit, seconds = execution.forked_process_timeout_in_seconds, self._counts[execution].seconds
+        if execution.reuses and execution.fork_count in ("", "1") and 0 < limit < seconds:
+            message = f"the tests of {name} took {seconds:.0f} s in all, and forkedProcessTimeoutInSeconds is {limit}"
+            yield Problem(message, "raise that limit, or make the tests quicker")

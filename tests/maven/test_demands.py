@@ -1,0 +1,49 @@
+"""Settings about a whole execution, and paths on another drive."""
+
+import ntpath
+from types import SimpleNamespace
+
+import pytest
+
+from jenkins_resilient.frameworks.maven import paths
+from jenkins_resilient.frameworks.maven.demands import Tally, is_serial
+from jenkins_resilient.frameworks.maven.forks import Execution
+from jenkins_resilient.frameworks.protocol import Reading
+from jenkins_resilient.model import Attempt, Case, Outcome
+
+FLAKE = [("a", Outcome.FAILED), ("b", Outcome.PASSED), ("a", Outcome.PASSED)]
+
+
+def execution(**settings):
+    return Execution("/shop", "shop:shop", "default-test", "3.5.4", **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "jobs", "named"),
+    [
+        ({"fail_on_flake_count": 1}, FLAKE, "failOnFlakeCount"),
+        ({"fail_on_flake_count": 2}, FLAKE, None),
+        ({"fail_if_no_tests": True}, [], "failIfNoTests"),
+        ({"fail_if_no_tests": True}, FLAKE, None),
+        ({"forked_process_timeout_in_seconds": 5}, FLAKE, "forkedProcessTimeoutInSeconds"),
+        ({"forked_process_timeout_in_seconds": 7}, FLAKE, None),
+    ],
+)
+def test_an_execution_is_judged_over_all_its_jobs(settings, jobs, named):
+    tally, judged = Tally(), execution(**settings)
+    for test, outcome in jobs:
+        tally.add(judged, [Reading(Case(test), Attempt(outcome, 3.0))], 4.0)
+    assert [named in problem.message for problem in tally.problems(judged, whole=True)] == [True] * bool(named)
+
+
+@pytest.mark.parametrize(
+    ("count", "jobs", "serial"), [("0", 4, True), ("1", None, True), ("1", 4, False), ("", None, False)]
+)
+def test_a_project_that_asks_for_one_jvm_gets_one_slot(count, jobs, serial):
+    assert is_serial(execution(fork_count=count), jobs) is serial
+
+
+def test_a_path_on_another_drive_stays_whole(monkeypatch):
+    monkeypatch.setattr(paths, "os", SimpleNamespace(path=ntpath))
+    assert paths.relative(r"C:\maven\mvn.cmd", r"D:\shop") == r"C:\maven\mvn.cmd"
+    assert paths.relative(r"D:\shop\mvnw.cmd", r"D:\shop\core") == r"..\mvnw.cmd"
