@@ -43,6 +43,14 @@ def test_a_project_that_asks_for_one_jvm_gets_one_slot(count, jobs, serial):
     assert is_serial(execution(fork_count=count), jobs) is serial
 
 
+def test_a_test_that_took_its_class_down_is_one_flake():
+    tally, judged = Tally(), execution(fail_on_flake_count=2)
+    for outcome in (Outcome.CRASHED, Outcome.PASSED):
+        attempt = Attempt(outcome, 1.0)
+        tally.add(judged, [Reading(Case("A", container=True), attempt, parts=(Reading(Case("A::a"), attempt),))], 1.0)
+    assert not list(tally.problems(judged, whole=True))
+
+
 def test_a_path_on_another_drive_stays_whole(monkeypatch):
     monkeypatch.setattr(paths, "os", SimpleNamespace(path=ntpath))
     assert paths.relative(r"C:\maven\mvn.cmd", r"D:\shop") == r"C:\maven\mvn.cmd"

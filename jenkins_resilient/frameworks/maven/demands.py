@@ -56,7 +56,8 @@ class Tally:
             test, attempt = reading.case.id, reading.attempt
             if not reading.case.container or attempt.outcome is not Outcome.PASSED:
                 count.tests.add(test)
-            if attempt.failed:
+            # A test that kills its JVM fails its class too, and is still one flake.
+            if attempt.failed and not any(part.attempt.failed for part in reading.parts):
                 count.failed.add(test)
             elif attempt.outcome is Outcome.PASSED and test not in count.passed:
                 count.passed.add(test)
