@@ -14,6 +14,7 @@ lint: $(VENV)/.dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy" --strict
+	"$(BIN)/lint-imports" --no-cache
 
 benchmark: $(VENV)/.dev
 	"$(BIN)/python" -m tests.benchmarks $(ONLY)

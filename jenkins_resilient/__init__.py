@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
     from jenkins_resilient.events import Progress
     from jenkins_resilient.model import Attempt, Outcome, RunRecord, TestResult, Verdict
-    from jenkins_resilient.policy.estimate import Estimate, estimate
-    from jenkins_resilient.policy.probability import max_attempts, success_probability
+    from jenkins_resilient.policy.chance.from_one_rate import Estimate, estimate
+    from jenkins_resilient.policy.chance.probability import max_attempts, success_probability
     from jenkins_resilient.waiting import wait_until
 
 __all__ = [
@@ -37,8 +37,8 @@ _HOMES = {
     "errors": ("InfrastructureError", "JrError", "UsageError"),
     "events": ("Progress",),
     "model": ("Attempt", "Outcome", "RunRecord", "TestResult", "Verdict"),
-    "policy.estimate": ("Estimate", "estimate"),
-    "policy.probability": ("max_attempts", "success_probability"),
+    "policy.chance.from_one_rate": ("Estimate", "estimate"),
+    "policy.chance.probability": ("max_attempts", "success_probability"),
     "waiting": ("wait_until",),
 }
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import RunRecord
-from jenkins_resilient.session import run_suite
-from jenkins_resilient.settings import load_settings
-from jenkins_resilient.stale import withdrawing_on_failure
+from jenkins_resilient.runs.whole import run_suite
+from jenkins_resilient.store.settings_file import load_settings
+from jenkins_resilient.store.stale_reports import withdrawing_on_failure
 
 StrPath = str | os.PathLike[str]
 

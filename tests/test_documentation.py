@@ -9,7 +9,8 @@ import pytest
 import jenkins_resilient
 from jenkins_resilient.cli import jr
 from jenkins_resilient.model import Rule
-from jenkins_resilient.settings import Settings, load_settings
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.settings_file import load_settings
 from tests.support import REPOSITORY
 
 DOCS = REPOSITORY / "docs"

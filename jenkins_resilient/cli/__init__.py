@@ -34,7 +34,7 @@ def jr() -> None:
 
 
 def _complain(error: JrError) -> int:
-    from jenkins_resilient.masking import Masker
+    from jenkins_resilient.store.masking import Masker
 
     text = f"jr: error: {error.message}" + (f"\n  hint: {error.remedy}" if error.remedy else "")
     click.echo(Masker(os.environ).text(text), err=True)
@@ -50,7 +50,7 @@ def _arguments() -> list[str]:
 
     import msgspec
 
-    from jenkins_resilient.files import read_text
+    from jenkins_resilient.store.files import read_text
 
     file = Path(arguments[0][1:])
     try:

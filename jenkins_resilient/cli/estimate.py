@@ -10,14 +10,14 @@ from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS, Case
-from jenkins_resilient.ownership import PLOT_FILE, replacing_ours
-from jenkins_resilient.policy.estimate import Estimate, check_target, estimate
-from jenkins_resilient.policy.probability import DEFAULT_TARGET, MOST_TESTS, check_count, max_attempts
+from jenkins_resilient.policy.chance.from_one_rate import Estimate, check_target, estimate
+from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count, max_attempts
 from jenkins_resilient.reports.estimate import estimate_lines, forecast_lines
-from jenkins_resilient.settings import load_settings, parse_probability
+from jenkins_resilient.store.ownership import PLOT_FILE, replacing_ours
+from jenkins_resilient.store.settings_file import load_settings, parse_probability
 
 if TYPE_CHECKING:
-    from jenkins_resilient.policy.forecast import Forecast
+    from jenkins_resilient.policy.chance.from_history import Forecast
 
 
 def _count(name: str, text: str, most: int) -> int:
@@ -31,10 +31,10 @@ def _count(name: str, text: str, most: int) -> int:
 
 
 def _measured(history: str | None, k: int | None, target: float | None) -> "Forecast":
-    from jenkins_resilient.history import load
-    from jenkins_resilient.policy.planning import ruled_attempts
-    from jenkins_resilient.policy.quarantine import excused
-    from jenkins_resilient.quarantine_file import read_quarantine
+    from jenkins_resilient.policy.history.planning import ruled_attempts
+    from jenkins_resilient.policy.history.quarantine import excused
+    from jenkins_resilient.store.history import load
+    from jenkins_resilient.store.quarantine_file import read_quarantine
 
     settings = load_settings(history=history)
     pasts = load(settings.history).suite
@@ -44,7 +44,7 @@ def _measured(history: str | None, k: int | None, target: float | None) -> "Fore
     cases = [Case(test, parent=past.parent) for test, past in pasts.items()]
     free = excused(read_quarantine(settings, time.time()), cases)
 
-    from jenkins_resilient.policy.forecast import forecast
+    from jenkins_resilient.policy.chance.from_history import forecast
 
     k = k or settings.attempts or max_attempts(len(pasts))
     return forecast(pasts, k, target or settings.target or DEFAULT_TARGET, ruled_attempts(cases, settings.rule), free)

@@ -17,7 +17,7 @@ def _last_value(option: str, words: Sequence[str]) -> str | None:
 
 
 def _keep_shard(folder: Path) -> None:
-    from jenkins_resilient.gathering import keep_shard
+    from jenkins_resilient.runs.merge import keep_shard
 
     keep_shard(folder)
 
@@ -28,7 +28,7 @@ def guarding_reports(arguments: Sequence[str]) -> AbstractContextManager[None]:
     names = [word for word in words if not word.startswith("-")]
     if names[:1] not in (["run"], ["merge"]) and names[:2] != ["jenkins", "run"]:
         return nullcontext()
-    from jenkins_resilient.stale import withdrawing_on_failure
+    from jenkins_resilient.store.stale_reports import withdrawing_on_failure
 
     rescue = _keep_shard if names[0] == "merge" else None
     return withdrawing_on_failure(Path.cwd(), _last_value("--out", words), _last_value("--junit", words), rescue)

@@ -9,7 +9,7 @@ from jenkins_resilient.cli.connecting import ca_option, connect, current_job
 from jenkins_resilient.cli.options import SuiteCommand, output_options, selection_options, settings_from
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.names import full_name
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.store.settings_file import load_settings
 
 
 @click.group("jenkins")
@@ -58,8 +58,8 @@ def run(**options: Any) -> int:
     if not settings.worker_job:
         raise UsageError("no worker job is named", "give --job, after making one with 'jr jenkins create-job JOB'")
     client = connect(settings, settings.worker_job)
-    from jenkins_resilient.jenkins.dispatch import run_builds
     from jenkins_resilient.reports.console import Console
+    from jenkins_resilient.runs.on_jenkins import run_builds
 
     console = Console()
     record = run_builds(settings, client, console)
@@ -70,7 +70,7 @@ def run(**options: Any) -> int:
 @command.command(hidden=True)
 def worker() -> int:
     """What a build of the worker job runs."""
-    from jenkins_resilient.jenkins.worker import work
+    from jenkins_resilient.runs.worker_build import work
 
     return work(click.echo)
 
@@ -93,8 +93,8 @@ def _build_number(job: str | None, build: int | None) -> int:
 def publish(job: str | None, build: int | None, name: str | None, **options: Any) -> None:
     """Put a finished run's summary into a build's description, keeping all other text."""
     from jenkins_resilient.jenkins import description
-    from jenkins_resilient.outputs import read_results
     from jenkins_resilient.reports.summary import one_line
+    from jenkins_resilient.store.outputs import read_results
 
     settings, target, number = load_settings(**options), current_job(job), _build_number(job, build)
     summary = one_line(read_results(settings.out))

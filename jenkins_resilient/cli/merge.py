@@ -17,9 +17,9 @@ from jenkins_resilient.cli.options import output_options
 @click.option("--no-retries", is_flag=True, help="Only report, even for a plan made with --shared-environment.")
 def command(plan: Path, folders: tuple[Path, ...], no_retries: bool, **options: Any) -> int:
     """Join the shards' results, prove that none is missing, and write the reports and history."""
-    from jenkins_resilient.gathering import merge_shards
-    from jenkins_resilient.plan_file import read_plan, settings_for
     from jenkins_resilient.reports.console import Console
+    from jenkins_resilient.runs.merge import merge_shards
+    from jenkins_resilient.store.plan_file import read_plan, settings_for
 
     file, console = read_plan(plan), Console()
     retries = file.shared_environment and not no_retries

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import click
 
 from jenkins_resilient.model import Isolation, Tier
-from jenkins_resilient.settings import FRAMEWORKS, Settings, load_settings
+from jenkins_resilient.settings import FRAMEWORKS, Settings
+from jenkins_resilient.store.settings_file import load_settings
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 _FRAMEWORK_ARGS = "jr.args"

@@ -10,11 +10,11 @@ from jenkins_resilient.cli.answers import print_lines
 from jenkins_resilient.cli.options import SuiteCommand, selection_options, settings_from
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Verdict
-from jenkins_resilient.ownership import PLAN_FILE, check_replaceable
 from jenkins_resilient.reports.wording import counted, duration, first_line, inline
+from jenkins_resilient.store.ownership import PLAN_FILE, check_replaceable
 
 if TYPE_CHECKING:
-    from jenkins_resilient.plan_file import PlanFile
+    from jenkins_resilient.store.plan_file import PlanFile
 
 _MOST_LISTED = 20
 
@@ -46,7 +46,7 @@ def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
 def command(shards: int, output: Path, shared_environment: bool, **options: Any) -> int:
     """Split the tests into shards of equal duration, for several machines."""
     from jenkins_resilient.reports.console import Console
-    from jenkins_resilient.shards import make_plan
+    from jenkins_resilient.runs.shards import make_plan
 
     check_replaceable(output, PLAN_FILE)
     console = Console()

@@ -11,7 +11,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.names import full_name, sibling
 from jenkins_resilient.reports.history import added_line
 from jenkins_resilient.reports.wording import inline
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.store.settings_file import load_settings
 
 
 def _artifact_path(given: str) -> str:

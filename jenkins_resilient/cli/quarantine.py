@@ -4,20 +4,21 @@ import time
 
 import click
 
-from jenkins_resilient import quarantine_file
 from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import ExitStatus, JrError
-from jenkins_resilient.history import load
 from jenkins_resilient.model import FindingKind
-from jenkins_resilient.policy.findings import findings
-from jenkins_resilient.policy.past import History
-from jenkins_resilient.policy.probability import max_attempts
-from jenkins_resilient.policy.quarantine import problems
+from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.history.past import History
+from jenkins_resilient.policy.history.quarantine import problems
+from jenkins_resilient.policy.history.suggestions import findings
 from jenkins_resilient.reports.history import quarantine_lines
 from jenkins_resilient.reports.summary import days_text
 from jenkins_resilient.reports.wording import inline
-from jenkins_resilient.settings import Settings, load_settings
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store import quarantine_file
+from jenkins_resilient.store.history import load
+from jenkins_resilient.store.settings_file import load_settings
 
 _SUGGESTIONS = (FindingKind.QUARANTINE_CANDIDATE, FindingKind.RELEASE_CANDIDATE)
 

@@ -8,8 +8,8 @@ import click
 from jenkins_resilient.cli.options import SuiteCommand, jobs_option, output_options, selection_options, settings_from
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.reports.console import Console
-from jenkins_resilient.session import run_suite
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.runs.whole import run_suite
+from jenkins_resilient.store.settings_file import load_settings
 
 
 @click.command("run", cls=SuiteCommand)
@@ -27,8 +27,8 @@ def command(plan: Path | None, shard: int | None, **options: Any) -> int:
     elif plan is None or shard is None:
         raise UsageError("--plan and --shard go together", "give both, as in: jr run --plan plan.json --shard 1")
     else:
-        from jenkins_resilient.plan_file import read_plan, settings_for
-        from jenkins_resilient.shards import run_shard
+        from jenkins_resilient.runs.shards import run_shard
+        from jenkins_resilient.store.plan_file import read_plan, settings_for
 
         file = read_plan(plan)
         args = settings_from(options).args

@@ -6,29 +6,10 @@ from typing import Protocol
 
 from jenkins_resilient.frameworks.extras import Helper
 from jenkins_resilient.model import Attempt, Case, Discovery, Value
+from jenkins_resilient.processes.commands import Command, Ended
 from jenkins_resilient.settings import Settings
 
-
-class Command(Value, frozen=True):
-    """A program and its arguments. No shell reads them."""
-
-    argv: tuple[str, ...]
-    cwd: Path
-    env: dict[str, str] = {}  # noqa: RUF012
-    """Added to the run's environment."""
-
-
-class Ended(Value, frozen=True):
-    """A command that has ended, along with all that it started."""
-
-    status: int
-    """Negative if a signal ended it."""
-    output: Path
-    """Its standard output and error, of any size."""
-    seconds: float
-    timed_out: bool = False
-    overdue: str = ""
-    """For a framework that is `Timing`: the id of the case whose limit it was."""
+__all__ = ["Command", "Ended", "Framework", "Reading", "Tools"]
 
 
 class Reading(Value, frozen=True):

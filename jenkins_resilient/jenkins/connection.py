@@ -20,9 +20,9 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.jenkins.access import Access
-from jenkins_resilient.masking import Masker
+from jenkins_resilient.store.files import MEGABYTE
+from jenkins_resilient.store.masking import Masker
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 5.0

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from jenkins_resilient import __version__
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.events import AttemptFinished, Job
-from jenkins_resilient.files import MEGABYTE, replacing
 from jenkins_resilient.model import Case, Isolation, Problem, Value
-from jenkins_resilient.outputs import OutputFolder
+from jenkins_resilient.store.files import MEGABYTE, replacing
+from jenkins_resilient.store.outputs import OutputFolder
 
 FORMAT = 1
 TICKET, COMMIT, TEST, ORDER = "JR_ATTEMPT_ID", "JR_COMMIT", "JR_TEST", "JR_ORDER"

@@ -9,15 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import writing
-from jenkins_resilient.history import Added, ImportedRun, import_runs, load, merge_files
-from jenkins_resilient.history.database import MOST_MEGABYTES
 from jenkins_resilient.jenkins.client import CHEAP_LISTING, Build, JobClient, ReportedCase, ReportedSuite
 from jenkins_resilient.jenkins.connection import Refused
-from jenkins_resilient.junit_reader import Entry, Report, Suite, fold
 from jenkins_resilient.model import Attempt, Case, Outcome, TestResult
-from jenkins_resilient.reports.junit import OUR_SUITE
 from jenkins_resilient.reports.wording import counted
+from jenkins_resilient.store.files import writing
+from jenkins_resilient.store.history import Added, ImportedRun, import_runs, load, merge_files
+from jenkins_resilient.store.history.database import MOST_MEGABYTES
+from jenkins_resilient.store.junit_reader import Entry, Report, Suite, fold
+from jenkins_resilient.store.ownership import OUR_SUITE
 
 # Each file is cumulative, but builds that overlapped each lack the other's run.
 _FILES = 3

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import relative
 from jenkins_resilient.jenkins.orders import Selection
-from jenkins_resilient.settings import Settings, load_settings
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.files import relative
+from jenkins_resilient.store.settings_file import load_settings
 
 _FILTERS = ("-k", "-m")
 _COMMIT_IT = "in jr.toml and commit it: a build's parameters never carry a command"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from jenkins_resilient.model import RunRecord
-    from jenkins_resilient.outputs import OutputFolder
+    from jenkins_resilient.store.outputs import OutputFolder
 
 
 def preload() -> None:
@@ -24,11 +24,11 @@ def preload() -> None:
 
 def _write(record: RunRecord, out: OutputFolder, junit: Path | None) -> list[JrError]:
     """A report that cannot be written costs no other."""
-    from jenkins_resilient.outputs import HTML, JUNIT, STYLESHEET
-    from jenkins_resilient.ownership import JUNIT_FILE, replacing_ours
     from jenkins_resilient.reports.html.page import page, stylesheet
     from jenkins_resilient.reports.junit import write_junit
     from jenkins_resilient.reports.summary import one_line
+    from jenkins_resilient.store.outputs import HTML, JUNIT, STYLESHEET
+    from jenkins_resilient.store.ownership import JUNIT_FILE, replacing_ours
 
     errors: list[JrError] = []
 

@@ -6,7 +6,7 @@ It has presentation attributes only, since Jenkins' content security policy forb
 import math
 from collections.abc import Iterator
 
-from jenkins_resilient.policy.probability import MOST_TESTS, max_attempts, success_probability
+from jenkins_resilient.policy.chance.probability import MOST_TESTS, max_attempts, success_probability
 from jenkins_resilient.reports.wording import chance, counted, percent
 
 _WIDTH, _HEIGHT = 720, 404

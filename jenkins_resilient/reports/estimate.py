@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from jenkins_resilient.policy.estimate import Estimate, Price
-from jenkins_resilient.policy.probability import max_attempts
+from jenkins_resilient.policy.chance.from_one_rate import Estimate, Price
+from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.reports.columns import columns
 from jenkins_resilient.reports.wording import chance, counted, duration, inline, percent
 
 if TYPE_CHECKING:
-    from jenkins_resilient.policy.forecast import Forecast, Suspect
+    from jenkins_resilient.policy.chance.from_history import Forecast, Suspect
 
 _MOST_SUSPECTS = 15
 _SHORT_RECORD = 20
@@ -124,7 +124,7 @@ def _warnings(forecast: "Forecast") -> Iterator[str]:
 
 
 def forecast_lines(forecast: "Forecast") -> Iterator[str]:
-    from jenkins_resilient.policy.forecast import MOST_RAISED
+    from jenkins_resilient.policy.chance.from_history import MOST_RAISED
 
     def green(probability: float) -> str:
         return _green(probability, max(1 - probability, 1e-9))

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from jenkins_resilient.files import excerpt
 from jenkins_resilient.model import Attempt, Outcome
+from jenkins_resilient.store.files import excerpt
 
 
 def log_name(attempt: Attempt) -> str:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from jenkins_resilient.history import Added
 from jenkins_resilient.model import Finding, QuarantineEntry, Tier
 from jenkins_resilient.reports.columns import columns
 from jenkins_resilient.reports.summary import FINDING_TITLES, days_text
 from jenkins_resilient.reports.wording import counted, duration, inline, percent
+from jenkins_resilient.store.history import Added
 
 if TYPE_CHECKING:
-    from jenkins_resilient.policy.overview import Overview, Profile
+    from jenkins_resilient.policy.history.listing import Overview, Profile
 
 _MOST_TESTS = 40
 _RECENT = 20

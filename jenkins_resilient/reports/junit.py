@@ -11,8 +11,8 @@ from lxml import etree
 from jenkins_resilient.model import Attempt, Phase, RunRecord, TestResult, Verdict
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.wording import clip
+from jenkins_resilient.store.ownership import OUR_SUITE
 
-OUR_SUITE = "jenkins-resilient"
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 # Jenkins holds the whole report in memory, and keeps 500 characters from each end of a passing test's output.
 _FAILED_OUTPUT = 32_000

@@ -22,7 +22,7 @@ def _main() -> None:
         sys.exit(4)
     _import_our_package()
     if sys.argv[1] == "pytest":
-        from jenkins_resilient.worker import launching
+        from jenkins_resilient.worker.plugin import launching
 
         launching.main(sys.argv[2])
     else:

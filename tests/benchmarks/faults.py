@@ -3,7 +3,7 @@
 from scipy.stats import binomtest
 
 from jenkins_resilient import success_probability
-from tests.core.simulation import chaotic_run, green_count
+from tests.policy.simulation import chaotic_run, green_count
 
 RUNS = 100_000
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.history import merge_files, update
-from jenkins_resilient.learning import Learning
 from jenkins_resilient.model import WINDOW, Attempt, Case, Outcome, Plan, RunRecord, TestResult, Verdict
-from jenkins_resilient.policy.past import History
-from jenkins_resilient.policy.recording import with_run
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.policy.history.past import History
+from jenkins_resilient.policy.history.recording import with_run
+from jenkins_resilient.runs.learning import Learning
+from jenkins_resilient.store.history import merge_files, update
+from jenkins_resilient.store.settings_file import load_settings
 
 PATTERNS = 200
 

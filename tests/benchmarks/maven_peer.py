@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from tests.benchmarks.harness import JR, ROUNDS, Contender, fresh_folder, race, waits
-from tests.maven.native import first_attempts, surefire_results
+from tests.frameworks.maven.native import first_attempts, surefire_results
 
 POM = """<project>
   <modelVersion>4.0.0</modelVersion>

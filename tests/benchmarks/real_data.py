@@ -16,14 +16,14 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from jenkins_resilient.junit_reader import read_junit
 from jenkins_resilient.model import Attempt, Case, Outcome, Plan, QuarantineEntry, RunRecord, TestResult, Tier, Verdict
-from jenkins_resilient.policy.forecast import forecast
-from jenkins_resilient.policy.past import History
-from jenkins_resilient.policy.planning import informed
-from jenkins_resilient.policy.probability import max_attempts
-from jenkins_resilient.policy.recording import with_run
-from jenkins_resilient.policy.timeouts import drift
+from jenkins_resilient.policy.chance.from_history import forecast
+from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.history.past import History
+from jenkins_resilient.policy.history.planning import informed
+from jenkins_resilient.policy.history.recording import with_run
+from jenkins_resilient.policy.history.timeouts import drift
+from jenkins_resilient.store.junit_reader import read_junit
 
 TARGET = 0.999
 PLACES = 8

@@ -7,14 +7,14 @@ import random
 import time
 
 from jenkins_resilient.events import Progress
-from jenkins_resilient.gathering import merge_shards
-from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Attempt, Case, Outcome, Plan, RunRecord, TestResult, Verdict
-from jenkins_resilient.outputs import OutputFolder
-from jenkins_resilient.plan_file import PLAN_VERSION, PlanFile, read_plan, write_plan
-from jenkins_resilient.policy.packing import fullest, lower_bound, pack
-from jenkins_resilient.policy.sharding import split
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.policy.shards.packing import fullest, lower_bound, pack
+from jenkins_resilient.policy.shards.splitting import split
+from jenkins_resilient.runs.merge import merge_shards
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.plan_file import PLAN_VERSION, PlanFile, read_plan, write_plan
+from jenkins_resilient.store.settings_file import load_settings
 from tests.benchmarks.harness import fresh_folder
 
 SUITES = 300

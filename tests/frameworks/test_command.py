@@ -5,7 +5,7 @@ import pytest
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.command import create
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.store.settings_file import load_settings
 from tests.support import Project, is_running
 
 AWKWARD = ["-rf.sh", "two words.sh", "$(touch owned);'.sh", "{junit}{}.sh"]

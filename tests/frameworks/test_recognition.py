@@ -2,7 +2,7 @@ import pytest
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks import recognise
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.store.settings_file import load_settings
 
 
 def recognised(project, files, cwd=".", **options):

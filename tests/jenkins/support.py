@@ -9,15 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from jenkins_resilient.events import AttemptFinished, Progress
-from jenkins_resilient.executors.builds import BuildExecutor, Pace
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.access import take_access
+from jenkins_resilient.jenkins.builds import BuildExecutor, Pace
 from jenkins_resilient.jenkins.client import JobClient
 from jenkins_resilient.jenkins.connection import Connection
 from jenkins_resilient.jenkins.worker_job import Blueprint, job_xml
 from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan
-from jenkins_resilient.session import conduct
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.runs.lifecycle import conduct
+from jenkins_resilient.store.settings_file import load_settings
 from tests.support import require
 
 COMMIT = "c0ffee" * 6 + "c0de"

@@ -12,7 +12,7 @@ from jenkins_resilient.jenkins.names import full_name
 from jenkins_resilient.jenkins.selection import selection_for, worker_settings
 from jenkins_resilient.jenkins.worker_job import Blueprint, install, job_xml
 from jenkins_resilient.model import Case, Isolation
-from jenkins_resilient.settings import load_settings
+from jenkins_resilient.store.settings_file import load_settings
 from tests.jenkins.support import client, commit, git
 from tests.support import Project, eventually
 

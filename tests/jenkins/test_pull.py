@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from jenkins_resilient.history import ImportedRun, import_runs, load
 from jenkins_resilient.model import Attempt, Case, Outcome, TestResult, Verdict
+from jenkins_resilient.store.history import ImportedRun, import_runs, load
 from tests.jenkins.standin import StandIn
 
 ARTIFACT = ".jr/history.db"

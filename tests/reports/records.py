@@ -4,7 +4,6 @@ from datetime import date
 
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.events import Assignment
-from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import (
     Attempt,
     Case,
@@ -21,8 +20,9 @@ from jenkins_resilient.model import (
     Tier,
     Verdict,
 )
-from jenkins_resilient.outputs import OutputFolder
 from jenkins_resilient.reports import write_reports
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.outputs import OutputFolder
 
 START = 1_700_000_000.0
 OUTLOOK = Outlook(0.01, 0.004, 0.02, 0.9995, 0.996, 0.99997)

@@ -1,7 +1,7 @@
 import random
 
-from jenkins_resilient.outputs import read_results
 from jenkins_resilient.reports.console import Console
+from jenkins_resilient.store.outputs import read_results
 from tests.reports.agreement import assert_agreement
 from tests.reports.records import random_record, write
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import MEGABYTE, excerpt, read_text, relative
 from jenkins_resilient.frameworks.command import report
 from jenkins_resilient.frameworks.command.template import Template, split
 from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Attempt, Case, Discovery, Outcome
+from jenkins_resilient.store.files import MEGABYTE, excerpt, read_text, relative
 
 _REPORT = "junit.xml"
 _MOST_LISTING_MEGABYTES = 64

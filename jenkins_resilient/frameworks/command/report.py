@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.protocol import Ended, Reading
-from jenkins_resilient.junit_reader import fold, read_report
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
+from jenkins_resilient.store.junit_reader import fold, read_report
 
 # Each failure's log gets all of the job's output, which a mass failure would multiply.
 _MOST_COPIES = 20

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.frameworks.extras import OUTPUT
 from jenkins_resilient.frameworks.go import flags
 from jenkins_resilient.frameworks.go.building import MAIN, build
@@ -19,6 +18,7 @@ from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.targets import Target, targets
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.model import Case, Discovery, Isolation, Problem, TestResult
+from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 
 _PROFILE = "cover.out"
 # The seed is a marker of each case, so that it travels with the plan to every shard and build.

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.files import MEGABYTE, excerpt, read_bytes
 from jenkins_resilient.frameworks.go.endings import Ending, ending_of
 from jenkins_resilient.frameworks.go.flags import Flags, without
 from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Case, TestResult, Value
+from jenkins_resilient.store.files import MEGABYTE, excerpt, read_bytes
 
 MAIN = "TestMain"
 _MOST_SOURCE_MEGABYTES = 256

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jenkins_resilient.files import replacing
+from jenkins_resilient.store.files import replacing
 
 
 class Profile:

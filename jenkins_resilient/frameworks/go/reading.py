@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.frameworks.go.building import Source
 from jenkins_resilient.frameworks.go.transcript import Data, Transcript, first_error, plain
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
+from jenkins_resilient.store.files import MEGABYTE
 
 _RACE = re.compile(r"^WARNING: DATA RACE|race detected during execution of test|^fatal error: concurrent map ", re.M)
 _RACE_REPORT = re.compile(rb"WARNING: DATA RACE\r?\n")

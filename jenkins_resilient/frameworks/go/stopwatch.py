@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.frameworks.go.transcript import Transcript
+from jenkins_resilient.store.files import MEGABYTE
 
 _LONGEST_FRAME = 64_000
 

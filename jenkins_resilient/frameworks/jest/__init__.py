@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.files import excerpt
 from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.jest import journal, options
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.model import Case, Discovery, Problem
+from jenkins_resilient.store.files import excerpt
 
 _HERE = Path(__file__).parent
 _MOST_SAID = 20_000

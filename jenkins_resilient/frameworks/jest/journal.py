@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
-from jenkins_resilient.outputs import file_chunks
-from jenkins_resilient.policy.verdicts import after_failure
+from jenkins_resilient.policy.scheduling.verdicts import after_failure
+from jenkins_resilient.store.files import MEGABYTE
+from jenkins_resilient.store.outputs import file_chunks
 
 NAME = "journal.jsonl"
 _OUTCOMES = {"passed": Outcome.PASSED, "pending": Outcome.SKIPPED, "skipped": Outcome.SKIPPED, "todo": Outcome.SKIPPED}

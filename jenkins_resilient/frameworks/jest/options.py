@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.files import MEGABYTE, excerpt
+from jenkins_resilient.store.files import MEGABYTE, excerpt
 
 _REFUSED = {
     **dict.fromkeys(("json", "outputfile"), "jr writes the reports: see --out"),

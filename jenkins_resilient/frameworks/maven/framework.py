@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.files import writing
 from jenkins_resilient.frameworks.maven.building import Build
 from jenkins_resilient.frameworks.maven.choosing import choose
 from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, refuse_unsupported, replaced
@@ -20,6 +19,7 @@ from jenkins_resilient.frameworks.maven.paths import relative
 from jenkins_resilient.frameworks.maven.reading import Reader
 from jenkins_resilient.frameworks.protocol import Command, Ended, Reading, Tools
 from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Problem, TestResult, Tier, Verdict
+from jenkins_resilient.store.files import writing
 
 _TERMS = ("owner", "method", "label", "key", "name")
 _BUILD = Case("pom.xml", file="pom.xml", classname="maven", name="build")

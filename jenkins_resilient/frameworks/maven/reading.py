@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.files import MEGABYTE
 from jenkins_resilient.frameworks.maven.holders import Holder, Selector, selector_of
 from jenkins_resilient.frameworks.maven.journal import Event, Journal, Run, Unit
 from jenkins_resilient.frameworks.maven.naming import Register, xml_names
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
+from jenkins_resilient.store.files import MEGABYTE
 
 MOST_OUTPUT_BYTES = 8 * MEGABYTE
 _FRAME = re.compile(r"\.([\w$ ]+)\([^():\n]+:(\d{1,9})\)")

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.files import excerpt, replacing, writing
 from jenkins_resilient.frameworks.protocol import Command, Tools
+from jenkins_resilient.store.files import excerpt, replacing, writing
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.java"))
 _WRAPPER = "mvnw.cmd" if os.name == "nt" else "mvnw"

@@ -5,13 +5,13 @@ import os
 from collections.abc import Sequence
 
 from jenkins_resilient.errors import ExitStatus
-from jenkins_resilient.executors.host import Host
-from jenkins_resilient.executors.local import describe_status
-from jenkins_resilient.files import writing
 from jenkins_resilient.frameworks.pytest.interpreters import Interpreter, Launcher
-from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Attempt, Problem
-from jenkins_resilient.worker.messages import REPORTS, Close
+from jenkins_resilient.processes.host import Host
+from jenkins_resilient.processes.slots import describe_status
+from jenkins_resilient.store.files import writing
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.worker.plugin.messages import REPORTS, Close
 from jenkins_resilient.worker.spool import drained_size
 
 

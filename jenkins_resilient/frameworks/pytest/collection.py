@@ -5,13 +5,13 @@ import time
 from dataclasses import dataclass, field
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.executors.host import TERMINATE
-from jenkins_resilient.executors.local import describe_status
-from jenkins_resilient.executors.machine import available_cpus
 from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.frameworks.pytest.interpreters import Interpreter, Launcher
-from jenkins_resilient.masking import Masker
 from jenkins_resilient.model import Attempt, Discovery, Outcome, Phase
+from jenkins_resilient.processes.host import TERMINATE
+from jenkins_resilient.processes.machine import available_cpus
+from jenkins_resilient.processes.slots import describe_status
+from jenkins_resilient.store.masking import Masker
 
 _MOST_DEADLY_FILES = 10
 _LEAST_IMPORT_SECONDS = 60.0

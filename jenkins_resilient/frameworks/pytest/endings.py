@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from jenkins_resilient.frameworks.pytest.closing import complaint
 from jenkins_resilient.model import Attempt, Outcome, Phase
-from jenkins_resilient.worker import messages
-from jenkins_resilient.worker.messages import Ended, Failure
+from jenkins_resilient.worker.plugin import messages
+from jenkins_resilient.worker.plugin.messages import Ended, Failure
 
 
 @dataclass(slots=True)

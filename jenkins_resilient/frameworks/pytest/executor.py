@@ -21,20 +21,20 @@ from jenkins_resilient.events import (
     MoreWanted,
     StopAsked,
 )
-from jenkins_resilient.executors.host import Host
-from jenkins_resilient.executors.links import Link, Message
-from jenkins_resilient.executors.local import LocalExecutor, Running, describe_status
-from jenkins_resilient.executors.machine import allow_open_files
-from jenkins_resilient.files import excerpt
 from jenkins_resilient.frameworks.pytest import closing, reading
 from jenkins_resilient.frameworks.pytest.collection import Collection, collect
 from jenkins_resilient.frameworks.pytest.databases import DatabaseClaim
 from jenkins_resilient.frameworks.pytest.endings import Checks
 from jenkins_resilient.frameworks.pytest.interpreters import Interpreter, Launcher
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Isolation, Outcome, Phase, Problem
-from jenkins_resilient.outputs import OutputFolder, file_chunks
-from jenkins_resilient.worker import messages
-from jenkins_resilient.worker.messages import Close, JobOrder, Order
+from jenkins_resilient.processes.host import Host
+from jenkins_resilient.processes.links import Link, Message
+from jenkins_resilient.processes.machine import allow_open_files
+from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_status
+from jenkins_resilient.store.files import excerpt
+from jenkins_resilient.store.outputs import OutputFolder, file_chunks
+from jenkins_resilient.worker.plugin import messages
+from jenkins_resilient.worker.plugin.messages import Close, JobOrder, Order
 from jenkins_resilient.worker.spool import drained_size
 
 _LEAST_ENDING_SECONDS = 60.0

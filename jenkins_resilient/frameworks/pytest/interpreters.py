@@ -12,18 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.executors.host import WORKER, Host, Process
-from jenkins_resilient.executors.links import Listener, Message
-from jenkins_resilient.executors.machine import available_cpus
-from jenkins_resilient.files import excerpt, writing
 from jenkins_resilient.frameworks.pytest import reading
-from jenkins_resilient.masking import Masker, secret_names
 from jenkins_resilient.model import Attempt
+from jenkins_resilient.processes.host import WORKER, Host, Process
+from jenkins_resilient.processes.links import Listener, Message
+from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.settings import Settings
-from jenkins_resilient.worker import messages
+from jenkins_resilient.store.files import excerpt, writing
+from jenkins_resilient.store.masking import Masker, secret_names
 from jenkins_resilient.worker.channel import LINK_VARIABLE
-from jenkins_resilient.worker.draws import ATTEMPT_VARIABLE, SLOT_VARIABLES
-from jenkins_resilient.worker.messages import Facts, JobOrder, Launch, Role
+from jenkins_resilient.worker.plugin import messages
+from jenkins_resilient.worker.plugin.draws import ATTEMPT_VARIABLE, SLOT_VARIABLES
+from jenkins_resilient.worker.plugin.messages import Facts, JobOrder, Launch, Role
 
 _MOST_SAID_BYTES = 1 << 20
 

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jenkins_resilient.files import relative
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict
 from jenkins_resilient.settings import Settings
-from jenkins_resilient.worker.messages import Collected, Facts
-from jenkins_resilient.worker.watchdog import RUNNER_FILE
+from jenkins_resilient.store.files import relative
+from jenkins_resilient.worker.plugin.messages import Collected, Facts
+from jenkins_resilient.worker.plugin.watchdog import RUNNER_FILE
 
 _DUMP = re.compile(
     r"^(Fatal Python error: |Timeout \(|(Current thread|Thread) 0x\w+ .*\(most recent call first\))", re.M

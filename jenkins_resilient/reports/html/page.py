@@ -10,7 +10,6 @@ from lxml import etree
 
 from jenkins_resilient import __version__
 from jenkins_resilient.model import Outcome, RunRecord, TestResult, Tier
-from jenkins_resilient.outputs import JUNIT, RESULTS, STYLESHEET
 from jenkins_resilient.reports import summary
 from jenkins_resilient.reports.curve import success_svg
 from jenkins_resilient.reports.html.cards import Cards, history
@@ -18,6 +17,7 @@ from jenkins_resilient.reports.html.elements import Child, Element, fitting, mor
 from jenkins_resilient.reports.html.timeline import timeline
 from jenkins_resilient.reports.summary import Standing
 from jenkins_resilient.reports.wording import chance, clip, counted, duration, first_line, percent
+from jenkins_resilient.store.outputs import JUNIT, RESULTS, STYLESHEET
 
 Groups = dict[Standing, list[TestResult]]
 _CARDS = {

@@ -1,0 +1,209 @@
+"""Runs each job as a command that a framework composes, and has the framework read what came of it."""
+
+import shutil
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jenkins_resilient.events import Assignment, AttemptFinished, Job, MoreWanted
+from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Timing
+from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
+from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.processes.host import Host
+from jenkins_resilient.processes.links import Link, Message
+from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_status
+from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
+from jenkins_resilient.store.outputs import OutputFolder, file_chunks
+from jenkins_resilient.worker.channel import LINK_VARIABLE
+
+
+@dataclass(slots=True)
+class _Work:
+    folder: Path
+    """That of the cases in hand. A process that goes on to further cases has a new one for each."""
+    progress: int = 0
+    link: Link | None = None
+    nearest: str = ""
+    """The id of the case that is nearest to its limit, if the framework tells."""
+
+
+def _failed(reading: Reading) -> bool:
+    return reading.attempt.failed or any(part.attempt.failed for part in reading.parts)
+
+
+class CommandExecutor(LocalExecutor):
+    def __init__(self, host: Host, out: OutputFolder, framework: Framework) -> None:
+        super().__init__(host, out)
+        self.stack_signal = framework.stack_signal
+        self._framework = framework
+        self._reusable = framework if isinstance(framework, Reusable) else None
+        self._timing = framework if isinstance(framework, Timing) else None
+        self._rulebook = Rulebook(host.settings.rule, host.settings.timeout)
+        self._work: dict[int, _Work] = {}
+
+    def discover(self) -> Discovery:
+        return self.out.keep_discovery(self._framework.discover())
+
+    def reproduce(self, case: Case) -> Sequence[str]:
+        return self._framework.reproduce(case)
+
+    def finish(self, failed: int) -> list[Problem]:
+        problems: list[Problem] = []
+        if not failed and isinstance(self._framework, Following):
+            problems += self._framework.follow_tests()
+        if isinstance(self._framework, Finishing):
+            problems += self._framework.finish()
+        return [replace(problem, message=self.out.masker.text(problem.message)) for problem in problems]
+
+    def release(self) -> None:
+        if isinstance(self._framework, Finishing):
+            self._framework.finish()
+
+    def start(self, job: Job) -> None:
+        folder = self.host.path("job")
+        with writing(folder):
+            folder.mkdir()
+            command = self._framework.command([assignment.case for assignment in job.assignments], folder)
+        running = self.track(job, self.plain_keeper(job.slot))
+        running.output = folder / OUTPUT
+        work = self._work[job.slot] = _Work(folder)
+        learned = [assignment.learned or 0.0 for assignment in job.assignments]
+        timeout = max(assignment.timeout for assignment in job.assignments)
+        running.set_limit(timeout, max(learned) if all(learned) else None)
+        number = max(assignment.number for assignment in job.assignments)
+        env = {**command.env, "JR_ATTEMPT": str(number), "JR_SLOT": str(job.slot), **self.temporary_variables(job)}
+        if self._reusable:
+            work.link = self.host.board.expect(lambda message: self._case_ended(running, message))
+            env[LINK_VARIABLE] = work.link.address
+        running.keeper.send({"start": self.host.order(command.argv, command.cwd, env, running.output)})
+
+    def _case_ended(self, running: Running, message: Message | None) -> None:
+        if message is None or running.stopped or self.running.get(running.job.slot) is not running:
+            return
+        work = self._work[running.job.slot]
+        self.size(running)
+        readings = self._report(running, 0)
+        if running.job.extensible and message.get("more") and not running.owed and not any(map(_failed, readings)):
+            running.set_limit(DEFAULT_TIMEOUT)
+            self.emit(MoreWanted(running.job.id))
+        elif work.link:
+            work.link.send({})
+
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
+        running = next((running for running in self.running.values() if running.job.id == job), None)
+        if running is None or self._reusable is None:
+            return
+        work, order = self._work[running.job.slot], {}
+        if assignments:
+            (assignment,) = assignments
+            if work.folder != running.output.parent:
+                shutil.rmtree(work.folder, ignore_errors=True)
+            work.folder, work.progress = running.output.parent / self.host.path("case").name, 0
+            with writing(work.folder):
+                work.folder.mkdir()
+                order = self._reusable.further(assignment.case, work.folder)
+            running.owed.append(assignment)
+            running.begin()
+            running.offset = self.size(running)
+            running.set_limit(assignment.timeout, assignment.learned)
+        if work.link:
+            work.link.send(order)
+
+    def inspect(self, running: Running) -> None:
+        """The full limit is each test's. A learned one was learned from the whole of a container, and stays whole."""
+        work = self._work[running.job.slot]
+        if self._timing:
+            self._follow(running, work, self._timing.in_hand(work.folder))
+            return
+        cases = [assignment.case for assignment in islice(running.owed, 2)]
+        several = len(cases) > 1 or (cases and (cases[0].container or cases[0].parent) and not running.learned)
+        if several and (progress := self._framework.progress(work.folder)) != work.progress:
+            work.progress, running.since = progress, time.monotonic()
+
+    def _follow(self, running: Running, work: _Work, spent: Mapping[str, float]) -> None:
+        """Give the job the limit that will strike first. What it does outside of its cases has the full limit."""
+        in_hand = [assignment for assignment in running.owed if assignment.case.id in spent]
+        if in_hand:
+            nearest = min(in_hand, key=lambda each: (each.learned or each.timeout) - spent[each.case.id])
+            work.nearest = nearest.case.id
+            running.set_limit(nearest.timeout, nearest.learned)
+        else:
+            work.nearest = ""
+            running.set_limit(max(assignment.timeout for assignment in running.owed))
+        running.since -= spent[work.nearest]
+
+    def conclude(self, running: Running, status: int) -> str:
+        if link := self._work[running.job.slot].link:
+            link.drain()
+            link.close()
+        if running.owed:
+            self._report(running, status)
+        said = self.out.masker.text(excerpt(running.output, MEGABYTE)).strip()[-500:] if running.owed else ""
+        shutil.rmtree(running.output.parent, ignore_errors=True)
+        del self._work[running.job.slot]
+        if not running.owed:
+            return ""
+        return f"its job {describe_status(status)} without running it" + (said and f": {said}")
+
+    def _read(self, running: Running, status: int) -> list[Reading]:
+        cases = [assignment.case for assignment in running.owed]
+        overdue = self._work[running.job.slot].nearest if running.timed_out else ""
+        ended = Ended(status, running.output, running.seconds, running.timed_out, overdue)
+        readings = self._framework.read(cases, self._work[running.job.slot].folder, ended)
+        crash = Attempt(Outcome.CRASHED, ended.seconds)
+        if len(cases) == 1 and not readings and (status or running.stopped):
+            return [Reading(cases[0], crash)]
+        if self._timing:
+            return readings
+        if running.stopped and len(readings) == len(cases) and not any(each.attempt.failed for each in readings):
+            # It said that all was well, and then hung.
+            return [*readings[:-1], replace(readings[-1], attempt=crash, output=None)]
+        return readings
+
+    def _report(self, running: Running, status: int) -> list[Reading]:
+        """Pass on what the job has proved, and leave the rest owed."""
+        owed = {assignment.case.id: assignment for assignment in running.owed}
+        readings = self._read(running, status)
+        began = running.stamp
+        for reading in readings:
+            if assignment := owed.pop(reading.case.id, None):
+                attempt = self._keep(running, status, assignment, reading, began)
+                parts = self._parts(running, status, assignment, reading, began) if reading.parts else ()
+                self.emit(AttemptFinished(running.job.id, reading.case.id, attempt, parts))
+                began += attempt.seconds
+        running.owed.clear()
+        running.owed.extend(owed.values())
+        return readings
+
+    def _parts(
+        self, running: Running, status: int, holder: Assignment, reading: Reading, began: float
+    ) -> tuple[tuple[Case, Attempt], ...]:
+        """The tests found in a container, or the siblings that ran along with the retry of one of them."""
+        parent = holder.case.parent or holder.case.id
+        # The holder is masked along with them, so that none of them can end up with its id.
+        _, *cases = self.out.masked([holder.case, *(replace(part.case, parent=parent) for part in reading.parts)])
+        parts = []
+        for case, part in zip(cases, reading.parts, strict=True):
+            # The holder's attempts are numbered apart from the test's own, so their logs need a name of their own.
+            named = replace(case, id=f"{holder.case.id} {case.id}")
+            assignment = replace(holder, case=named, no_retry_output=self._rulebook.terms(case).no_retry_output)
+            parts.append((case, self._keep(running, status, assignment, part, began)))
+            began += part.attempt.seconds
+        return tuple(parts)
+
+    def _keep(self, running: Running, status: int, assignment: Assignment, reading: Reading, began: float) -> Attempt:
+        attempt = reading.attempt
+        if attempt.outcome is Outcome.CRASHED:
+            attempt = self.casualty(running, status, attempt)
+        output: Iterable[bytes] = ()
+        if reading.output:
+            output = [reading.output.encode(errors="backslashreplace")]
+        elif reading.output is None and (size := self.size(running)):
+            output = file_chunks(running.output, running.offset, size)
+        attempt = replace(attempt, started=attempt.started or round(began, 3), slot=running.job.slot)
+        return self.out.keep(assignment, attempt, output)

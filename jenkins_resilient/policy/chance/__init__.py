@@ -1,0 +1,1 @@
+"""A suite's chance of going green."""

@@ -1,0 +1,1 @@
+"""What is remembered of each test, and what follows from it."""

@@ -1,0 +1,76 @@
+"""What `jr history show` says of a history. This loads scipy."""
+
+from collections.abc import Sequence
+
+from jenkins_resilient.model import Finding, QuarantineEntry, Tier, Value
+from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.chance.rates import Rate, rate_of
+from jenkins_resilient.policy.history import tiers
+from jenkins_resilient.policy.history.flakiness import evidence_of
+from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
+from jenkins_resilient.policy.history.suggestions import RECENT, findings
+from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit
+
+
+class Profile(Value, frozen=True):
+    id: str
+    runs: int
+    failures: int
+    """The runs in which it never passed."""
+    flakes: int
+    """The runs in which it passed after a failure."""
+    tier: Tier
+    streak: int
+    flake_rate: Rate | None
+    """None until it has passed."""
+    seconds: float | None
+    learned_limit: float | None
+    recent: str
+    last_run: float
+    quarantined: bool
+
+
+class Overview(Value, frozen=True):
+    version: int
+    runs: int
+    tests: tuple[Profile, ...]
+    """Those with flakes or failures come first."""
+    gone: tuple[str, ...]
+    """Tests that recent runs no longer held. Their pasts are kept for a while, in case they come back."""
+    findings: tuple[Finding, ...]
+    warnings: tuple[str, ...]
+
+
+def _profile(test: str, past: Past, history: History, nightly: bool, quarantined: bool) -> Profile:
+    letters, evidence = past.letters, evidence_of(past)
+    return Profile(
+        test,
+        runs=len(letters),
+        failures=letters.count(FAILED),
+        flakes=letters.count(FLAKY),
+        tier=Tier.NIGHTLY if nightly else Tier.DAILY,
+        streak=past.streak,
+        flake_rate=rate_of(evidence) if evidence.passes else None,
+        seconds=expected_seconds(past),
+        learned_limit=None if past.parent else learned_limit(past),
+        recent=letters[-RECENT:].decode(),
+        last_run=history.times[past.last_run],
+        quarantined=quarantined,
+    )
+
+
+def overview(
+    history: History, quarantine: Sequence[QuarantineEntry], streak: int, attempts: int | None, now: float
+) -> Overview:
+    suite, listed = history.suite, {entry.id for entry in quarantine}
+    listed |= {test for test, past in suite.items() if past.parent in listed}
+    nightly = tiers.nightly(history, streak, listed) & suite.keys()
+    tests = [_profile(test, past, history, test in nightly, test in listed) for test, past in suite.items()]
+    return Overview(
+        version=1,
+        runs=len(history.times),
+        tests=tuple(sorted(tests, key=lambda test: (-test.flakes, -test.failures, test.id))),
+        gone=tuple(test for test, past in history.tests.items() if past.gone and not past.container),
+        findings=tuple(findings(suite, attempts or max_attempts(max(1, len(suite))), listed)),
+        warnings=tuple(filter(None, [tiers.overdue(history, nightly, now)])),
+    )

@@ -1,0 +1,104 @@
+"""Fills in what history and the quarantine add to a plan."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from jenkins_resilient.model import Case, Plan, Rule, Tier
+from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.history import tiers
+from jenkins_resilient.policy.history.past import FLAKY, History, Past
+from jenkins_resilient.policy.history.quarantine import excused
+from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
+from jenkins_resilient.policy.scheduling.terms import Rulebook
+
+_UNKNOWN = Past()
+
+
+def ruled_attempts(cases: Iterable[Case], rules: Sequence[Rule]) -> dict[str, int]:
+    """The attempts of the tests for which a rule sets them."""
+    if not rules:
+        return {}
+    rulebook = Rulebook(rules, 0.0)
+    return {case.id: attempts for case in cases if (attempts := rulebook.terms(case).attempts)}
+
+
+def _tests_in(cases: Sequence[Case], history: History) -> list[Case]:
+    """The cases, with the tests that each container is known to hold in its place."""
+    parts: dict[str, list[Case]] = {case.id: [] for case in cases if case.container}
+    for test, past in history.suite.items() if parts else ():
+        if past.parent in parts:
+            parts[past.parent].append(Case(test, parent=past.parent))
+    return [test for case in cases for test in parts.get(case.id) or [case]]
+
+
+def _for_the_daily_tier(plan: Plan, history: History, streak: int, now: float) -> Plan:
+    stable = tiers.nightly(history, streak, {entry.id for entry in plan.quarantine})
+    cases = tiers.daily(plan.cases, history, stable, plan.isolation)
+    chosen = {case.id for case in cases}
+    left_out = _tests_in([case for case in plan.cases if case.id not in chosen], history)
+    notices = list(plan.notices)
+    if left_out and not cases:
+        notices.append("the daily tier is empty: every test is long stable, and is left to 'jr run --tier nightly'")
+    if warning := tiers.overdue(history, [case.id for case in left_out], now):
+        notices.append(warning)
+    return replace(plan, cases=tuple(cases), left_out=len(left_out), notices=tuple(notices))
+
+
+def _for_the_target(plan: Plan, history: History, target: float) -> Plan:
+    tests = _tests_in(plan.cases, history)
+    pasts = {case.id: history.tests.get(case.id, _UNKNOWN) for case in tests}
+    if not any(FLAKY in past.letters for past in pasts.values()):
+        return plan
+    from jenkins_resilient.policy.chance.from_history import MOST_RAISED, allocate
+
+    free = excused(plan.quarantine, tests)
+    allocation = allocate(pasts, plan.max_attempts, target, ruled_attempts(tests, plan.rules), free)
+    notices = list(plan.notices)
+    if count := len(allocation.raised):
+        which = "1 known-flaky test" if count == 1 else f"{count:,} known-flaky tests"
+        most = max(allocation.raised.values())
+        notices.append(f"the target gives {which} up to {most} attempts (the cap is {MOST_RAISED})")
+    if allocation.success_probability < target:
+        notices.append(
+            f"history puts the chance of green at {100 * allocation.success_probability:.5g}%, short of the target of"
+            f" {100 * target:.10g}%; 'jr estimate' shows why"
+        )
+    return replace(plan, raised=allocation.raised, notices=tuple(notices))
+
+
+def _with_timings(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
+    learned, estimates, waits = {}, {}, {}
+    for case in plan.cases:
+        if (past := pasts.get(case.id)) is None:
+            continue
+        if (seconds := expected_seconds(past)) is not None:
+            estimates[case.id] = seconds
+        if past.edited(case.source):
+            continue
+        if limit := learned_limit(past):
+            learned[case.id] = limit
+        if past.waits and (deadlines := learned_waits(past)):
+            waits[case.id] = deadlines
+    return replace(plan, learned=learned, estimates=estimates, waits=waits)
+
+
+def _with_files_kept_together(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
+    files = {case.file for case in plan.cases if (past := pasts.get(case.id)) and past.together}
+    if not files:
+        return plan
+    cases = (replace(case, group=case.group or case.file) if case.file in files else case for case in plan.cases)
+    return replace(plan, cases=tuple(cases))
+
+
+def informed(plan: Plan, history: History, streak: int, target: float | None, now: float) -> Plan:
+    """`plan` holds the whole suite and the quarantine. Attempts are sized for all of it, whatever the tier."""
+    if not plan.attempts_fixed and plan.cases:
+        known = max_attempts(len(_tests_in(plan.cases, history)))
+        plan = replace(plan, max_attempts=max(plan.max_attempts, known))
+    plan = _with_files_kept_together(plan, history.tests)
+    if plan.tier is Tier.DAILY:
+        plan = _for_the_daily_tier(plan, history, streak, now)
+    if target is not None:
+        plan = _for_the_target(plan, history, target)
+    return _with_timings(plan, history.tests)

@@ -1,0 +1,212 @@
+"""How a run, an imported report or another history changes a history."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from jenkins_resilient.model import MOST_ATTEMPTS, Case, Outcome, Phase, RunRecord, TestResult, Value, Verdict
+from jenkins_resilient.policy.chance.from_one_run import false_failures
+from jenkins_resilient.policy.history.past import (
+    FAILED,
+    FLAKY,
+    MISSED_UNTIL_GONE,
+    PASSED,
+    SKIPPED,
+    History,
+    Past,
+    alias_of,
+    combine,
+    latest_waits,
+    pack_seconds,
+    run_key,
+    runs_used,
+)
+
+DAY = 86400.0
+_MISSED_UNTIL_FORGOTTEN = 50
+_DAYS_UNTIL_FORGOTTEN = 30
+_DAYS_OUT_OF_SCOPE = 7
+
+Scope = tuple[str, ...]
+"""A run was sure to hold every test whose id, followed by `::`, starts with one of these."""
+
+
+class ImportedRun(Value, frozen=True):
+    """Results that another tool produced."""
+
+    key: str
+    """Tells this run from all others. A test is recorded once for each key."""
+    started: float
+    """Seconds since the epoch."""
+    tests: Sequence[TestResult]
+
+
+def _mark(test: TestResult) -> bytes | None:
+    """None if the run says nothing about the test: it was lost, cut short, or ended only by our own learned limit."""
+    if test.verdict is Verdict.NOT_RUN:
+        return None
+    if test.verdict is Verdict.FAILED:
+        return None if test.attempts and all(attempt.learned for attempt in test.attempts) else FAILED
+    if test.verdict is Verdict.SKIPPED:
+        return SKIPPED
+    return FLAKY if test.flaked else PASSED
+
+
+def _stands_for_a_file(test: TestResult) -> bool:
+    """A file that failed to load, or was skipped whole, is no test."""
+    collected_only = bool(test.attempts) and all(attempt.phase is Phase.COLLECT for attempt in test.attempts)
+    return collected_only and not test.case.container and not test.case.source
+
+
+def _observed(test: TestResult, key: int, allowed: int, source: str, framework: str, now: float) -> Past | None:
+    mark = _mark(test)
+    if mark is None or test.case.ending or _stands_for_a_file(test):
+        return None
+    # A killed attempt lasts as long as its limit, so counting it would let a hang raise that limit.
+    passing = next((attempt for attempt in test.attempts if attempt.outcome is Outcome.PASSED), None)
+    # Reports write 0 for a duration that they do not know.
+    seconds = passing.seconds - passing.shared_seconds if passing and (framework or passing.seconds) else None
+    failures = min(false_failures(test), MOST_ATTEMPTS) if mark == FLAKY else 0
+    runs = key.to_bytes(4, "little")
+    return Past(
+        runs,
+        mark,
+        bytes([failures]),
+        bytes([allowed and min(max(allowed, failures + 1), MOST_ATTEMPTS + 1)]),
+        pack_seconds(seconds),
+        latest_waits([(key, *wait) for wait in passing.waits], runs) if passing and passing.waits else (),
+        source,
+        alias_of(test.case),
+        framework,
+        test.case.parent,
+        test.case.container,
+        now,
+        together=any(attempt.unfair for attempt in test.attempts),
+    )
+
+
+def _owners(aliases: Iterable[tuple[int, str]]) -> dict[int, str]:
+    """The aliases that name exactly one test."""
+    owners: dict[int, str | None] = {0: None}
+    for alias, test in aliases:
+        owners[alias] = None if alias in owners else test
+    return {alias: test for alias, test in owners.items() if test is not None}
+
+
+def _adopt(tests: dict[str, Past], times: dict[int, float]) -> None:
+    """Hand each imported past to the test that jr itself knows under that JUnit name."""
+    imported = [test for test, past in tests.items() if not past.framework]
+    if not imported:
+        return
+    owners = _owners((past.alias, test) for test, past in tests.items() if past.framework and not past.gone)
+    for test in imported:
+        if owner := owners.get(tests[test].alias):
+            tests[owner] = combine(tests[owner], tests.pop(test), times)
+
+
+def _joined(history: History, others: Iterable[History]) -> History:
+    tests, times = dict(history.tests), dict(history.times)
+    for other in others:
+        for key, started in other.times.items():
+            times.setdefault(key, started)
+        for test, past in other.tests.items():
+            known = tests.get(test)
+            tests[test] = combine(known, past, times) if known else past
+    _adopt(tests, times)
+    return History(tests, times)
+
+
+def _tidied(history: History) -> History:
+    """Drop the runs that have left every window."""
+    return History(history.tests, {key: history.times[key] for key in runs_used(history.tests.values())})
+
+
+def _aged(history: History, present: Collection[str], framework: str, scope: Scope | None, now: float) -> History:
+    """Count a miss against each test that should have been present, and forget those that are long gone.
+
+    A test within the scope is gone at once. Of any other there is only a hint, and only if most tests were present.
+    """
+    peers = {test: past for test, past in history.tests.items() if past.framework in (framework, "")}
+    most = 2 * len(present) > sum(not past.gone for past in peers.values())
+    tests = dict(history.tests)
+    for test, past in peers.items():
+        if test in present:
+            continue
+        days = (now - past.seen) / DAY
+        if scope is not None and past.framework and f"{test}::".startswith(scope):
+            missed = max(past.missed + 1, MISSED_UNTIL_GONE)
+        elif most and (scope is None or days > _DAYS_OUT_OF_SCOPE or not past.framework):
+            missed = past.missed + 1
+        else:
+            continue
+        # An id that came up only once, such as one with a random parameter, has nothing worth waiting for.
+        if missed >= _MISSED_UNTIL_FORGOTTEN and (len(past.marks) == 1 or days > _DAYS_UNTIL_FORGOTTEN):
+            del tests[test]
+        else:
+            tests[test] = replace(past, missed=missed)
+    return History(tests, history.times)
+
+
+def merged(history: History, others: Iterable[History]) -> History:
+    return _tidied(_joined(history, others))
+
+
+def with_run(
+    history: History, record: RunRecord, allowed: Mapping[str, int], scope: Scope | None, now: float
+) -> History:
+    """`allowed` gives the attempts of the tests that had other than the run's; `scope` is None if it is unknown."""
+    key = run_key(record.run_id)
+    sources = {test.id: test.case.source for test in record.containers}
+    observed: dict[str, Past] = {}
+    for test in (*record.containers, *record.tests):
+        source = test.case.source or sources.get(test.case.parent, "")
+        if past := _observed(test, key, allowed.get(test.id, record.max_attempts), source, record.framework, now):
+            observed[test.id] = past
+    result = _joined(history, [History(observed, {key: record.started})])
+    partial = record.aborted or record.shard or record.left_out or key in history.times
+    # The tests of a file that did not load, or of a container that did not end, are absent but not deleted.
+    unknown = any(
+        (test.case.container or _stands_for_a_file(test)) and test.verdict in (Verdict.FAILED, Verdict.NOT_RUN)
+        for test in record.tests
+    )
+    if observed and not partial and not unknown:
+        present = {test.id for test in (*record.containers, *record.tests)}
+        result = _aged(result, present, record.framework, scope, now)
+    return _tidied(result)
+
+
+def _imported(run: ImportedRun, now: float) -> History:
+    key = run_key(run.key)
+    owners = _owners((alias_of(test.case), test.id) for test in run.tests)
+    tests = {}
+    for test in run.tests:
+        if past := _observed(test, key, 0, "", "", now):
+            tests[test.id] = past if past.alias in owners else replace(past, alias=0)
+    # A clock that ran ahead would keep this run the latest for ever.
+    return History(tests, {key: min(run.started, now)})
+
+
+def gathered(runs: Iterable[ImportedRun], now: float) -> History:
+    """Imported runs as a history of their own. They are taken one at a time, so any number fits in memory."""
+    return _joined(History(), (_imported(run, now) for run in runs))
+
+
+def with_imports(history: History, imported: History, now: float) -> History:
+    result = _joined(history, [imported])
+    latest = max(history.times.values(), default=0.0)
+    if any(started > latest and key not in history.times for key, started in imported.times.items()):
+        result = _aged(result, imported.tests, "", None, now)
+    return _tidied(result)
+
+
+def adoptions(history: History, cases: Sequence[Case], framework: str) -> History:
+    """The imported pasts of those cases that history does not yet know by their own ids."""
+    imported = _owners((past.alias, test) for test, past in history.tests.items() if not past.framework)
+    tests = {}
+    if imported:
+        by_id = {case.id: case for case in cases}
+        for alias, test in _owners((alias_of(case), case.id) for case in cases).items():
+            if alias in imported and (test not in history.tests or test == imported[alias]):
+                past = history.tests[imported[alias]]
+                tests[test] = replace(past, source=by_id[test].source, framework=framework, missed=0)
+    return History(tests, history.times)

@@ -1,0 +1,72 @@
+"""What history has to say about the tests of a run."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from jenkins_resilient.model import Finding, FindingKind, Insights, RunRecord, Verdict
+from jenkins_resilient.policy.history import tiers
+from jenkins_resilient.policy.history.flakiness import evidence_of, newly_flaky
+from jenkins_resilient.policy.history.past import FLAKY, PASSED, History, Past
+from jenkins_resilient.policy.history.timeouts import drift
+
+RECENT = 30
+_RELEASE_STREAK = 10
+_CANDIDATE_FLAKES = 3
+_CANDIDATE_RISK = 0.001
+_MOST_OF_A_KIND = 10
+
+
+def _about(test: str, past: Past, k: int, quarantined: bool) -> Iterator[tuple[float, Finding]]:
+    """Each finding comes with its weight among those of its kind."""
+    letters = past.letters
+    if quarantined and (passes := len(letters) - len(letters.rstrip(PASSED))) >= _RELEASE_STREAK:
+        yield passes, Finding(FindingKind.RELEASE_CANDIDATE, test, f"passed its last {passes} runs at once")
+    if FLAKY in letters:
+        if passes := newly_flaky(past):
+            yield passes, Finding(FindingKind.NEWLY_FLAKY, test, f"began to flake after {passes} clean runs")
+        recent = letters[-RECENT:]
+        if not quarantined and recent.count(FLAKY) >= _CANDIDATE_FLAKES:
+            risk = evidence_of(past).share ** k
+            if risk >= _CANDIDATE_RISK:
+                text = f"flaked in {recent.count(FLAKY)} of its last {len(recent)} runs"
+                yield risk, Finding(FindingKind.QUARANTINE_CANDIDATE, test, text)
+    if slowdown := drift(past):
+        before, now = slowdown
+        yield now - before, Finding(FindingKind.DRIFTING, test, f"slowed from {before:.2f} s to {now:.2f} s")
+
+
+def findings(pasts: Mapping[str, Past], k: int, quarantined: Collection[str]) -> list[Finding]:
+    """By kind, the weightiest first. A slower machine makes every test drift, so each kind has a bound."""
+    found = [each for test, past in pasts.items() for each in _about(test, past, k, test in quarantined)]
+    found.sort(key=lambda each: (-each[0], each[1].id))
+    result = []
+    for kind in FindingKind:
+        same = [finding for _, finding in found if finding.kind is kind]
+        if len(same) > _MOST_OF_A_KIND:
+            last = same[_MOST_OF_A_KIND - 1]
+            text = f"{last.text} (and {len(same) - _MOST_OF_A_KIND:,} more tests likewise)"
+            same[_MOST_OF_A_KIND - 1 :] = [Finding(kind, last.id, text)]
+        result += same
+    return result
+
+
+def insights(history: History, record: RunRecord, streak: int) -> Insights:
+    """`history` includes the run."""
+    listed = {entry.id for entry in record.quarantine}
+    tests = [test for test in record.tests if test.id in history.tests]
+    # A new flake is news in the run in which it strikes, not in each of the next ten.
+    calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.FAILED)}
+    pasts = {test.id: history.tests[test.id] for test in tests if not test.case.container}
+    inside = {test.id for test in tests if test.case.parent in listed}
+    found = findings(pasts, 1 if record.fail_on_flaky else record.max_attempts, listed | inside)
+    suite = history.suite
+    nightly = len(tiers.nightly(history, streak, listed) & suite.keys())
+    return Insights(
+        findings=tuple(each for each in found if each.kind is not FindingKind.NEWLY_FLAKY or each.id not in calm),
+        recent={
+            test.id: history.tests[test.id].letters[-RECENT:].decode()
+            for test in tests
+            if test.quarantined or test.id not in calm
+        },
+        daily=len(suite) - nightly,
+        nightly=nightly,
+    )

@@ -1,0 +1,52 @@
+"""Which tests run on every build, and which have passed for so long that once a night is enough."""
+
+from collections.abc import Collection, Sequence
+
+from jenkins_resilient.model import Case, Isolation
+from jenkins_resilient.policy.history.past import PASSED, SKIPPED, History, Past
+from jenkins_resilient.policy.history.recording import DAY
+
+_OVERDUE_DAYS = 3
+
+
+def _proven(container: Past, parts: list[Past], streak: int) -> bool:
+    """Its own record may be short where the pasts of its tests were imported, as long as it is spotless."""
+    running = [past for past in parts if not past.letters.endswith(SKIPPED)]
+    own = container.streak >= streak or (bool(running) and not container.marks.strip(PASSED))
+    return own and all(past.streak >= streak for past in running)
+
+
+def nightly(history: History, streak: int, quarantined: Collection[str]) -> set[str]:
+    """The tests and containers in the nightly tier. A test in a container can only be left out along with it.
+
+    A test in quarantine stays daily, so that the evidence for its release builds up.
+    """
+    parts: dict[str, dict[str, Past]] = {}
+    for test, past in history.tests.items():
+        if past.parent and not past.gone:
+            parts.setdefault(past.parent, {})[test] = past
+    result: set[str] = set()
+    for test, past in history.tests.items():
+        if not past.parent:
+            inside = parts.get(test, {})
+            if _proven(past, list(inside.values()), streak) and not any(t in quarantined for t in (test, *inside)):
+                result.update((test, *inside))
+    return result
+
+
+def daily(cases: Sequence[Case], history: History, stable: Collection[str], isolation: Isolation) -> list[Case]:
+    """The cases that the daily tier runs: the new, the edited and those that are not `stable`."""
+    chosen = [case for case in cases if case.id not in stable or history.tests[case.id].edited(case.source)]
+    # Tests that build on each other run all together or not at all.
+    units = {case.together(isolation) or case.id for case in chosen}
+    return [case for case in cases if (case.together(isolation) or case.id) in units]
+
+
+def overdue(history: History, tests: Collection[str], now: float) -> str | None:
+    """A warning, if some of these nightly tests have not run for days."""
+    ages = [(now - history.times[history.tests[test].last_run]) / DAY for test in tests]
+    late = [age for age in ages if age >= _OVERDUE_DAYS]
+    if not late:
+        return None
+    which = "1 nightly test has" if len(late) == 1 else f"{len(late):,} nightly tests have"
+    return f"{which} not run for {int(min(late))} days or more; schedule 'jr run --tier nightly' with this history"

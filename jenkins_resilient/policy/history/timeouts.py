@@ -1,0 +1,63 @@
+"""Limits learned from passing durations, and the slowdowns that such a limit would otherwise follow in silence."""
+
+import math
+from collections.abc import Sequence
+
+from jenkins_resilient.model import WINDOW
+from jenkins_resilient.policy.history.past import Past
+
+LEAST_SAMPLES = 10
+FLOOR = 10.0
+_FACTOR = 3
+"""The bare bound ends about 2% of healthy attempts on real CI machines."""
+_DRIFT_RUNS = 5
+_DRIFT_BASELINE = 20
+_DRIFT_RATIO = 1.5
+_DRIFT_SECONDS = 0.1
+
+
+def limit_from(samples: Sequence[float]) -> float | None:
+    """Three times max(99th percentile, mean + 4σ), and no less than the floor."""
+    count = len(samples)
+    if count < LEAST_SAMPLES:
+        return None
+    mean = sum(samples) / count
+    deviation = math.sqrt(max(0.0, math.hypot(*samples) ** 2 - count * mean**2) / (count - 1))
+    bound = mean + 4 * deviation
+    if max(samples) > max(bound, FLOOR / _FACTOR):
+        bound = max(bound, sorted(samples)[math.ceil(0.99 * count) - 1])
+    return round(max(FLOOR, _FACTOR * bound), 3)
+
+
+def learned_limit(past: Past) -> float | None:
+    return limit_from(past.durations(past.current))
+
+
+def learned_waits(past: Past) -> dict[str, float]:
+    samples: dict[str, list[float]] = {}
+    for _, name, seconds in past.waits:
+        samples.setdefault(name, []).append(seconds)
+    return {name: limit for name, each in samples.items() if (limit := limit_from(each))}
+
+
+def expected_seconds(past: Past) -> float | None:
+    """For ordering only, so the durations from before an edit are better than none."""
+    samples = past.durations(LEAST_SAMPLES) or past.durations(WINDOW)
+    return round(sum(samples) / len(samples), 4) if samples else None
+
+
+def _median(samples: Sequence[float]) -> float:
+    return sorted(samples)[len(samples) // 2]
+
+
+def drift(past: Past) -> tuple[float, float] | None:
+    """Its usual duration at first and now, if it has become steadily slower with no change to its source."""
+    if max(past.durations(1), default=0) < _DRIFT_SECONDS:
+        return None
+    samples = past.durations(past.current)
+    if len(samples) < LEAST_SAMPLES + _DRIFT_RUNS:
+        return None
+    first, latest = samples[:-_DRIFT_RUNS][:_DRIFT_BASELINE], samples[-_DRIFT_RUNS:]
+    before, now = _median(first), _median(latest)
+    steady = min(latest) > sorted(first)[-2]
+    return (before, now) if steady and now >= max(_DRIFT_RATIO * before, before + _DRIFT_SECONDS) else None

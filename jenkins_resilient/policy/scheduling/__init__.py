@@ -1,0 +1,1 @@
+"""What runs next, how often, and with what verdict."""

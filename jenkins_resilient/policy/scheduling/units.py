@@ -1,0 +1,121 @@
+"""Which first attempts belong together: a file, a group, a batch, or a single test."""
+
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from jenkins_resilient.model import Case, Isolation, Plan
+from jenkins_resilient.policy.scheduling.terms import Terms
+
+COLLECTOR = "\0collector"
+"""The lock of pinned tests, which the first job holds from its start."""
+# Reordering units quicker than this gains nothing.
+_QUICK_SECONDS = 0.05
+SPLIT_SECONDS = 0.25
+"""Less than this is not worth taking from one process to give to another."""
+_SLACK = 1.02
+
+
+@dataclass(slots=True, eq=False)
+class Unit:
+    cases: deque[Case]
+    locks: frozenset[str]
+    seconds: float
+    shared: bool
+    """A process takes its cases a few at a time, and may run other units too. Otherwise it is one whole job."""
+    divisible: bool
+
+
+def groups(cases: Sequence[Case], isolation: Isolation) -> dict[str, list[Case]]:
+    """The cases that must run together."""
+    found: dict[str, list[Case]] = {}
+    for case in cases:
+        if key := case.together(isolation):
+            found.setdefault(key, []).append(case)
+    return found
+
+
+def _total(units: Iterable[Unit]) -> float:
+    return sum(unit.seconds for unit in units)
+
+
+def _fill(units: Sequence[Unit], room: float) -> tuple[list[Unit], list[Unit]]:
+    """The longest that fit, but at least one; and the rest. Both keep the given order."""
+    kept: set[Unit] = set()
+    for unit in sorted(units, key=lambda unit: -unit.seconds):
+        if unit.seconds <= room or not kept:
+            kept.add(unit)
+            room -= unit.seconds
+    return [unit for unit in units if unit in kept], [unit for unit in units if unit not in kept]
+
+
+def _deal(batches: Iterable[list[Unit]], slots: int) -> Iterator[list[Unit]]:
+    """Deal out the work as the run will, the longest first, and cut a batch only where its slot would run over."""
+    order = itertools.count()
+    waiting = [(-_total(units), next(order), units) for units in batches]
+    heapq.heapify(waiting)
+    share = -sum(seconds for seconds, _, _ in waiting) / slots * _SLACK
+    loads = [0.0] * slots
+    while waiting:
+        units = heapq.heappop(waiting)[2]
+        if _total(units) > share - loads[0] + SPLIT_SECONDS:
+            units, rest = _fill(units, share - loads[0])
+            if rest:
+                heapq.heappush(waiting, (-_total(rest), next(order), rest))
+        heapq.heapreplace(loads, loads[0] + _total(units))
+        yield units
+
+
+class Units:
+    def __init__(self, plan: Plan, terms: Callable[[Case], Terms]) -> None:
+        self._plan, self._terms = plan, terms
+        self._usual = sum(plan.estimates.values()) / len(plan.estimates) if plan.estimates else 1.0
+
+    def seconds(self, cases: Iterable[Case]) -> float:
+        estimate = self._plan.estimates.get
+        return sum(max(estimate(case.id, self._usual), 0.001) for case in cases)
+
+    def _locks(self, case: Case, shared: bool) -> frozenset[str]:
+        locks = self._terms(case).locks
+        return locks | {COLLECTOR} if shared and case.pinned else locks
+
+    def unit(self, cases: Sequence[Case], *, shared: bool) -> Unit:
+        locks = frozenset[str]().union(*{self._locks(case, shared) for case in cases})
+        divisible = not (locks or any(case.group for case in cases))
+        return Unit(deque(cases), locks, self.seconds(cases), shared, divisible)
+
+    def arrange(self, cases: Sequence[Case], slots: int) -> list[Unit]:
+        """The longest first."""
+        if self._plan.sessions and self._plan.isolation.shares:
+            units = self._for_sessions(cases, slots)
+        else:
+            units = self._for_jobs(cases, slots)
+        return sorted(units, key=lambda unit: -max(unit.seconds, _QUICK_SECONDS))
+
+    def _for_sessions(self, cases: Sequence[Case], slots: int) -> list[Unit]:
+        """One slot takes the suite in its own order. Several take a file at a time, less the tests with locks."""
+        parts: dict[object, list[Case]] = defaultdict(list)
+        for case in cases:
+            if not case.isolated:
+                parts[None if slots == 1 else case.group or (case.file, self._locks(case, True))].append(case)
+        isolated = (self.unit([case], shared=False) for case in cases if case.isolated)
+        return [*(self.unit(part, shared=True) for part in parts.values()), *isolated]
+
+    def _for_jobs(self, cases: Sequence[Case], slots: int) -> list[Unit]:
+        isolation = self._plan.isolation
+        units = [self.unit(group, shared=False) for group in groups(cases, isolation).values()]
+        batches: dict[tuple[str, float], list[Unit]] = defaultdict(list)
+        for case in cases:
+            if not case.together(isolation):
+                unit = self.unit([case], shared=isolation.shares and not case.isolated)
+                batched = case.batch and unit.shared and not unit.locks
+                (batches[case.batch, self._terms(case).timeout] if batched else units).append(unit)
+        if not batches:
+            return units
+        unbatched = set(units)
+        for piece in _deal([*batches.values(), *([unit] for unit in units)], slots):
+            if piece[0] not in unbatched:
+                units.append(self.unit([unit.cases[0] for unit in piece], shared=False))
+        return units

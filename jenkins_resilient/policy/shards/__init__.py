@@ -1,0 +1,1 @@
+"""Splitting a plan into shards, and joining their records."""

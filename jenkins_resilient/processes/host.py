@@ -1,0 +1,225 @@
+"""This machine, for the length of a run: a scratch folder, and keepers to run commands under."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.model import DEFAULT_TIMEOUT
+from jenkins_resilient.processes.commands import Command, Ended
+from jenkins_resilient.processes.interrupts import Interrupts
+from jenkins_resilient.processes.links import Link, Listener, Message, Switchboard
+from jenkins_resilient.processes.machine import allow_open_files, end_strays
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.files import writing
+from jenkins_resilient.worker.channel import KEEPER_VARIABLE, LINK_VARIABLE
+
+if TYPE_CHECKING:
+    from jenkins_resilient.processes.helpers import HelperProcess
+
+WORKER = str(Path(__file__).parent.parent / "worker" / "__main__.py")
+TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
+_CLOSING_SECONDS = 10.0
+
+
+class Process:
+    """One command under a keeper of its own."""
+
+    def __init__(self, host: "Host", order: Message, *, linger: bool = False, shelter: bool = False) -> None:
+        """With `linger`, what it leaves running is not ended. With `shelter`, a terminated keeper lets it finish."""
+        self.terminated = False
+        """Somebody else has terminated it or its keeper."""
+        self._interrupts = host.interrupts
+        self.status: int | None = None
+        self.refusal = ""
+        self.unwritten = ""
+        """Why some of its output is missing, if any is."""
+        self.keeper = host.keeper(self._hear)
+        self.keeper.send({"start": order, "linger": linger, "shelter": shelter})
+
+    @property
+    def over(self) -> bool:
+        if self.terminated and self._interrupts.expected and not self._interrupts.signal:
+            return False  # If this is an abort, the command is not to blame.
+        return self.status is not None or bool(self.refusal) or self.keeper.closed
+
+    def _hear(self, message: Message | None) -> None:
+        if message:
+            if message.get("foreign") or "terminated" in message:
+                self._interrupts.suspect()
+                self.terminated = self.terminated or self.status is None
+            self.status = message.get("exited", self.status)
+            self.refusal = message.get("refused", self.refusal)
+            self.unwritten = message.get("unwritten", self.unwritten)
+
+
+class Host:
+    """Also the `Tools` that frameworks are given."""
+
+    def __init__(self, settings: Settings, slots: int, interrupts: Interrupts, notice: Callable[[str], None]) -> None:
+        self.settings = settings
+        self.slots = slots
+        self.notice = notice
+        self.interrupts = interrupts
+        self.environment = dict(os.environ)
+        self._mark = f":{os.urandom(8).hex()}"
+        self._numbers = itertools.count(1)
+        self._keepers: list[Link] = []
+        self._nurseries: list[tuple[Link, subprocess.Popen[bytes]]] = []
+        self._suspicious = sys.platform != "linux"
+
+    def __enter__(self) -> Self:
+        allow_open_files(self.slots)
+        self.board = Switchboard()
+        with writing(Path(self.environment.get("TMPDIR", "the temporary folder"))):
+            self.scratch = Path(tempfile.mkdtemp(prefix="jr-")).resolve()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.dismiss(self._keepers)
+            self.dismiss([link for link, _ in self._nurseries])
+            for _link, process in self._nurseries:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(1)
+                process.kill()
+                process.wait()
+            if self._suspicious:
+                end_strays(self._mark)
+        finally:
+            self.board.close()
+            _remove(self.scratch)
+
+    def path(self, kind: str) -> Path:
+        """A new name in the scratch folder."""
+        return self.scratch / f"{kind}-{next(self._numbers)}"
+
+    def _nursery(self) -> Link:
+        if not self._nurseries or self._nurseries[-1][0].closed:
+            link = self.board.expect(lambda _: None)
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", WORKER, "nursery", str(self.scratch)],
+                env={**self.environment, LINK_VARIABLE: link.address, KEEPER_VARIABLE: self._mark},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            self._suspicious = self._suspicious or bool(self._nurseries)
+            self._nurseries.append((link, process))
+        return self._nurseries[-1][0]
+
+    def keeper(self, listener: Listener, parent: Link | None = None, request: Message | None = None) -> Link:
+        """A new keeper: a copy of `parent`, or a plain one that runs commands."""
+
+        def hear(message: Message | None) -> None:
+            if message is None and link.pid:
+                self._suspicious = True
+                self.end_strays(link)
+            listener(message)
+
+        parent = parent or self._nursery()
+        link = self.board.expect(hear, started_by=parent)
+        parent.send({"keeper": link.quick_address, **(request or {})})
+        link.send({"parting": [("SIGTERM", self.settings.abort_timeout)]})
+        self._keepers = [keeper for keeper in self._keepers if not keeper.closed] + [link]
+        return link
+
+    def end_strays(self, keeper: Link) -> None:
+        """End what a keeper could not: it was killed itself, or this system does not let it adopt orphans."""
+        end_strays(self._mark, keeper.pid)
+
+    def interrupt(self, keepers: Sequence[Link]) -> None:
+        """Give the tests that these keepers run their time to clean up, and then dismiss the keepers."""
+        for keeper in keepers:
+            # Python's fixtures are torn down after SIGINT.
+            keeper.send({"end": [("SIGINT", self.settings.abort_timeout), ("SIGTERM", 1.0)]})
+        self.dismiss(keepers, self.settings.abort_timeout + _CLOSING_SECONDS)
+
+    def dismiss(self, links: Sequence[Link], seconds: float = _CLOSING_SECONDS) -> None:
+        """Have keepers end what they run and leave, and wait until they have."""
+        for link in links:
+            link.listener = lambda _: None
+            link.send({"quit": True})
+        deadline = time.monotonic() + seconds
+        while not all(link.closed for link in links) and time.monotonic() < deadline:
+            self.poll(0.1)
+        for link in links:
+            self._suspicious = self._suspicious or not link.closed
+            link.close()
+
+    def poll(self, seconds: float) -> None:
+        self.board.poll(seconds)
+        for link, process in self._nurseries:
+            # This also reaps it, for which an abort in Jenkins would wait.
+            if (link.closed or not link.socket) and process.poll() is not None:
+                link.close(broken=True)
+
+    def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
+        """Say whether the condition came true in time. An abort ends the wait."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self.interrupts.check()
+            if time.monotonic() > deadline:
+                return False
+            self.poll(0.1)
+        self.interrupts.check()
+        return True
+
+    def order(
+        self, argv: Sequence[str] | str, cwd: Path, env: Mapping[str, str], output: Path, stdout: Path | None = None
+    ) -> Message:
+        """What a keeper needs to start a command. Only a command given as one string goes to the shell."""
+        environment = {**self.environment, **env}
+        return {"argv": argv, "cwd": str(cwd), "env": environment, "output": str(output), "stdout": str(stdout or "")}
+
+    def finish(self, process: Process, output: Path, what: str) -> Ended:
+        """Wait for a command that is no test, such as a build."""
+        began = time.monotonic()
+        timed_out = not self.wait_for(lambda: process.over, max(self.settings.timeout, DEFAULT_TIMEOUT))
+        if timed_out:
+            process.keeper.send({"end": TERMINATE})
+            self.wait_for(lambda: process.over, _CLOSING_SECONDS)
+        if process.refusal:
+            raise UsageError(f"cannot start {what}: {process.refusal}", "install it, or check PATH")
+        if process.status is None:
+            raise InfrastructureError(f"{what} was lost before it ended", "check what killed it, and run again")
+        if process.unwritten:
+            raise InfrastructureError(
+                f"cannot write the output of {what} to {self.scratch}: {process.unwritten}",
+                "free some space, or set TMPDIR to a larger place",
+            )
+        return Ended(process.status, output, time.monotonic() - began, timed_out)
+
+    def helper(self, command: Command) -> "HelperProcess":
+        from jenkins_resilient.processes.helpers import HelperProcess
+
+        return HelperProcess(self, command)
+
+    def run(self, command: Command, stdout: Path | None = None) -> Ended:
+        output = self.path("output")
+        process = Process(self, self.order(command.argv, command.cwd, command.env, output, stdout))
+        try:
+            return self.finish(process, output, command.argv[0])
+        finally:
+            self.dismiss([process.keeper])
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        # Tests leave read-only folders behind.
+        for parent, folders, _ in os.walk(folder):
+            for child in (Path(parent, name) for name in folders):
+                with suppress(OSError):
+                    if not child.is_symlink():
+                        child.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""The one lifecycle and the one loop, and a module for each kind of run."""

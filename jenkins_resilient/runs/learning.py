@@ -1,0 +1,93 @@
+"""Joins a run to its history: what history adds to the plan, and what the run adds to history."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import JrError
+from jenkins_resilient.model import Plan, QuarantineEntry, RunRecord
+from jenkins_resilient.policy.history import quarantine
+from jenkins_resilient.policy.history.past import History
+from jenkins_resilient.policy.history.planning import informed, ruled_attempts
+from jenkins_resilient.policy.history.recording import Scope, adoptions, merged, with_run
+from jenkins_resilient.policy.history.suggestions import insights
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.history import load, update
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.quarantine_file import day_of, read_quarantine
+
+
+def _scope(settings: Settings, framework: str) -> Scope:
+    # Arguments can leave out any test, and each command template is a suite of its own.
+    if settings.args or os.environ.get("PYTEST_ADDOPTS") or framework == "command" or settings.cwd != settings.root:
+        return ()
+    paths = [os.path.normpath(path).replace(os.sep, "/") for path in settings.paths]
+    return ("",) if not paths or "." in paths else tuple(f"{path}{end}" for path in paths for end in ("/", "::"))
+
+
+class Learning:
+    """Trouble with the history file never stops a run or changes its colour; it becomes a notice."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._mask = Masker(os.environ).text
+        self._trouble: str | None = None
+        self._scope: Scope | None = None
+
+    @cached_property
+    def _history(self) -> History:
+        try:
+            return load(self._settings.history)
+        except JrError as error:
+            self._trouble = self._mask(f"running without history: {error}")
+            return History()
+
+    def preload(self) -> None:
+        """Read the history now, at a time when jr would only be waiting."""
+        _ = self._history
+
+    def _quarantine(self, now: float) -> tuple[QuarantineEntry, ...]:
+        entries = read_quarantine(self._settings, now)
+        return tuple(replace(entry, id=self._mask(entry.id), reason=self._mask(entry.reason)) for entry in entries)
+
+    def _update(self, change: Callable[[History], History]) -> History:
+        return update(self._settings.history, change)[1]
+
+    def apply(self, plan: Plan, now: float) -> Plan:
+        """Select the tier from a plan of the whole suite, and fill in what has been learned."""
+        settings, entries, history = self._settings, self._quarantine(now), self._history
+        self._scope = _scope(settings, plan.framework)
+        if (adopted := adoptions(history, plan.cases, plan.framework)).tests:
+            history = merged(history, [adopted])
+            # Saved now, since a test that the daily tier leaves out needs its fingerprint for an edit to be noticed.
+            with suppress(JrError):
+                self._update(lambda latest: merged(latest, [adopted]))
+        notices = [*plan.notices, *filter(None, [self._trouble]), *quarantine.expiry_notices(entries)]
+        if self._scope == ("",) and not any(case.container for case in plan.cases):
+            ids = {case.id for case in plan.cases}
+            notices += [
+                f"{entry.id} is in quarantine, but no test has that id" for entry in entries if entry.id not in ids
+            ]
+        problems = quarantine.problems(entries, day_of(now), settings.quarantine_limit)
+        plan = replace(plan, quarantine=entries, problems=(*plan.problems, *problems), notices=tuple(notices))
+        return informed(plan, history, settings.nightly_streak, settings.target, now)
+
+    def conclude(self, record: RunRecord, now: float) -> RunRecord:
+        """Record the run, once however often it is given, and add what history then shows."""
+        if self._trouble:
+            return _with_notice(record, self._trouble)
+        if not any(test.attempts for test in (*record.tests, *record.containers)):
+            return replace(record, insights=insights(self._history, record, self._settings.nightly_streak))
+        allowed = record.raised | ruled_attempts((test.case for test in record.tests), self._settings.rule)
+        try:
+            history = self._update(lambda latest: with_run(latest, record, allowed, self._scope, now))
+        except JrError as error:
+            return _with_notice(record, self._mask(f"this run was not added to history: {error}"))
+        return replace(record, insights=insights(history, record, self._settings.nightly_streak))
+
+
+def _with_notice(record: RunRecord, text: str) -> RunRecord:
+    return record if text in record.notices else replace(record, notices=(*record.notices, text))

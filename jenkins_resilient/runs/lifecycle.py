@@ -1,0 +1,271 @@
+"""One run from start to end: set up, find the tests, run them, tear down, and publish the record."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from importlib import import_module
+from random import Random
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from jenkins_resilient import frameworks, reports
+from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
+from jenkins_resilient.events import Executor, Progress
+from jenkins_resilient.model import Case, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
+from jenkins_resilient.policy.chance.from_one_run import observe
+from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.scheduling.aborts import excused
+from jenkins_resilient.policy.scheduling.scheduler import Scheduler
+from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.shards.matching import match
+from jenkins_resilient.processes.host import Host
+from jenkins_resilient.processes.interrupts import Interrupts
+from jenkins_resilient.processes.machine import available_cpus
+from jenkins_resilient.processes.setup_teardown import hooks
+from jenkins_resilient.processes.slots import LocalExecutor
+from jenkins_resilient.reports.quoting import command_line
+from jenkins_resilient.runs.loop import drive
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.settings_file import load_settings
+
+if TYPE_CHECKING:
+    from jenkins_resilient.runs.learning import Learning
+
+
+class Session:
+    """The steps of a run. `conduct` calls them through a body, which is what differs between the commands."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        out: OutputFolder,
+        progress: Progress,
+        interrupts: Interrupts,
+        plan: Plan | None = None,
+    ) -> None:
+        self.settings = settings
+        self.out = out
+        self.progress = progress
+        self.interrupts = interrupts
+        self.framework = frameworks.recognise(settings)
+        self.slots = settings.jobs or available_cpus()
+        self.problems: list[Problem] = []
+        self.notices: list[str] = []
+        self.runs_here = True
+        """Whether first attempts will follow on this machine, once the tests are found."""
+        self._started, self._began = time.time(), time.monotonic()
+        self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
+        self._scheduler: Scheduler | None = None
+        self._suite: LocalExecutor | None = None
+        self._finished = False
+
+    def notice(self, text: str) -> None:
+        text = self.out.masker.text(text)
+        if text not in self.notices:
+            self.notices.append(text)
+            self.progress.noticed(text)
+
+    def complain(self, error: JrError) -> None:
+        mask = self.out.masker.text
+        self.problems.append(Problem(mask(error.message), mask(error.remedy), error.status))
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Between setup and teardown."""
+        self._host = Host(self.settings, self.slots, self.interrupts, self.notice)
+        with self._host, hooks(self._host, self.out, self.complain):
+            try:
+                yield
+            finally:
+                if self._suite and not self._finished:
+                    with suppress(JrError, OSError):
+                        self._suite.release()
+
+    @property
+    def suite(self) -> LocalExecutor:
+        """The executor for this machine. It can run only what `discovery` has found."""
+        self._suite = self._suite or self._new_suite()
+        return self._suite
+
+    def _new_suite(self) -> LocalExecutor:
+        if self.framework == "pytest":
+            from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
+
+            return PytestExecutor(self._host, self.out, self._plan.run_id, self.runs_here)
+        from jenkins_resilient.frameworks.executor import CommandExecutor
+
+        return CommandExecutor(self._host, self.out, frameworks.load(self.framework, self._host))
+
+    @cached_property
+    def discovery(self) -> Discovery:
+        return self.suite.discover()
+
+    @cached_property
+    def learning(self) -> "Learning":
+        from jenkins_resilient.runs.learning import Learning
+
+        return Learning(self.settings)
+
+    def plan(self) -> Plan:
+        """Find the tests, and apply the settings and history to them."""
+        settings, found = self.settings, self.discovery
+        self._plan = replace(
+            self._plan,
+            cases=self._with_rules(found.cases),
+            sessions=found.sessions,
+            settled=found.settled,
+            max_attempts=settings.attempts or max_attempts(max(1, len(found.cases))),
+            attempts_fixed=settings.attempts is not None,
+            isolation=settings.isolation,
+            timeout=settings.timeout,
+            fail_on_flaky=settings.fail_on_flaky or found.fail_on_flaky,
+            rules=settings.rule,
+            tier=settings.tier,
+        )
+        if not found.cases and all(result.verdict is Verdict.SKIPPED for result in found.settled):
+            self._plan = replace(self._plan, problems=(NO_TESTS,))
+        elif settings.rule and not any(case.container for case in found.cases):
+            self._notice_idle_rules(found.cases)
+        self._plan = self.learning.apply(self._plan, time.time())
+        return self._plan
+
+    def _with_rules(self, cases: tuple[Case, ...]) -> tuple[Case, ...]:
+        if not any(rule.isolation for rule in self.settings.rule):
+            return cases
+        rulebook = Rulebook(self.settings.rule, self.settings.timeout)
+        return tuple(replace(case, isolated=True) if rulebook.isolates(case) else case for case in cases)
+
+    def _notice_idle_rules(self, cases: Sequence[Case]) -> None:
+        usual = load_settings(self.settings.cwd)
+        if (usual.paths, usual.args) != (self.settings.paths, self.settings.args):
+            return
+        for number, rule in enumerate(self.settings.rule, 1):
+            if not any(map(Rulebook([rule], self.settings.timeout).matching, cases)):
+                self.notice(f"rule {number} of jr.toml matches no test")
+
+    def locate(self, cases: Sequence[Case]) -> tuple[Case, ...]:
+        """Bind cases that were planned elsewhere to the tests found here, for first attempts."""
+        found = match([case for case in cases if not case.parent], self.discovery.cases)
+        return tuple(
+            replace(case, selector=found[case.id].selector, identity=found[case.id].identity)
+            if case.id in found
+            else case
+            for case in cases
+        )
+
+    def execute(
+        self, plan: Plan, executor: Executor | None = None, *, retries: bool = True, earlier: Iterable[TestResult] = ()
+    ) -> None:
+        """Run a plan, on this machine unless another executor is given. See `Scheduler` for the options."""
+        self._plan = plan
+        found = self.discovery if plan.cases else Discovery(())
+        self.slots = found.usual_slots or self.slots
+        self.slots = min(self.slots, found.most_slots or self.slots)
+        scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier, suite=found.cases)
+        self._scheduler = scheduler
+        for text in plan.notices:
+            self.notice(text)
+        self.progress.planned(plan, self.slots)
+        drive(scheduler, executor or self.suite, self.progress, self.interrupts, self.notice)
+        if executor is None:
+            entries = scheduler.ledger.entries.values()
+            self.finish(sum(entry.verdict in (Verdict.FAILED, None) and not entry.quarantined for entry in entries))
+
+    def finish(self, failed: int) -> None:
+        """Give the framework the last word on the tests that ran here."""
+        self._finished = True
+        self.problems += self.suite.finish(failed)
+
+    def _with_command(self, result: TestResult) -> TestResult:
+        if self._suite is None or result.verdict in (Verdict.PASSED, Verdict.SKIPPED):
+            return result
+        argv = map(self.out.masker.text, self._suite.reproduce(result.case))
+        return replace(result, reproduce=command_line(list(argv)))
+
+    def record(self, shard: int = 0) -> RunRecord:
+        plan = self._plan
+        scheduler = self._scheduler or Scheduler(plan, 1, Random())
+        aborted = self.interrupts.signal
+        cut_short = "the run ended early" if self.problems or scheduler.stopped else "not retried yet"
+        cut_short = "the run was aborted" if aborted else cut_short
+        tests, containers = scheduler.ledger.results(cut_short)
+        tests = [excused(test, self.interrupts.doubtful_since) for test in tests] if aborted else tests
+        problems = [*plan.problems, *scheduler.problems, *self.problems]
+        if self._scheduler is None and not (problems or aborted):
+            problems.append(Problem("no test was run", "this is a fault in jr", ExitStatus.INFRASTRUCTURE))
+        elif containers and not tests and not (shard or plan.left_out):
+            problems.append(NO_TESTS)
+        return RunRecord(
+            run_id=plan.run_id,
+            framework=self.framework,
+            started=round(self._started, 3),
+            seconds=round(time.monotonic() - self._began, 3),
+            max_attempts=scheduler.ledger.max_attempts,
+            tests=tuple(map(self._with_command, tests)),
+            containers=tuple(containers),
+            raised=plan.raised,
+            slots=self.slots,
+            fail_on_flaky=plan.fail_on_flaky,
+            tier=plan.tier,
+            left_out=plan.left_out,
+            shard=shard,
+            aborted=aborted,
+            problems=tuple(problems),
+            notices=tuple(self.notices),
+            quarantine=plan.quarantine,
+            outlook=None if aborted or shard else observe(tests, scheduler.ledger.max_attempts),
+        )
+
+
+NO_TESTS = Problem("no test was found", "check the paths and the selection", ExitStatus.NO_TESTS)
+
+
+def _preload(session: Session, shard: int) -> None:
+    """Get ready for the rest of the run while another process collects the tests."""
+    with suppress(Exception):  # Whoever needs the same thing meets the error again, and reports it.
+        # Until that process has started, this thread would only be in the main one's way.
+        time.sleep(0.05)
+        if not shard:
+            session.learning.preload()
+        reports.preload()
+        if not shard:
+            import_module("scipy.special")
+
+
+def conduct(
+    settings: Settings, progress: Progress, body: Callable[[Session], None], shard: int = 0, plan: Plan | None = None
+) -> RunRecord:
+    """Run `body` and write the reports, also after an abort or a failure of the machine.
+
+    A shard writes no history. Given its `plan`, its record names that plan and its tests even if `body` never runs.
+    """
+    with Interrupts() as interrupts, OutputFolder(settings.out, Masker(os.environ), settings.junit) as out:
+        session = Session(settings, out, progress, interrupts, plan)
+        preloading = threading.Thread(target=_preload, args=(session, shard), daemon=True)
+        try:
+            with session.opened():
+                preloading.start()
+                try:
+                    body(session)
+                except Aborted:
+                    # Jenkins moves on 20 s after an abort, and cleaning up may take longer.
+                    reports.write_reports(session.record(shard), out, settings.junit)
+                    raise
+        except InfrastructureError as error:
+            session.complain(error)
+        except Aborted:
+            pass
+        finally:
+            if preloading.ident:
+                preloading.join()
+        record = session.record(shard)
+        if not shard:
+            record = session.learning.conclude(record, time.time())
+        reports.write_reports(record, out, settings.junit)
+        return record

@@ -1,0 +1,160 @@
+"""The merge: reads the shards' folders, and writes one set of reports and the history."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jenkins_resilient import reports
+from jenkins_resilient.errors import Aborted, JrError
+from jenkins_resilient.events import Progress
+from jenkins_resilient.model import Attempt, RunRecord, TestResult
+from jenkins_resilient.policy.chance.from_one_run import observe
+from jenkins_resilient.policy.shards.merging import Delivery, admit, merge, owed_retries, with_retries
+from jenkins_resilient.processes.interrupts import Interrupts
+from jenkins_resilient.reports.evidence import log_name
+from jenkins_resilient.runs.learning import Learning
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.outputs import RESULTS, OutputFolder, file_chunks, read_results
+from jenkins_resilient.store.plan_file import PlanFile
+
+_KEPT = "kept-shard-"
+
+
+def _read(folder: Path) -> Delivery:
+    try:
+        return Delivery(str(folder), read_results(folder))
+    except JrError as error:
+        return Delivery(str(folder), trouble=error.message)
+
+
+def _inside(folder: Path, relative: str) -> Path | None:
+    """A file of a shard. Another machine named it, so neither `..` nor a link may lead out of the folder."""
+    with suppress(OSError, RuntimeError):
+        path = (folder / relative).resolve()
+        if path.is_relative_to(folder) and path.is_file():
+            return path
+    return None
+
+
+def _set_aside(folder: Path, record: RunRecord, masker: Masker) -> Path:
+    """Copy a shard's results out of the way of the merged ones, which are about to replace them."""
+    with OutputFolder(folder / f"{_KEPT}{record.shard}", masker) as kept:
+        record = _with_logs(record, {0: folder.resolve()}, {}, kept)
+        for name, path in _hook_logs(folder.resolve()):
+            kept.save_log(name, 1, file_chunks(path))
+        kept.write_results(record, "")
+    return kept.path
+
+
+def keep_shard(folder: Path) -> None:
+    """Save the results of a shard in the output folder of a merge that has failed, for the next merge."""
+    if (record := _read(folder).record) and record.shard:
+        _set_aside(folder, record, Masker(os.environ))
+
+
+def _deliveries(folders: Iterable[Path], run_id: str, out: Path, masker: Masker) -> Iterator[Delivery]:
+    for folder in {folder.resolve(): folder for folder in folders}.values():
+        delivery = _read(folder)
+        record = delivery.record
+        if record and record.shard and folder.resolve() == out.resolve():
+            delivery = _read(_set_aside(folder, record, masker))
+        elif not (record and record.shard):
+            # A folder that an earlier merge wrote over still holds its shard.
+            kept = [_read(path.parent) for path in sorted(folder.glob(f"{_KEPT}*/{RESULTS}"))]
+            if ours := [each for each in kept if each.record and each.record.run_id == run_id]:
+                yield from ours
+                continue
+        yield delivery
+
+
+def _hook_logs(folder: Path) -> Iterator[tuple[str, Path]]:
+    for name in ("setup", "teardown"):
+        for log in folder.glob(f"logs/{name}.*.log"):
+            if path := _inside(folder, f"logs/{log.name}"):
+                yield name, path
+
+
+def _with_logs(
+    record: RunRecord, folders: Mapping[int, Path], planned: Mapping[str, str], out: OutputFolder
+) -> RunRecord:
+    """Copy each attempt's log from the folder of its shard, or from the plan, under a name of our own making."""
+    lost = 0
+
+    def copy(test: str, number: int, attempt: Attempt) -> Attempt:
+        nonlocal lost
+        if not attempt.log:
+            return attempt
+        chunks: Iterable[bytes] = ()
+        if attempt.shard not in folders:
+            chunks = [planned.get(attempt.log, "").encode()]
+        elif log_name(attempt) and (path := _inside(folders[attempt.shard], attempt.log)):
+            chunks = file_chunks(path)
+        log, _ = out.save_log(test, number, chunks)
+        lost += not log
+        return replace(attempt, log=log)
+
+    def copied(tests: Sequence[TestResult]) -> tuple[TestResult, ...]:
+        return tuple(
+            replace(test, attempts=tuple(copy(test.id, *numbered) for numbered in enumerate(test.attempts, 1)))
+            for test in tests
+        )
+
+    record = replace(record, tests=copied(record.tests), containers=copied(record.containers))
+    notice = f"logs that the shards named but did not deliver: {lost:,}"
+    return replace(record, notices=(*record.notices, notice)) if lost else record
+
+
+def _retried(
+    file: PlanFile, record: RunRecord, settings: Settings, out: OutputFolder, progress: Progress, interrupts: Interrupts
+) -> RunRecord:
+    if (owed := owed_retries(file.plan, record)) is None:
+        return record
+    from jenkins_resilient.runs.lifecycle import Session
+    from jenkins_resilient.runs.shards import is_current
+
+    plan, earlier = owed
+    session = Session(replace(settings, jobs=1), out, progress, interrupts, plan)
+    try:
+        with session.opened():
+            if is_current(file, session):
+                # Only the selector, which was masked on its way here: the identity stays that of the test that failed.
+                found = {case.id: case.selector for case in session.discovery.cases}
+                cases = tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
+                session.execute(replace(plan, cases=cases), earlier=earlier)
+    except JrError as error:
+        session.complain(error)
+    except Aborted:
+        pass
+    return with_retries(file.plan, record, session.record())
+
+
+def merge_shards(
+    file: PlanFile, folders: Iterable[Path], settings: Settings, progress: Progress, *, retries: bool = False
+) -> RunRecord:
+    """With `retries`, the tests that failed their first attempt are retried here first."""
+    plan, masker = file.plan, Masker(os.environ)
+    deliveries = list(_deliveries(folders, plan.run_id, settings.out, masker))
+    admitted, problems = admit(plan, len(file.shards), file.created, deliveries)
+    records = [record for _, delivery in sorted(admitted.items()) if (record := delivery.record)]
+    record = merge(plan, file.shards, records, time.time())
+    record = replace(record, problems=(*problems, *record.problems))
+    sources = {number: Path(delivery.folder).resolve() for number, delivery in admitted.items()}
+    with Interrupts() as interrupts, OutputFolder(settings.out, masker, settings.junit) as out:
+        record = _with_logs(record, sources, file.logs, out)
+        for number, folder in sources.items():
+            for name, path in _hook_logs(folder):
+                out.save_log(f"shard {number} {name}", 1, file_chunks(path))
+        if retries:
+            record = _retried(file, record, settings, out, progress, interrupts)
+        aborted = record.aborted or interrupts.signal
+        record = replace(
+            record, aborted=aborted, outlook=None if aborted else observe(record.tests, record.max_attempts)
+        )
+        record = Learning(settings).conclude(record, time.time())
+        reports.write_reports(record, out, settings.junit)
+    return record

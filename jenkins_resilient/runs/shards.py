@@ -1,0 +1,115 @@
+"""One run on several machines: making the plan, and running a shard of it."""
+
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import JrError, UsageError
+from jenkins_resilient.events import Progress
+from jenkins_resilient.model import Case, Problem, RunRecord, Verdict
+from jenkins_resilient.policy.chance.probability import check_count
+from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, part, split
+from jenkins_resilient.processes.interrupts import Interrupts
+from jenkins_resilient.runs.lifecycle import Session, conduct
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.files import excerpt
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.plan_file import PLAN_VERSION, PlanFile, carried, write_plan
+
+_MOST_LOG_BYTES = 100_000
+
+
+def _tree(folder: Path) -> str:
+    """Not the commit itself: for a pull request each agent makes its own merge commit of the same content."""
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD^{tree}"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60).stdout.strip()
+    return ""
+
+
+def _planned(session: Session, count: int, shared_environment: bool) -> PlanFile:
+    settings, out = session.settings, session.out
+    session.runs_here = False
+    with session.opened():
+        plan = session.plan()
+    chosen = {case.id for case in plan.cases}
+    left_out = (case for case in session.discovery.cases if case.id not in chosen)
+    logs = (attempt.log for result in plan.settled for attempt in result.attempts if attempt.log)
+    return PlanFile(
+        version=PLAN_VERSION,
+        created=round(time.time(), 3),
+        shards=split(plan, count),
+        plan=replace(plan, problems=(*plan.problems, *session.problems), notices=(*session.notices, *plan.notices)),
+        folder=settings.cwd.relative_to(settings.root).as_posix(),
+        settings=carried(replace(settings, framework=session.framework), out.masker),
+        tree=_tree(settings.cwd),
+        shared_environment=shared_environment,
+        left_out=tuple(
+            Case(case.id, source=case.source, address=case.address, identity=case.identity, drawn=case.drawn)
+            for case in left_out
+        ),
+        logs={log: excerpt(out.path / log, _MOST_LOG_BYTES) for log in logs},
+    )
+
+
+def make_plan(
+    settings: Settings, count: int, path: Path, progress: Progress, *, shared_environment: bool = False
+) -> PlanFile:
+    """Find the tests, split them into `count` shards and write the plan. Earlier results are left as they are."""
+    check_count("the number of shards", count, MOST_SHARDS)
+    with (
+        tempfile.TemporaryDirectory(prefix="jr-") as scratch,
+        Interrupts() as interrupts,
+        OutputFolder(Path(scratch), Masker(os.environ)) as out,
+    ):
+        try:
+            file = _planned(Session(settings, out, progress, interrupts), count, shared_environment)
+        except JrError as error:
+            if scratch in error.remedy:
+                error.remedy = f"{error.remedy.partition(';')[0]}; 'jr run' keeps all of its output"
+            raise
+        interrupts.check()
+        write_plan(file, path, out)
+    return file
+
+
+def is_current(file: PlanFile, session: Session) -> bool:
+    """Whether this checkout is the one that was planned. If not, the session gets a problem that says how."""
+    found = session.discovery
+    changes = differences(file.plan, file.left_out, found)
+    if file.tree and (tree := _tree(session.settings.cwd)) and tree != file.tree:
+        changes.insert(0, "another commit is checked out")
+    if changes:
+        errors = [result.attempts[0].detail for result in found.settled if result.verdict is Verdict.FAILED]
+        message = "\n".join(
+            [f"this checkout does not match the plan, so one is stale: {'; '.join(changes)}", *errors[:1]]
+        )
+        remedy = "give every agent the same commit and set-up, or make a new plan"
+        session.problems.append(Problem(message, remedy))
+    return not changes
+
+
+def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progress) -> RunRecord:
+    """Run shard `number`, from 1. Its record is red only by its own tests and problems."""
+    if not 1 <= number <= len(file.shards):
+        raise UsageError(f"the plan has no shard {number}", f"give a number from 1 to {len(file.shards)}")
+    plan = part(file.plan, file.shards, number)
+
+    def body(session: Session) -> None:
+        if not plan.cases:
+            session.execute(plan)
+        elif is_current(file, session):
+            # Against the whole suite, or a changed id could be taken for a test of another shard.
+            located = {case.id: case for case in session.locate([*file.plan.cases, *file.left_out])}
+            cases = tuple(located[case.id] for case in plan.cases)
+            session.execute(replace(plan, cases=cases), retries=not file.shared_environment)
+
+    return conduct(
+        settings if plan.cases else replace(settings, setup=None, teardown=None), progress, body, number, plan
+    )

@@ -1,0 +1,148 @@
+"""One build of the worker job: find the ordered tests in this checkout, run them once, and leave the result.
+
+A result exists only if the tests had their chance. Without one the build counts as lost, whatever its colour.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError, UsageError
+from jenkins_resilient.events import (
+    Assignment,
+    AttemptFinished,
+    EndingFailed,
+    Job,
+    JobEnded,
+    JobLost,
+    Progress,
+    StopAsked,
+)
+from jenkins_resilient.jenkins import orders
+from jenkins_resilient.jenkins.access import hide_token
+from jenkins_resilient.jenkins.checkout import head
+from jenkins_resilient.jenkins.orders import Result
+from jenkins_resilient.jenkins.selection import worker_settings
+from jenkins_resilient.model import Case, Discovery, Plan, Problem
+from jenkins_resilient.processes.interrupts import Interrupts
+from jenkins_resilient.reports.wording import first_line, inline
+from jenkins_resilient.runs.lifecycle import Session
+from jenkins_resilient.store.files import MEGABYTE, excerpt
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.outputs import OutputFolder
+
+
+def _stays_inside(part: Case, container: Case, framework: str) -> bool:
+    """A test in a container cannot be listed, so its selector is the order's. These two name there what is run."""
+    if framework == "command":
+        from jenkins_resilient.frameworks.command.report import argument
+
+        return argument(part) == argument(container)
+    if framework == "jest":
+        from jenkins_resilient.frameworks.jest.journal import path_of
+
+        return path_of(part) == path_of(container)
+    return True
+
+
+def _located(job: Job, session: Session) -> Iterator[Assignment]:
+    """The assignments whose tests are here, as this checkout describes them."""
+    # By id alone: a parameter in the same position may be quite another one on this machine.
+    found = {case.id: case for case in session.discovery.cases}
+    for assignment in job.assignments:
+        case = assignment.case
+        here = found.get(case.parent or case.id)
+        if here and not case.parent:
+            # With the run's own identity, pytest finds the same value where an id such as test[case2] names another.
+            yield replace(assignment, case=replace(here, identity=case.identity))
+        elif here and here.container and _stays_inside(case, here, session.framework):
+            yield assignment
+
+
+def _why_missing(job: Job, discovery: Discovery) -> str:
+    reason = "the worker build did not find it in the commit"
+    files = {assignment.case.file for assignment in job.assignments}
+    for result in sorted(discovery.settled, key=lambda result: result.case.file not in files):
+        if result.attempts and (result.failures or result.case.file in files):
+            last = result.attempts[-1]
+            return f"{reason}; loading {result.id} there {last.outcome}: {first_line(last.message, 300)}"
+    return f"{reason}; it must be committed, and have the same id on every machine"
+
+
+def _run(job: Job, session: Session) -> tuple[list[AttemptFinished], str]:
+    assignments = tuple(_located(job, session))
+    if not assignments:
+        return [], _why_missing(job, session.discovery)
+    attempts = []
+    try:
+        # The interpreter that has just collected is as fresh as any.
+        session.suite.start(Job(job.id, job.slot, assignments))
+        while True:
+            session.interrupts.check()
+            for event in session.suite.wait(0.2):
+                if isinstance(event, AttemptFinished):
+                    attempts.append(event)
+                elif isinstance(event, EndingFailed) and not event.attempt.unfair:
+                    session.problems.append(Problem(f"{event.case.id}: {event.attempt.message}"))
+                elif isinstance(event, StopAsked):
+                    session.problems.append(Problem(event.reason))
+                elif isinstance(event, JobLost):
+                    raise InfrastructureError(event.reason, "check the agent's memory")
+                elif isinstance(event, JobEnded):
+                    return attempts, event.reason
+    finally:
+        session.suite.stop()
+
+
+def _tell(result: Result, logs: Path, say: Callable[[str], None]) -> bool:
+    """Write the build's console, and return whether all went well."""
+    well = bool(result.attempts) and not result.problems
+    for event in result.attempts:
+        for name, attempt in [(event.id, event.attempt), *((case.id, part) for case, part in event.parts)]:
+            well = well and not attempt.failed
+            say(f"{attempt.outcome}: {inline(name)} ({attempt.seconds:.3g} s)")
+            if attempt.log:
+                say(excerpt(logs / attempt.log, MEGABYTE).rstrip())
+    for line in filter(None, [result.reason, *(problem.message for problem in result.problems)]):
+        say(line)
+    return well
+
+
+def _attempt(out: OutputFolder, interrupts: Interrupts) -> Result:
+    order, top = orders.read_order(os.environ.pop(orders.ORDER, "")), Path.cwd().resolve()
+    commit = head(top)
+    if commit != os.environ.get(orders.COMMIT):
+        raise UsageError(f"the checkout is at {commit}, not at {orders.COMMIT}", "the job's setup must not move it")
+    if not 1 <= order.job.slot <= order.selection.slots:
+        raise UsageError(f"{orders.ORDER} names a slot that the run does not have")
+    ticket = os.environ.get(orders.TICKET, "")
+    # The run's id decides the hash seed, which all first attempts share and each retry draws again.
+    run_id = ticket.partition("-")[0] if not order.job.retry else ticket
+    settings = worker_settings(order.selection, top, out.path)
+    session = Session(settings, out, Progress(), interrupts, Plan(run_id, "", (), 1))
+    session.runs_here = False
+    with session.opened():
+        attempts, reason = _run(order.job, session)
+        if attempts:
+            session.finish(sum(event.attempt.failed for event in attempts))
+    if interrupts.signal:
+        raise Aborted(interrupts.signal)
+    return Result(orders.FORMAT, ticket, commit, tuple(attempts), reason, tuple(session.problems))
+
+
+def work(say: Callable[[str], None]) -> int:
+    """Run in the top folder of the checkout, with the build's parameters in the environment."""
+    masker = Masker(os.environ)
+    hide_token(os.environ)
+    with Interrupts() as interrupts, tempfile.TemporaryDirectory(prefix="jr-") as folder:
+        try:
+            with OutputFolder(Path(folder), masker) as out:
+                result = _attempt(out, interrupts)
+            orders.write_result(Path(orders.RESULT).absolute(), result, out)
+        except JrError as error:
+            say(orders.TROUBLE + " ".join(masker.text(str(error)).split()))
+            return error.status
+        return ExitStatus.GREEN if _tell(result, out.path, say) else ExitStatus.RED

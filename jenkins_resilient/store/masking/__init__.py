@@ -1,0 +1,64 @@
+"""Hides the secrets of the environment in whatever jr writes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from jenkins_resilient.store.masking.finding import secret_names, secrets_of
+
+if TYPE_CHECKING:
+    from jenkins_resilient.store.masking.search import Search, Span
+
+__all__ = ["MASK", "Masker", "secret_names"]
+
+MASK = b"****"
+_LONGEST_LINE = 1 << 22
+_SURROUNDINGS = 64
+
+
+@lru_cache(maxsize=4)
+def _search(secrets: frozenset[str]) -> "Search":
+    from jenkins_resilient.store.masking.search import Search
+
+    return Search(secrets)
+
+
+def _hide(data: bytes, spans: Iterable["Span"]) -> bytes:
+    kept, position = [], 0
+    for start, end in spans:
+        kept.append(data[position:start])
+        position = end
+    return MASK.join([*kept, data[position:]])
+
+
+class Masker:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._secrets = frozenset(secrets_of(environment))
+
+    def add(self, environment: Mapping[str, str]) -> None:
+        self._secrets |= secrets_of(environment)
+
+    def data(self, data: bytes) -> bytes:
+        return _hide(data, _search(self._secrets).spans(data)) if self._secrets else data
+
+    def text(self, text: str) -> str:
+        """Also escapes lone surrogates, so that the result can be written as UTF-8."""
+        return self.data(text.encode(errors="backslashreplace")).decode(errors="replace")
+
+    def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Mask data of any size in bounded memory. Pieces end at a line's end, unless the line is huge."""
+        search = _search(self._secrets) if self._secrets else None
+        held = b""
+        for chunk in chunks:
+            held += chunk
+            # A secret that starts before this place is here in full, even one of several lines.
+            settled = max(0, len(held) - (search.longest + _SURROUNDINGS if search else 0))
+            cut = held.rfind(b"\n", 0, settled) + 1 or (settled if settled > _LONGEST_LINE else 0)
+            if not cut:
+                continue
+            spans = [span for span in search.spans(held) if span[0] < cut] if search else []
+            if spans and spans[-1][1] > cut:
+                cut = spans.pop()[0] if spans[-1][0] else spans[-1][1]
+            yield _hide(held[:cut], spans)
+            held = held[cut:]
+        yield self.data(held)

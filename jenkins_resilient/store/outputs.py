@@ -1,0 +1,233 @@
+"""The output folder: one run's lock on it, the attempts' logs, and results.json."""
+
+import hashlib
+import itertools
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.events import Assignment
+from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
+from jenkins_resilient.store import ownership
+from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_bytes, replacing, writing
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.ownership import Kind
+
+RESULTS_VERSION = 1
+RESULTS = "results.json"
+SUMMARY = "summary.json"
+JUNIT = "junit.xml"
+HTML = "report.html"
+STYLESHEET = "report.css"
+_REPORTS = {
+    JUNIT: ownership.JUNIT_FILE,
+    RESULTS: ownership.RESULTS_FILE,
+    SUMMARY: ownership.SUMMARY_FILE,
+    HTML: ownership.HTML_FILE,
+    STYLESHEET: ownership.STYLESHEET_FILE,
+}
+_LOGS = "logs"
+_OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
+_MOST_RESULTS_MEGABYTES = 512
+_MOST_MESSAGE = 1000
+_MOST_DETAIL = 6000
+
+
+def file_chunks(path: Path, start: int = 0, end: int = sys.maxsize) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        file.seek(start)
+        while chunk := file.read(max(0, min(MEGABYTE, end - file.tell()))):
+            yield chunk
+
+
+def _shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 3]}\n[...]\n{text[-2 * most // 3 :]}"
+
+
+def _lock(file: BinaryIO) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def take_lock(folder: Path) -> BinaryIO:
+    """Closing the file releases the folder."""
+    file = (folder / ".jr-lock").open("ab")
+    try:
+        _lock(file)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        raise UsageError(f"another run is writing to {folder}", "give each run its own --out") from None
+    return file
+
+
+def report_files(folder: Path, junit: Path | None) -> dict[Path, Kind]:
+    return ({junit: ownership.JUNIT_FILE} if junit else {}) | {folder / name: kind for name, kind in _REPORTS.items()}
+
+
+def remove_ours(files: Mapping[Path, Kind]) -> None:
+    for file, kind in files.items():
+        with writing(file):
+            if ownership.is_ours(file, kind):
+                # A link is the user's, and the next report is written through it.
+                file.resolve().unlink(missing_ok=True)
+
+
+class OutputFolder:
+    """Entering it takes the lock and removes an earlier run's files, so that a stale green is never published."""
+
+    def __init__(self, path: Path, masker: Masker, junit: Path | None = None) -> None:
+        self.path = path
+        self._reports = report_files(path, junit)
+        self.masker = masker
+
+    def __enter__(self) -> Self:
+        with writing(self.path):
+            for file, kind in self._reports.items():
+                ownership.check_replaceable(file, kind)
+            make_ignored_folder(self.path)
+            self._held = take_lock(self.path)
+        with ExitStack() as undo:
+            undo.callback(self._held.close)
+            self.remove_reports()
+            for log in (self.path / _LOGS).glob("*.log"):
+                if _OUR_LOG.fullmatch(log.name):
+                    with writing(log):
+                        log.unlink()
+            undo.pop_all()
+        return self
+
+    def remove_reports(self) -> None:
+        remove_ours(self._reports)
+
+    def report(self, name: str) -> AbstractContextManager[BinaryIO]:
+        """Write one of the reports, unless another tool has put a file in its place during the run."""
+        return ownership.replacing_ours(self.path / name, _REPORTS[name])
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def save_log(
+        self, name: str, number: int, chunks: Iterable[bytes], patterns: Iterable[str] = ()
+    ) -> tuple[str, bool]:
+        """Write a masked log. Return its relative path ("" if it is empty), and whether a pattern matched in it."""
+        pieces = filter(None, self.masker.stream(chunks))
+        first = next(pieces, None)
+        if first is None:
+            return "", False
+        slug = re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-")
+        relative = f"{_LOGS}/{slug}.{hashlib.sha256(name.encode()).hexdigest()[:12]}.{number}.log"
+        searches = [re.compile(pattern, re.MULTILINE).search for pattern in patterns]
+        matched = False
+        with replacing(self.path / relative) as file:
+            for piece in itertools.chain([first], pieces):
+                file.write(piece)
+                matched = matched or any(search(piece.decode(errors="replace")) for search in searches)
+        return relative, matched
+
+    def keep(self, assignment: Assignment, attempt: Attempt, output: Iterable[bytes] = ()) -> Attempt:
+        """Make a raw attempt fit to be recorded: masked, bounded, and with its output and stack in a log."""
+        if not (output or attempt.message or attempt.detail or attempt.properties or attempt.waits):
+            return attempt
+        mask = self.masker.text
+        message, detail = mask(attempt.message), mask(attempt.detail)
+        ending = [f"\n{detail}\n{'' if message in detail else message}\n".encode()] if attempt.failed else []
+        patterns = assignment.no_retry_output if attempt.failed else ()
+        log, matched = self.save_log(assignment.case.id, assignment.number, itertools.chain(output, ending), patterns)
+        return replace(
+            attempt,
+            message=_shorten(message, _MOST_MESSAGE),
+            detail=_shorten(detail, _MOST_DETAIL),
+            log=log,
+            final=attempt.final or matched,
+            waits=tuple((mask(name), seconds) for name, seconds in attempt.waits),
+            properties=tuple((mask(name), _shorten(mask(value), _MOST_DETAIL)) for name, value in attempt.properties),
+        )
+
+    def keep_discovery(self, found: Discovery) -> Discovery:
+        """Make what a framework found fit to be recorded."""
+        cases = self.masked([*found.cases, *(result.case for result in found.settled)])
+        settled = []
+        for case, result in zip(cases[len(found.cases) :], found.settled, strict=True):
+            attempts = tuple(self.keep(Assignment(case, 1, 0), attempt) for attempt in result.attempts)
+            settled.append(replace(result, id=case.id, case=case, attempts=attempts))
+        return replace(found, cases=tuple(cases[: len(found.cases)]), settled=tuple(settled))
+
+    def masked(self, cases: Iterable[Case]) -> list[Case]:
+        """Mask the names of cases, keeping their ids distinct. File names come from the repository, and stay."""
+        result = list(cases)
+        mask = self.masker.text
+        everything = "\n".join(f"{case.id}\n{case.name}\n{case.suite}" for case in result)
+        if mask(everything) != everything:
+            for index, case in enumerate(result):
+                kept = case.file if case.id.startswith(case.file) else ""
+                hidden = replace(
+                    case, id=kept + mask(case.id[len(kept) :]), name=mask(case.name), suite=mask(case.suite)
+                )
+                if hidden != case:
+                    result[index] = replace(hidden, classname=mask(case.classname))
+        taken = {case.id for case in result}
+        if len(taken) < len(result):
+            seen: dict[str, int] = {}
+            for index, case in enumerate(result):
+                count = seen.get(case.id, 0) + 1
+                while count > 1 and f"{case.id} #{count}" in taken:
+                    count += 1
+                seen[case.id] = count
+                if count > 1:
+                    result[index] = replace(case, id=f"{case.id} #{count}")
+        return result
+
+    def write_results(self, record: RunRecord, summary: str) -> None:
+        """The whole record, and a summary that is small enough for a pipeline to read."""
+        head = {"version": RESULTS_VERSION, "exit_status": record.exit_status, "summary": summary}
+        counts = record.counts
+        brief = {
+            "max_attempts": record.max_attempts,
+            "counts": {verdict.value: counts[verdict] for verdict in Verdict},
+            "quarantined_failures": sum(test.quarantined and test.verdict is Verdict.FAILED for test in record.tests),
+            "flaked": sum(test.flaked and not test.quarantined for test in record.tests),
+            "left_out": record.left_out,
+            "success_probability": record.outlook and record.outlook.success_probability,
+        }
+        for name, body in ((RESULTS, msgspec.structs.asdict(record)), (SUMMARY, brief)):
+            with self.report(name) as file:
+                file.write(self.encode(head | body))
+
+    def encode(self, value: object) -> bytes:
+        """JSON of a value whose cases may hold secrets in their selectors, the one field that stays raw in memory."""
+
+        def hide(match: re.Match[bytes]) -> bytes:
+            return b'"selector":' + msgspec.json.encode(self.masker.text(msgspec.json.decode(match[1], type=str)))
+
+        data = msgspec.json.encode(value, order="deterministic")
+        return data if self.masker.data(data) == data else re.sub(rb'"selector":("(?:[^"\\]|\\.)*")', hide, data)
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def read_results(folder: Path) -> RunRecord:
+    """The record of the run that wrote `folder`."""
+    path = folder / RESULTS
+    data = read_bytes(path, _MOST_RESULTS_MEGABYTES).removeprefix(b"\xef\xbb\xbf")
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version > RESULTS_VERSION:
+            raise UsageError(f"{path} has format {version}, from a newer jr", "upgrade jenkins-resilient")
+        return msgspec.json.decode(data, type=RunRecord)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is truncated or was not written by jr: {error}", "run the tests again") from error

@@ -1,0 +1,51 @@
+"""Tells the files that jr wrote, in any version, from those of other tools. It replaces and deletes only its own."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from jenkins_resilient.errors import UsageError
+from jenkins_resilient.store.files import excerpt, replacing
+
+OUR_SUITE = "jenkins-resilient"
+"""What jr's JUnit XML calls itself."""
+_GLANCE = 16_000
+
+
+class Kind(NamedTuple):
+    mark: str
+    """A pattern that the start or the end of such a file has, if jr wrote it."""
+    remedy: str
+
+
+_OTHER_FOLDER = "move it away, or choose another --out"
+JUNIT_FILE = Kind(
+    rf'<testsuites [^>]*\bname="{OUR_SUITE}"',
+    "if it is an old report, such as one from 'pytest --junitxml', delete it once, and jr will replace its own from"
+    " then on; if another tool still writes it, choose another --junit or --out",
+)
+RESULTS_FILE = Kind(r'\A\W*aborted":\s*\d+,\s*"containers":', _OTHER_FOLDER)
+SUMMARY_FILE = Kind(r'(?s)"exit_status":.*"quarantined_failures":', _OTHER_FOLDER)
+HTML_FILE = Kind(r">jenkins-resilient \S+ · run ", _OTHER_FOLDER)
+STYLESHEET_FILE = Kind(r"--paper: [^;]+;\s+--well: ", _OTHER_FOLDER)
+PLAN_FILE = Kind(r'\A\W*version":\s*\d+,\s*"created":\s*[\d.]+,\s*"shards":', "move it away, or give another --output")
+PLOT_FILE = Kind(r"<title>Chance of a green run when ", "move it away, or give another --plot")
+
+
+def is_ours(path: Path, kind: Kind) -> bool:
+    return path.is_file() and bool(re.search(kind.mark, excerpt(path, _GLANCE)))
+
+
+def check_replaceable(path: Path, kind: Kind) -> None:
+    """Nothing is lost by writing to an empty file, a device or a pipe."""
+    if path.is_file() and path.stat().st_size and not is_ours(path, kind):
+        raise UsageError(f"{path} exists, and jr did not write it", kind.remedy)
+
+
+@contextmanager
+def replacing_ours(path: Path, kind: Kind) -> Iterator[BinaryIO]:
+    check_replaceable(path, kind)
+    with replacing(path) as file:
+        yield file

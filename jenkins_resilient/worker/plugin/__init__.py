@@ -1,0 +1,1 @@
+"""The pytest plugin through which jr collects and runs a pytest suite."""

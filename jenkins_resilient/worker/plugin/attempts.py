@@ -1,0 +1,327 @@
+"""Runs the tests of one job, in the process that was made for it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Generator
+from functools import partial
+from os import _exit, getpid, write
+from typing import Any
+
+import pytest
+
+from jenkins_resilient.worker.channel import Channel
+from jenkins_resilient.worker.plugin import checks, finality, internals, messages, outcomes
+from jenkins_resilient.worker.plugin.agenda import Agenda
+from jenkins_resilient.worker.plugin.capture import Capture
+from jenkins_resilient.worker.plugin.describing import plain
+from jenkins_resilient.worker.plugin.messages import Failure, JobOrder, Order
+from jenkins_resilient.worker.plugin.reports import Reports
+from jenkins_resilient.worker.plugin.reruns import Reruns
+from jenkins_resilient.worker.plugin.watchdog import Watchdog
+
+_ENDS_THE_SESSION = (pytest.exit.Exception, KeyboardInterrupt)
+# So many failures in a row may mean a spoiled session. After each false alarm it takes four times as many.
+_FAILURES_IN_A_ROW = 5
+
+
+class _Attempt:
+    """What is known of the attempt in hand."""
+
+    def __init__(self, item: pytest.Item, order: Order) -> None:
+        self.item, self.order = item, order
+        self.stamp = Watchdog.clock[1]()
+        self.reports: list[Any] = []
+        self.not_its_own: list[Any] = []
+        """The reports of failures that other tests may have caused."""
+        self.warnings: list[warnings.WarningMessage] = []
+        self.result: dict[str, Any] = {}
+        """Fields for its result, should it fail."""
+        self.message: dict[str, Any] = {}
+        """Further things to tell jr along with its result."""
+        self.shared_seconds = 0.0
+        self.tearing_down_since = 0.0
+        self.lifted = False
+        self.earlier_threads = [each.name for each in threading.enumerate()] if threading.active_count() > 1 else []
+
+    @property
+    def failed(self) -> bool:
+        return any(report.failed for report in self.reports if report not in self.not_its_own)
+
+
+class Attempts:
+    """A pytest plugin. It is registered before the user's, so that theirs come first as they do in plain pytest."""
+
+    def __init__(self, reruns: Reruns, reports: Reports) -> None:
+        self._reruns, self._reports = reruns, reports
+        self._now: _Attempt | None = None
+        self._fixtures = checks.WideFixtures()
+        self._depth = 0
+        self._streak, self._patience, self._doubting = 0, _FAILURES_IN_A_ROW, False
+        self._unchecked: int | None = None
+        self.ran = 0
+        self.had_failure = False
+
+    def prepare(
+        self, session: pytest.Session, find: Callable[[Order], pytest.Item | None], channel: Channel, output: str
+    ) -> None:
+        """What can be done once for a slot, rather than in each process forked for it."""
+        self._session, self._find, self.channel = session, find, channel
+        self.capture = Capture(session.config, output)
+        self._log = os.dup(2)
+        self._watchdog = Watchdog(self._log)
+        self._clock = Watchdog.clock[0]
+
+    def run(self, job: JobOrder, has_checks: bool) -> None:
+        self._job, self._pid, self._has_checks = job, getpid(), has_checks
+        self._watchdog.watch_termination()
+        self._agenda = Agenda(job, self.channel, self._clock())
+        self._waits = f"{job['basetemp']}-waits"
+        os.environ.update(job["env"], JR_WAITS_FILE=self._waits)
+        if "TMPDIR" in job["env"]:
+            tempfile.tempdir = None
+        internals.use_temporary_folder(self._session.config, job["basetemp"])
+        self.channel.send({"ready": self.capture.restart()})
+        going = True
+        while going and self._agenda.orders:
+            order = self._agenda.orders.pop()
+            if (item := self._find(order)) is None:
+                self.channel.send({"missing": order["test"]})
+                break
+            going = self._attempt(item, order)
+            if going and self._doubting:
+                self._agenda.ask(self._clock(), doubting=True)
+                self._streak, self._patience, self._doubting = 0, 4 * self._patience, False
+                self.channel.send({"ready": self.capture.sizes()})
+        self._watchdog.stop()
+
+    def _attempt(self, item: pytest.Item, order: Order) -> bool:
+        """Return whether this process may go on."""
+        now = self._now = _Attempt(item, order)
+        item.execution_count = order["seen_as"]  # type: ignore[attr-defined]
+        if os.environ.get("JR_ATTEMPT") != str(order["seen_as"]):
+            os.environ["JR_ATTEMPT"] = str(order["seen_as"])
+        if order["waits"]:
+            os.environ["JR_WAITS"] = json.dumps(order["waits"])
+        self._watchdog.wanted |= order["retry"]
+        self._watchdog.set(order["learned"] or order["timeout"])
+        began = self._clock()
+        try:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._following())
+            result = outcomes.summarise(item, now.reports, now.not_its_own)
+            if reason := self._session.shouldfail or self._session.shouldstop:
+                now.message["stop"] = plain(f"{item.nodeid} asked pytest to stop: {reason}")
+        except BaseException as error:
+            result = outcomes.interruption(item, error)
+            self._leave_if_forked_by_the_test()
+            if isinstance(error, pytest.exit.Exception):
+                now.message["stop"] = plain(f"{item.nodeid} called pytest.exit: {error.msg}")
+                result["final"] = True
+            self._tear_down_the_rest()
+        self._leave_if_forked_by_the_test()
+        result["seconds"] = round(self._clock() - began, 6)
+        if order["waits"]:
+            os.environ.pop("JR_WAITS", None)
+        self._now = None
+        self._tell(now, result)
+        self.ran += 1
+        return result["outcome"] != "crashed" and "stop" not in now.message
+
+    def _tell(self, now: _Attempt, result: dict[str, Any]) -> None:
+        failed = result["outcome"] in ("failed", "crashed")
+        self._streak = self._streak + 1 if failed else 0
+        self.had_failure |= failed
+        if result["outcome"] == "failed":
+            result.update(now.result)
+        for title, text in dict.fromkeys(section for report in now.reports for section in report.sections):
+            is_stream = title.startswith(("Captured stdout", "Captured stderr"))
+            if (not self.capture.redirected) if is_stream else failed:
+                self._note(f"--- {title} ---\n{text}\n")
+        if now.shared_seconds:
+            result["shared_seconds"] = round(now.shared_seconds, 6)
+        if now.item.user_properties:
+            result["properties"] = [[plain(name), plain(value)] for name, value in now.item.user_properties]
+        if result["outcome"] != "crashed":
+            self._reports.save(now.order, now.reports, now.warnings)
+        going = result["outcome"] != "crashed" and "stop" not in now.message
+        now.message.update(attempt=result, test=now.order["test"], sizes=self.capture.sizes(), going=going)
+        if (unchecked := 0 if self._has_checks else self._fixtures.unchecked_since()) != self._unchecked:
+            now.message["unchecked"] = self._unchecked = unchecked
+        if "jenkins_resilient.waiting" in sys.modules:
+            now.message["waits"] = self._take_waits()
+        self.channel.send(now.message)
+
+    def _tear_down_the_rest(self) -> None:
+        """After an interruption. What fails now has seen only a part of its tests, so it counts as unchecked."""
+        unchecked = self._fixtures.unchecked_since()
+        try:
+            internals.tear_down_everything(self._session)
+        except BaseException:
+            self._note(traceback.format_exc())
+            if unchecked is not None and unchecked < self.ran:
+                self._report_ending(messages.UNCHECKED, unchecked, True, "a teardown failed after an interruption", "")
+
+    def _take_waits(self) -> list[Any]:
+        try:
+            with open(self._waits, encoding="utf-8") as file:
+                waits = [json.loads(line) for line in file]
+            os.unlink(self._waits)
+        except (OSError, ValueError):
+            return []
+        return waits
+
+    def _following(self) -> pytest.Item | None:
+        return self._find(self._agenda.orders[-1]) if self._agenda.orders else None
+
+    def _leave_if_forked_by_the_test(self, status: int = 1) -> None:
+        """A child of the test that runs on into pytest must neither tear fixtures down nor answer for the test."""
+        if getpid() != self._pid:
+            _exit(status)
+
+    def _note(self, text: str) -> None:
+        write(self._log, text.encode(errors="backslashreplace"))
+
+    def _lift_learned_limit(self, now: _Attempt, lifted: bool) -> None:
+        """A limit learned from the test alone does not cover wide fixtures, which it seldom has to wait for."""
+        if (learned := now.order["learned"]) and lifted != now.lifted:
+            now.lifted = lifted
+            self.channel.send({"lifted": lifted})
+            self._watchdog.set(now.order["timeout"] if lifted else learned)
+
+    def _next_item(self, now: _Attempt) -> pytest.Item | None:
+        """The test for which fixtures are kept."""
+        if self._session.shouldfail or self._session.shouldstop:
+            return None
+        if self._job["may_doubt"] and self._streak + 1 >= self._patience and now.failed:
+            self._doubting = True  # The retry that settles it must not meet this session's database or ports.
+            return None
+        if self._job["extensible"] and self._agenda.wants_more(clock := self._clock()):
+            self._agenda.ask(clock)
+        return self._following()
+
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
+        """As pytest's own, except that what comes next, and so what is torn down, is settled after the call."""
+        now, hook = self._now, item.ihook
+        if now is None or item is not now.item or now.reports:
+            return None  # A test or a plugin runs an item by itself.
+        hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        if self._phase(now, "setup", lambda: hook.pytest_runtest_setup(item=item), hook):
+            self._lift_learned_limit(now, False)
+            self._phase(now, "call", lambda: hook.pytest_runtest_call(item=item), hook)
+        now.tearing_down_since = 0.0
+        following = self._next_item(now)
+        self._phase(now, "teardown", lambda: hook.pytest_runtest_teardown(item=item, nextitem=following), hook)
+        if now.tearing_down_since:
+            now.shared_seconds += self._clock() - now.tearing_down_since
+        internals.release_fixture_values(item)
+        hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    def _phase(self, now: _Attempt, when: Any, action: Callable[[], None], hook: Any) -> bool:
+        call = pytest.CallInfo.from_call(action, when=when, reraise=_ENDS_THE_SESSION)
+        if call.excinfo is None:
+            self._leave_if_forked_by_the_test(0)
+            report = hook.pytest_runtest_makereport(item=now.item, call=call)
+            hook.pytest_runtest_logreport(report=report)
+            return bool(report.passed)
+        error = call.excinfo.value
+        code = getattr(error, "code", 1)
+        self._leave_if_forked_by_the_test(code if isinstance(code, int) else int(code is not None))
+        teardowns, nothing_else = self._fixtures.blame(error)
+        counted = self._job["counted"]
+        counts = counted is None or any(check in counted for check in teardowns)
+        if nothing_else and when == "teardown" and not counts:
+            self.channel.send({"tolerated": next(iter(teardowns)), "message": outcomes.headline(error)})
+            call.excinfo = None
+        report = hook.pytest_runtest_makereport(item=now.item, call=call)
+        hook.pytest_runtest_logreport(report=report)
+        if call.excinfo:
+            if self._pass_on(now, error, teardowns, when) and nothing_else:
+                now.not_its_own.append(report)
+            else:
+                self._examine(now, error, report)
+            if report.failed:
+                hook.pytest_exception_interact(node=now.item, call=call, report=report)
+        return bool(report.passed)
+
+    def _pass_on(self, now: _Attempt, error: BaseException, teardowns: dict[str, int], when: str) -> bool:
+        """Report the failed teardowns that served other tests too. Say whether that leaves the test blameless."""
+        shared = {
+            check: first for check, first in teardowns.items() if first < self.ran or not self._job["owns_checks"]
+        }
+        for check, first in shared.items():
+            self._report_ending(check, first, False, outcomes.headline(error), outcomes.stack(error))
+        if own := [check for check in teardowns if check not in shared]:
+            now.message["own_checks"] = own
+        return bool(shared) and not own and when == "teardown"
+
+    def _examine(self, now: _Attempt, error: BaseException, report: Any) -> None:
+        late = checks.late_errors(error)
+        foreign = any(f"thread {name}" in str(each) for each in late for name in now.earlier_threads)
+        if late and (self.ran or not self._job["owns_checks"]) and (report.failed or foreign):
+            self._report_ending(messages.LATE, 0, report.failed, outcomes.headline(late[0]), outcomes.stack(late[0]))
+        if not report.failed:
+            return
+        now.result.setdefault("position", outcomes.position(now.item, error.__traceback__))
+        if late:
+            now.result["late"] = True
+        if reason := self._why_final(now, error):
+            now.result["final"] = True
+            self._note(f"jr does not retry this failure: {reason}\n")
+
+    def _why_final(self, now: _Attempt, error: BaseException) -> str:
+        if finality.counterexample(error):
+            return "a retry could pass by not drawing this counterexample"
+        if file := finality.golden_file(now.item, error, now.stamp):
+            return f"it wrote {file}, on which a retry would pass"
+        return "the options or the marker for reruns forbid it" if self._reruns.forbid(now.item, error) else ""
+
+    def _report_ending(self, check: str, since: int, doubt: bool, message: str, detail: str) -> None:
+        failure = Failure(check=check, since=since, doubt=doubt, message=message, detail=detail)
+        self.channel.send({"failure": failure})
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_exception_interact(self) -> None:
+        if self._now is not None:
+            self._watchdog.resume()  # pytest has just stopped it.
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.count(report)
+        if self._now is not None:
+            self._now.reports.append(report)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
+        now = self._now
+        if now is None or fixturedef.scope == "function":
+            yield
+            return
+        self._lift_learned_limit(now, True)
+        self._depth += 1
+        began = self._clock()
+        yield
+        self._depth -= 1
+        now.shared_seconds += 0 if self._depth else self._clock() - began
+        self._fixtures.set_up(fixturedef, self.ran)
+        # Finalizers run last to first, so this one runs just before the fixture's own teardown.
+        request.addfinalizer(partial(self._tearing_down, fixturedef))
+
+    def _tearing_down(self, fixture: Any) -> None:
+        self._fixtures.torn_down(fixture)
+        if (now := self._now) is not None:
+            now.tearing_down_since = now.tearing_down_since or self._clock()
+            self._lift_learned_limit(now, True)
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
+        if when == "collect":
+            self._reports.early_warnings.append(warning_message)
+        elif self._now is not None:
+            seen = warning_message
+            self._now.warnings.append(seen)
+            self._note(warnings.formatwarning(seen.message, seen.category, seen.filename, seen.lineno, seen.line))

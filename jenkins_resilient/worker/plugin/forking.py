@@ -1,0 +1,46 @@
+"""A keeper that is a copy of the process that has collected the suite, and starts each job by forking."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _signal import set_wakeup_fd, signal  # type: ignore[import-not-found]
+from typing import Any
+
+import pytest
+
+from jenkins_resilient.worker.channel import KEEPER_VARIABLE
+from jenkins_resilient.worker.keeper import Forked, Keeper
+from jenkins_resilient.worker.plugin import internals
+from jenkins_resilient.worker.spool import Spool
+
+if sys.platform != "win32":
+    from os import fork, setpgid
+
+
+class ForkingKeeper(Keeper):
+    def __init__(self, request: dict[str, Any], config: pytest.Config) -> None:
+        spool = Spool(request["output"])
+        internals.redirect_uncaptured(config, log := spool.writer())
+        os.close(log)
+        spool.close()
+        super().__init__(request["keeper"])
+        os.environ[KEEPER_VARIABLE] = self.mark
+        # What was registered during collection is for the first process to run, once.
+        internals.forget_exit_handlers()
+
+    def start(self, command: dict[str, Any]) -> None:
+        self._status = None
+        self.child = fork()
+        if self.child:
+            return
+        setpgid(0, 0)
+        set_wakeup_fd(-1)
+        internals.renew_native_thread_id()
+        for number, handler in self.handlers.items():
+            signal(number, handler)
+        for ours in (self.control.socket, self.woken, self.waker, self._outlets):
+            ours.close()
+        if "gevent" in sys.modules:
+            sys.modules["gevent"].reinit()
+        raise Forked(command)

@@ -1,0 +1,68 @@
+"""Starts pytest in the user's interpreter."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+
+from jenkins_resilient.worker.channel import Channel, take_address
+from jenkins_resilient.worker.plugin.messages import Launch
+
+_USAGE_ERROR = 4
+
+
+def main(launch_file: str) -> None:
+    # Nearly all that start-up and collection allocate stays alive, so looking for garbage in it is wasted time.
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    with open(launch_file, encoding="utf-8") as file:
+        launch: Launch = json.load(file)
+    if launch["hash_seeded"]:
+        del os.environ["PYTHONHASHSEED"]
+    channel = Channel(take_address())
+    try:
+        import pytest
+    except ImportError as error:
+        channel.send({"unusable": f"cannot import pytest ({error})"})
+        sys.exit(_USAGE_ERROR)
+    if int(pytest.__version__.split(".")[0]) < 7:
+        channel.send({"unusable": f"has pytest {pytest.__version__}"})
+        sys.exit(_USAGE_ERROR)
+    from jenkins_resilient.worker.plugin import outcomes
+    from jenkins_resilient.worker.plugin.session import Session
+
+    # Last, so that imports that need `python -m pytest` work, and yet nothing that `pytest` would find is shadowed.
+    sys.path.append(os.getcwd())
+    sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *launch["args"]]
+    session = Session(channel, launch, usual)
+    raised = None
+    try:
+        status = int(pytest.main(launch["args"], plugins=[session]))
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+    except BaseException as error:
+        sys.stderr.write(outcomes.stack(error))
+        status, raised = 1, error
+    _leave(0 if session.conclude(status, raised) else status, brief=session.brief)
+
+
+def _leave(status: int, *, brief: bool) -> None:
+    """Exit handlers and the interpreter's shutdown run as under pytest, since either may crash."""
+    from jenkins_resilient.worker.plugin import internals
+
+    faulthandler.enable(2)
+    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
+    if not brief and all(thread.daemon for thread in others):
+        gc.freeze()
+        sys.exit(status)
+    # Python would wait for ever for a thread that a test has leaked.
+    internals.run_exit_handlers()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    os._exit(status)

@@ -1,0 +1,211 @@
+"""Drives the real scheduler with a pretend executor that fails in every way, and checks the promises as it goes."""
+
+import heapq
+from collections import Counter
+from random import Random
+
+from msgspec.structs import replace
+
+from jenkins_resilient.events import AttemptFinished, EndingFailed, JobEnded, JobLost, MoreWanted
+from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Rule, RunRecord, Verdict
+from jenkins_resilient.policy.scheduling.scheduler import Scheduler
+
+FAILURES = [Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT]
+
+
+class World:
+    """`behave(assignment or case)` gives an attempt; the rates are for faults that are no test's doing."""
+
+    def __init__(self, plan, slots, random, behave, *, lost=0.0, silent=0.0, noise=0.0, endings=0.0, **options):
+        self.plan, self.random, self.behave = plan, random, behave
+        self.lost, self.silent, self.noise, self.endings = lost, silent, noise, endings
+        self.scheduler = Scheduler(plan, slots, random, **options)
+        self.slots, self.now = slots, 0.0
+        self.jobs, self.starts, self.truth = [], [], {}
+        self.running, self.waiting = {}, {}
+
+    def attempt(self, case, assignment):
+        attempt = self.behave(case, assignment)
+        self.truth.setdefault(case.id, []).append(attempt)
+        return attempt
+
+    def steps(self, job):
+        queue, ran = list(job.assignments), []
+        while queue:
+            assignment = queue.pop(0)
+            case = assignment.case
+            fault = self.random.random()
+            if fault < self.lost:
+                yield JobLost(job.id, "the agent vanished")
+                return
+            if fault < self.lost + self.silent:
+                break
+            if fault > 1 - self.noise:
+                other = self.random.choice(self.plan.cases)
+                yield AttemptFinished(job.id + 10**6, other.id, Attempt(Outcome.PASSED, 0.0))
+            attempt = self.attempt(case, assignment)
+            inside = [Case(f"{case.id}::{n}", case.file, parent=case.id) for n in range(2)] if case.container else []
+            parts = tuple((part, self.attempt(part, assignment)) for part in inside if not attempt.failed)
+            doubting = job.may_doubt and attempt.failed and self.random.random() < 0.3
+            if job.extensible and not (doubting or case.container) and (not queue or self.random.random() < 0.3):
+                queue = list((yield self.request(job, queue)))
+            yield AttemptFinished(job.id, case.id, attempt, parts)
+            ran.append(case.id)
+            if attempt.outcome is Outcome.CRASHED:
+                break
+            if doubting:
+                queue = list((yield self.request(job, queue, doubting=True)))
+        if ran and not job.retry and self.random.random() < self.endings:
+            ending = Case(f"end of {job.id}", ending=True)
+            attempt = Attempt(Outcome.FAILED, 0.0, shared_with=tuple(ran), unfair=self.random.random() < 0.3)
+            self.truth[ending.id] = [attempt]
+            yield EndingFailed(job.id, ending, attempt)
+        yield JobEnded(job.id)
+
+    def request(self, job, queue, doubting=False):
+        return MoreWanted(job.id, self.random.randint(1, 4), tuple(each.case.id for each in queue), doubting)
+
+    def hold(self, job, assignment):
+        locks = self.scheduler.ledger.entries[assignment.case.id].terms.locks
+        others = [held for other, held in self.running.values() if other.place != job.place]
+        assert not any(locks & held for held in others), "a lock is shared"
+        self.running[job.id][1].update(locks)
+
+    def start(self, job):
+        beside = [other for other, _ in self.running.values()]
+        if job.beside:
+            assert not job.fresh, "a last attempt runs beside another job"
+            assert all(other.id in self.waiting for other in beside if other.slot == job.beside), "its slot is in use"
+        else:
+            assert not (job.retry and beside), "a retry runs beside another job"
+            assert not any(other.retry and not other.beside for other in beside)
+        assert job.slot not in [other.slot for other in beside] and 1 <= job.place <= self.slots
+        self.running[job.id] = job, set()
+        for assignment in job.assignments:
+            self.hold(job, assignment)
+        self.jobs.append(job)
+        self.starts.append(self.now)
+
+    def run(self):
+        scheduler, agenda = self.scheduler, []
+        for _ in range(1000 + 1000 * len(self.plan.cases)):
+            for job in scheduler.jobs(self.now):
+                self.start(job)
+                heapq.heappush(agenda, (self.now + self.random.random(), job.id, self.steps(job), None))
+            for job, answer in scheduler.answers(self.now):
+                for assignment in answer:
+                    self.hold(self.running[job][0], assignment)
+                heapq.heappush(agenda, (self.now + self.random.random(), job, self.waiting.pop(job), answer))
+            if scheduler.done:
+                return self.record()
+            if not agenda:
+                assert scheduler.wake_at, "the scheduler is stuck"
+                self.now = scheduler.wake_at
+                continue
+            self.now, job, steps, answer = heapq.heappop(agenda)
+            event = steps.send(answer)
+            if isinstance(event, JobEnded | JobLost):
+                del self.running[job]
+                scheduler.end(event, self.now)
+            elif isinstance(event, MoreWanted):
+                self.waiting[job] = steps
+                scheduler.ask(event)
+            else:
+                (scheduler.record if isinstance(event, AttemptFinished) else scheduler.record_ending)(event)
+                heapq.heappush(agenda, (self.now + self.random.random(), job, steps, None))
+        raise AssertionError("the run does not end")
+
+    def record(self):
+        ledger = self.scheduler.ledger
+        tests, containers = ledger.results("cut short")
+        return RunRecord(
+            "run",
+            "pretend",
+            0,
+            0,
+            ledger.max_attempts,
+            tuple(tests),
+            tuple(containers),
+            problems=tuple(self.scheduler.problems),
+        )
+
+
+def chaotic_run(seed):
+    """A random small suite under random faults. Raises if a promise is broken."""
+    random = Random(seed)
+    sessions = random.random() < 0.5
+    cases = tuple(
+        Case(
+            f"f{number}" if container else f"f{number % 3}::t{number}",
+            f"f{number}" if container else f"f{number % 3}",
+            markers=frozenset(random.sample("abcdefgh", 2)),
+            isolated=random.random() < 0.1,
+            pinned=random.random() < 0.1,
+            batch=random.choice(["", "", "jvm"]) * (not sessions),
+            group=random.choice([""] * 9 + ["chain"]) * (not container),
+            container=container,
+        )
+        for number in range(3, 3 + random.randint(1, 12))
+        for container in [not sessions and random.random() < 0.15]
+    )
+    rules = (Rule(marker="a", lock="A"), Rule(marker="b", lock=("A", "B")), Rule(marker="c", retry=False))
+    learned = {case.id: 10.0 for case in cases if random.random() < 0.5}
+    estimates = {case.id: random.random() for case in cases if random.random() < 0.5}
+    isolation = random.choice(list(Isolation))
+    plan = Plan(
+        "run",
+        "pretend",
+        cases,
+        random.randint(1, 5),
+        sessions=sessions,
+        isolation=isolation,
+        rules=rules,
+        learned=learned,
+        estimates=estimates,
+    )
+    rate = random.choice([0, 0.05, 0.3, 0.9])
+
+    def behave(case, assignment):
+        if random.random() >= rate:
+            return Attempt(Outcome.SKIPPED if random.random() < 0.05 else Outcome.PASSED, 1.0)
+        outcome = random.choice(FAILURES)
+        struck = outcome is Outcome.TIMED_OUT and assignment.learned is not None
+        return Attempt(outcome, 1.0, learned=struck, final=not struck and random.random() < 0.05)
+
+    lost, silent = random.choice([0, 0.05, 0.5]), random.choice([0, 0.05, 0.5])
+    world = World(plan, random.randint(1, 4), random, behave, lost=lost, silent=silent, noise=0.1, endings=0.05)
+    record = world.run()
+    results = [*record.tests, *record.containers]
+    endings = {test: truth for test, truth in world.truth.items() if test.startswith("end of")}
+    for truth in endings.values() if record.green else ():
+        assert truth[0].unfair or truth[-1].outcome is Outcome.PASSED, "a failed ending was excused"
+    results = [result for result in results if not result.case.ending]
+    expected = {case.id for case in cases} | (world.truth.keys() - endings.keys())
+    assert Counter(result.id for result in results) == Counter(expected)
+    for result in results:
+        truth = world.truth.get(result.id, [])
+        assert [replace(each, doubtful=False, apart=False, unfair=False) for each in result.attempts] == truth, (
+            "an attempt was lost or invented"
+        )
+        outcomes = {attempt.outcome for attempt in truth}
+        if record.green:
+            assert Outcome.PASSED in outcomes or outcomes == {Outcome.SKIPPED}, "a false green"
+            assert not all(attempt.doubtful for attempt in result.attempts), "a skip after a failure was believed"
+            assert not any(attempt.final for attempt in truth), "a race was retried into a pass"
+        if result.verdict is Verdict.PASSED:
+            assert not result.failures, "a flake was hidden"
+        if result.verdict is Verdict.FAILED and not (lost or silent or isolation is Isolation.FILE):
+            assert not all(attempt.learned for attempt in truth), "a learned limit alone failed a test"
+    return record
+
+
+def green_count(runs, n, pf, k, seed=0):
+    """How many runs of n tests that flake independently end green, while some jobs are lost."""
+    random = Random(seed)
+    plan = Plan("run", "pretend", tuple(Case(f"t{number}") for number in range(n)), k, isolation=Isolation.TEST)
+    passed, failed = Attempt(Outcome.PASSED, 1.0), Attempt(Outcome.FAILED, 1.0)
+
+    def behave(*_):
+        return failed if random.random() < pf else passed
+
+    return sum(World(plan, 3, random, behave, lost=0.002).run().green for _ in range(runs))

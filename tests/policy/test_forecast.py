@@ -1,0 +1,84 @@
+import random
+
+import pytest
+from scipy import stats
+
+from jenkins_resilient.policy.chance.from_history import forecast
+from jenkins_resilient.policy.chance.rates import rate_of, retries_of
+from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of
+from jenkins_resilient.policy.history.past import Past
+from tests.policy.making import history_of, past_of
+
+
+def observed(chance, first, again, runs, k):
+    """The evidence from a test whose first attempt fails at one rate and whose retries fail at another."""
+    counts = []
+    for _ in range(runs):
+        failures = 0
+        while chance.random() < (again if failures else first):
+            failures += 1
+        counts.append(failures)
+    marks = "".join("F" if count >= k else "K" if count else "P" for count in counts).encode()
+    false_failures = bytes(count if count < k else 0 for count in counts)
+    return evidence_of(Past(marks=marks, false_failures=false_failures, allowed=bytes([k] * runs)))
+
+
+def suite(history, k, excused=()):
+    return forecast(history.suite, k, 0.999, {}, excused)
+
+
+@pytest.mark.parametrize(("failures", "passes"), [(1, 1), (3, 40), (200, 150)])
+def test_without_a_limit_on_attempts_the_interval_is_jeffreys(failures, passes):
+    rate, exact = rate_of(Evidence(passes, 1, failures)), stats.beta(failures + 0.5, passes + 0.5)
+    assert (rate.low, rate.mean, rate.high) == pytest.approx((exact.ppf(0.025), exact.mean(), exact.ppf(0.975)), 1e-3)
+
+
+@pytest.mark.parametrize(("rate", "k"), [(0.05, 7), (0.3, 2), (0.5, 2), (0.85, 7)])
+def test_the_interval_covers_the_true_rate_although_failed_runs_are_ignored(rate, k):
+    chance = random.Random(k)
+    rates = [rate_of(observed(chance, rate, rate, 150, k)) for _ in range(200)]
+    assert sum(each.low <= rate <= each.high for each in rates) >= 180
+
+
+def test_no_number_of_failed_runs_lifts_a_rate_above_what_the_passing_runs_imply():
+    def rate(letters):
+        return rate_of(evidence_of(past_of(letters))).mean
+
+    assert rate("PPPPK" * 15) == pytest.approx(rate("PFPFPFPFKF" * 15), rel=0.001)
+
+
+def test_a_fixed_test_stops_counting_and_a_newly_flaky_one_counts_in_full():
+    assert evidence_of(past_of("KKPKK" + "P" * 30)) == Evidence(30)
+    assert evidence_of(past_of("P" * 100 + "KKPK")).passes == 4
+    assert evidence_of(past_of("PPKPPPPKPPPP")).passes == 12
+
+
+def test_a_large_suite_with_a_short_clean_record_is_not_predicted_to_fail():
+    clean = past_of("PPP")
+    assert forecast({str(index): clean for index in range(5000)}, 9, 0.999, {}, ()).success_probability > 0.999
+
+
+def test_tests_are_ranked_by_what_removing_them_gains():
+    history = history_of(mild="PPPPK" * 20, bad="PK2P" * 25, clean="P" * 100)
+    before, after = suite(history, 3), suite(history, 3, {"bad"})
+    assert [test.id for test in before.tests] == ["bad", "mild"]
+    assert before.tests[0].gain == pytest.approx(after.success_probability - before.success_probability)
+    assert before.low < before.success_probability < before.high < after.high
+    assert before.success_probability < 0.999 <= suite(history, before.needed_k).success_probability
+
+
+def test_a_suite_that_is_all_in_quarantine_is_sure_to_be_green():
+    answer = suite(history_of(t="KK"), 2, {"t"})
+    assert (answer.low, answer.success_probability, answer.tests[0].gain) == (1, 1, 0)
+
+
+def test_uneven_but_independent_rates_are_not_called_dependent():
+    chance = random.Random(1)
+    suites = ({rate: observed(chance, rate, rate, 100, 7) for rate in (0.01, 0.05, 0.3, 0.6)} for _ in range(100))
+    assert sum(retries_of(evidences).dependent for evidences in suites) <= 2
+
+
+def test_retries_that_fail_more_often_than_first_attempts_are_called_dependent():
+    chance = random.Random(1)
+    retries = retries_of({"sticky": observed(chance, 0.1, 0.7, 150, 7), "fair": observed(chance, 0.4, 0.4, 150, 7)})
+    assert (retries.dependent, retries.tests) == (True, ("sticky",))
