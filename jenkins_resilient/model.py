@@ -271,7 +271,7 @@ class Plan(Value, frozen=True):
     notices: tuple[str, ...] = ()
 
 
-class Outlook(Value, frozen=True):
+class RunEstimate(Value, frozen=True):
     """The flake rate seen in one run and the suite's chance of green at that rate, with 95% intervals."""
 
     pf: float
@@ -332,7 +332,7 @@ class RunRecord(Value, frozen=True):
     problems: tuple[Problem, ...] = ()
     notices: tuple[str, ...] = ()
     quarantine: tuple[QuarantineEntry, ...] = ()
-    outlook: Outlook | None = None
+    outlook: RunEstimate | None = None
     insights: Insights = Insights()
 
     def gates(self, test: TestResult) -> bool:

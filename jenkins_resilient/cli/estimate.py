@@ -12,12 +12,12 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS, Case
 from jenkins_resilient.policy.chance.from_one_rate import Estimate, check_target, estimate
 from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count, max_attempts
-from jenkins_resilient.reports.estimate import estimate_lines, forecast_lines
+from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines
 from jenkins_resilient.store.ownership import PLOT_FILE, replacing_ours
 from jenkins_resilient.store.settings_file import load_settings, parse_probability
 
 if TYPE_CHECKING:
-    from jenkins_resilient.policy.chance.from_history import Forecast
+    from jenkins_resilient.policy.chance.from_history import HistoryEstimate
 
 
 def _count(name: str, text: str, most: int) -> int:
@@ -30,9 +30,9 @@ def _count(name: str, text: str, most: int) -> int:
     return int(number)
 
 
-def _measured(history: str | None, k: int | None, target: float | None) -> "Forecast":
+def _measured(history: str | None, k: int | None, target: float | None) -> "HistoryEstimate":
     from jenkins_resilient.policy.history.planning import ruled_attempts
-    from jenkins_resilient.policy.history.quarantine import excused
+    from jenkins_resilient.policy.history.quarantine import in_quarantine
     from jenkins_resilient.store.history import load
     from jenkins_resilient.store.quarantine_file import read_quarantine
 
@@ -42,12 +42,14 @@ def _measured(history: str | None, k: int | None, target: float | None) -> "Fore
         remedy = "run 'jr run' or 'jr history import' first, or give --n and --pf"
         raise UsageError(f"there is no history in {settings.history}", remedy)
     cases = [Case(test, parent=past.parent) for test, past in pasts.items()]
-    free = excused(read_quarantine(settings, time.time()), cases)
+    free = in_quarantine(read_quarantine(settings, time.time()), cases)
 
-    from jenkins_resilient.policy.chance.from_history import forecast
+    from jenkins_resilient.policy.chance.from_history import estimate_from_history
 
     k = k or settings.attempts or max_attempts(len(pasts))
-    return forecast(pasts, k, target or settings.target or DEFAULT_TARGET, ruled_attempts(cases, settings.rule), free)
+    return estimate_from_history(
+        pasts, k, target or settings.target or DEFAULT_TARGET, ruled_attempts(cases, settings.rule), free
+    )
 
 
 @click.command("estimate")
@@ -82,13 +84,13 @@ def command(
     aim = None if target is None else parse_probability("--target", target)
     if aim is not None:
         check_target(aim)
-    answer: Estimate | Forecast
+    answer: Estimate | HistoryEstimate
     if n is not None and pf is not None:
         answer = estimate(_count("--n", n, MOST_TESTS), parse_probability("--pf", pf), attempts, aim or DEFAULT_TARGET)
         lines = estimate_lines(answer)
     else:
         answer = _measured(history, attempts, aim)
-        lines = forecast_lines(answer)
+        lines = history_estimate_lines(answer)
     if plot:
         from jenkins_resilient.reports.curve import success_svg
 

@@ -10,7 +10,7 @@ from jenkins_resilient.cli import pull
 from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.reports.history import added_line, overview_lines
+from jenkins_resilient.reports.history import added_line, listing_lines
 from jenkins_resilient.store.history import import_reports, load, merge_files
 from jenkins_resilient.store.quarantine_file import read_quarantine
 from jenkins_resilient.store.settings_file import load_settings
@@ -34,13 +34,13 @@ def show(history: str | None, everything: bool, as_json: bool) -> None:
     if not known.tests and not as_json:
         click.echo(f"there is no history in {settings.history} yet; 'jr run' and 'jr history import' add to it")
         return
-    from jenkins_resilient.policy.history.listing import overview
+    from jenkins_resilient.policy.history.listing import list_history
 
-    answer = overview(known, quarantine, settings.nightly_streak, settings.attempts, now)
+    answer = list_history(known, quarantine, settings.nightly_streak, settings.attempts, now)
     if as_json:
         print_json(answer)
     else:
-        print_lines(overview_lines(answer, everything))
+        print_lines(listing_lines(answer, everything))
 
 
 def _reports(paths: Sequence[Path]) -> Iterator[Path]:

@@ -11,7 +11,7 @@ from jenkins_resilient.model import FindingKind
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.quarantine import problems
-from jenkins_resilient.policy.history.suggestions import findings
+from jenkins_resilient.policy.history.suggestions import findings_about
 from jenkins_resilient.reports.history import quarantine_lines
 from jenkins_resilient.reports.summary import days_text
 from jenkins_resilient.reports.wording import inline
@@ -73,7 +73,9 @@ def list_(history: str | None, as_json: bool) -> int:
     settings, now = load_settings(history=history), time.time()
     entries, suite = quarantine_file.read_quarantine(settings, now), _history(settings).suite
     k = 1 if settings.fail_on_flaky else settings.attempts or max_attempts(max(1, len(suite)))
-    suggestions = [each for each in findings(suite, k, {entry.id for entry in entries}) if each.kind in _SUGGESTIONS]
+    suggestions = [
+        each for each in findings_about(suite, k, {entry.id for entry in entries}) if each.kind in _SUGGESTIONS
+    ]
     if as_json:
         print_json({"limit": settings.quarantine_limit, "tests": entries, "suggestions": suggestions})
     else:

@@ -70,7 +70,7 @@ class Item(_Parameterised, frozen=True):
     task: _Task | None = None
 
 
-class _Queue(_Reply, frozen=True):
+class _BuildQueue(_Reply, frozen=True):
     items: tuple[Item, ...]
 
 
@@ -147,7 +147,7 @@ class JobClient:
 
     def queued(self, parameters: int) -> list[Item]:
         """The waiting items of the jobs that have this short name, in any folder and, as for Jenkins, any case."""
-        queue = self.connection.read("queue/", _Queue, f"items[id,why,task[name],{_actions(parameters)}]")
+        queue = self.connection.read("queue/", _BuildQueue, f"items[id,why,task[name],{_actions(parameters)}]")
         return [item for item in queue.items if item.task and item.task.name.lower() == self._short_name.lower()]
 
     def trigger(self, values: Mapping[str, str]) -> None:

@@ -16,7 +16,7 @@ from jenkins_resilient.reports.wording import counted
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.history import Added, ImportedRun, import_runs, load, merge_files
 from jenkins_resilient.store.history.database import MOST_MEGABYTES
-from jenkins_resilient.store.junit_reader import Entry, Report, Suite, fold
+from jenkins_resilient.store.junit_reader import CaseElement, Report, Suite, fold
 from jenkins_resilient.store.ownership import OUR_SUITE
 
 # Each file is cumulative, but builds that overlapped each lack the other's run.
@@ -28,13 +28,13 @@ _OUTCOMES = {
 }
 
 
-def _entry(suite: str, reported: ReportedCase) -> Entry:
+def _entry(suite: str, reported: ReportedCase) -> CaseElement:
     classname, name = reported.class_name or "", reported.name or ""
     test = f"{classname}::{name}" if classname not in ("", name) else name
     outcome = _OUTCOMES[reported.status]
     earlier = [Attempt(Outcome.FAILED, 0.0)] * len(reported.flaky_failures or ()) if outcome is Outcome.PASSED else []
     own = Attempt(outcome, reported.duration if 0 < reported.duration < math.inf else 0.0)
-    return Entry(Case(test, classname=classname, name=name, suite=suite), (*earlier, own))
+    return CaseElement(Case(test, classname=classname, name=name, suite=suite), (*earlier, own))
 
 
 def _tests(suites: Sequence[ReportedSuite]) -> list[TestResult]:

@@ -9,7 +9,7 @@ from jenkins_resilient.reports.columns import columns
 from jenkins_resilient.reports.wording import chance, counted, duration, inline, percent
 
 if TYPE_CHECKING:
-    from jenkins_resilient.policy.chance.from_history import Forecast, Suspect
+    from jenkins_resilient.policy.chance.from_history import HistoryEstimate, Suspect
 
 _MOST_SUSPECTS = 15
 _SHORT_RECORD = 20
@@ -108,8 +108,8 @@ def _suspects(tests: Sequence["Suspect"]) -> Iterator[str]:
     yield "retry time: what fixing it also saves in each run."
 
 
-def _warnings(forecast: "Forecast") -> Iterator[str]:
-    retries = forecast.retries
+def _warnings(estimate: "HistoryEstimate") -> Iterator[str]:
+    retries = estimate.retries
     if retries.dependent:
         yield ""
         yield (
@@ -118,35 +118,35 @@ def _warnings(forecast: "Forecast") -> Iterator[str]:
         )
         yield "The chance of green is therefore too high. Look for a cause that outlasts an attempt."
         yield from (f"  {inline(test)}" for test in retries.tests[:_MOST_SUSPECTS])
-    if forecast.runs < _SHORT_RECORD:
+    if estimate.runs < _SHORT_RECORD:
         yield ""
-        yield f"The median test has only {counted(forecast.runs, 'passing run')} on record, so these figures are rough."
+        yield f"The median test has only {counted(estimate.runs, 'passing run')} on record, so these figures are rough."
 
 
-def forecast_lines(forecast: "Forecast") -> Iterator[str]:
+def history_estimate_lines(estimate: "HistoryEstimate") -> Iterator[str]:
     from jenkins_resilient.policy.chance.from_history import MOST_RAISED
 
     def green(probability: float) -> str:
         return _green(probability, max(1 - probability, 1e-9))
 
-    k, needed, raised = forecast.k, forecast.needed_k, forecast.with_target.raised
-    within = f"95% interval {green(forecast.low)} to {green(forecast.high)}"
+    k, needed, raised = estimate.k, estimate.needed_k, estimate.with_target.raised
+    within = f"95% interval {green(estimate.low)} to {green(estimate.high)}"
     figures = [
         ("Attempts allowed", str(k)),
-        ("Chance of green", f"{green(forecast.success_probability)} ({within})"),
-        (f"Fewest for {_exact(forecast.target)}", str(needed) if needed else f"more than {MOST_RAISED}"),
+        ("Chance of green", f"{green(estimate.success_probability)} ({within})"),
+        (f"Fewest for {_exact(estimate.target)}", str(needed) if needed else f"more than {MOST_RAISED}"),
     ]
     if raised:
         given = f"up to {max(raised.values())} attempts for {counted(len(raised), 'test')}"
-        reached = green(forecast.with_target.success_probability)
-        figures.append((f"jr run --target {forecast.target}", f"{reached}, with {given} (the cap is {MOST_RAISED})"))
-    flaky = f"{len(forecast.tests):,} known to flake"
-    yield f"{counted(forecast.n, 'test')} in history, {flaky}; {percent(forecast.pf)} of attempts failed falsely"
+        reached = green(estimate.with_target.success_probability)
+        figures.append((f"jr run --target {estimate.target}", f"{reached}, with {given} (the cap is {MOST_RAISED})"))
+    flaky = f"{len(estimate.tests):,} known to flake"
+    yield f"{counted(estimate.n, 'test')} in history, {flaky}; {percent(estimate.pf)} of attempts failed falsely"
     yield ""
     yield from columns(figures, "<")
     yield ""
-    rows = [(str(step.k), green(step.success_probability), _remark(step.k, k, needed)) for step in forecast.table]
+    rows = [(str(step.k), green(step.success_probability), _remark(step.k, k, needed)) for step in estimate.table]
     yield from columns([("k", "green", ""), *rows], ">>")
-    yield from _suspects(forecast.tests)
-    yield from _warnings(forecast)
-    yield from _price(k, forecast.price)
+    yield from _suspects(estimate.tests)
+    yield from _warnings(estimate)
+    yield from _price(k, estimate.price)

@@ -10,7 +10,7 @@ from jenkins_resilient.reports.wording import counted, duration, inline, percent
 from jenkins_resilient.store.history import Added
 
 if TYPE_CHECKING:
-    from jenkins_resilient.policy.history.listing import Overview, Profile
+    from jenkins_resilient.policy.history.listing import HistoryListing, ListedTest
 
 _MOST_TESTS = 40
 _RECENT = 20
@@ -27,7 +27,7 @@ def _findings(findings: Sequence[Finding]) -> Iterator[str]:
             yield from ("", title, *lines)
 
 
-def _row(test: "Profile") -> tuple[str, ...]:
+def _row(test: "ListedTest") -> tuple[str, ...]:
     rate = test.flake_rate
     return (
         str(test.runs),
@@ -42,8 +42,8 @@ def _row(test: "Profile") -> tuple[str, ...]:
     )
 
 
-def overview_lines(overview: "Overview", everything: bool) -> Iterator[str]:
-    tests = overview.tests
+def listing_lines(listing: "HistoryListing", everything: bool) -> Iterator[str]:
+    tests = listing.tests
     nightly = sum(test.tier is Tier.NIGHTLY for test in tests)
     yield f"{counted(len(tests), 'test')}: {len(tests) - nightly:,} daily, {nightly:,} nightly"
     yield ""
@@ -53,10 +53,10 @@ def overview_lines(overview: "Overview", everything: bool) -> Iterator[str]:
     if len(shown) < len(tests):
         yield f"and {len(tests) - len(shown):,} more, which --all lists"
     yield "flake rate: the 95% credible interval. latest: . passed, K flaky, F failed, S skipped; newest last."
-    if overview.gone:
-        yield f"Not counted: {counted(len(overview.gone), 'test')} that recent runs no longer held."
-    yield from _findings(overview.findings)
-    for warning in overview.warnings:
+    if listing.gone:
+        yield f"Not counted: {counted(len(listing.gone), 'test')} that recent runs no longer held."
+    yield from _findings(listing.findings)
+    for warning in listing.warnings:
         yield from ("", f"Warning: {warning}")
 
 

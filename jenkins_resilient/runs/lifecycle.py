@@ -16,9 +16,9 @@ from jenkins_resilient import frameworks, reports
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
 from jenkins_resilient.events import Executor, Progress
 from jenkins_resilient.model import Case, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
-from jenkins_resilient.policy.chance.from_one_run import observe
+from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.chance.probability import max_attempts
-from jenkins_resilient.policy.scheduling.aborts import excused
+from jenkins_resilient.policy.scheduling.aborts import without_abort_failures
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import match
@@ -195,7 +195,7 @@ class Session:
         cut_short = "the run ended early" if self.problems or scheduler.stopped else "not retried yet"
         cut_short = "the run was aborted" if aborted else cut_short
         tests, containers = scheduler.ledger.results(cut_short)
-        tests = [excused(test, self.interrupts.doubtful_since) for test in tests] if aborted else tests
+        tests = [without_abort_failures(test, self.interrupts.doubtful_since) for test in tests] if aborted else tests
         problems = [*plan.problems, *scheduler.problems, *self.problems]
         if self._scheduler is None and not (problems or aborted):
             problems.append(Problem("no test was run", "this is a fault in jr", ExitStatus.INFRASTRUCTURE))
@@ -219,7 +219,7 @@ class Session:
             problems=tuple(problems),
             notices=tuple(self.notices),
             quarantine=plan.quarantine,
-            outlook=None if aborted or shard else observe(tests, scheduler.ledger.max_attempts),
+            outlook=None if aborted or shard else estimate_from_run(tests, scheduler.ledger.max_attempts),
         )
 
 

@@ -12,7 +12,7 @@ from jenkins_resilient import reports
 from jenkins_resilient.errors import Aborted, JrError
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Attempt, RunRecord, TestResult
-from jenkins_resilient.policy.chance.from_one_run import observe
+from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.shards.merging import Delivery, admit, merge, owed_retries, with_retries
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.reports.evidence import log_name
@@ -153,7 +153,7 @@ def merge_shards(
             record = _retried(file, record, settings, out, progress, interrupts)
         aborted = record.aborted or interrupts.signal
         record = replace(
-            record, aborted=aborted, outlook=None if aborted else observe(record.tests, record.max_attempts)
+            record, aborted=aborted, outlook=None if aborted else estimate_from_run(record.tests, record.max_attempts)
         )
         record = Learning(settings).conclude(record, time.time())
         reports.write_reports(record, out, settings.junit)

@@ -34,7 +34,7 @@ _STATUSES = {
 _AMBIGUOUS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
-class Entry(Value, frozen=True):
+class CaseElement(Value, frozen=True):
     """One `testcase` element."""
 
     case: Case
@@ -49,7 +49,7 @@ class Suite(Value, frozen=True):
     """The `testcase` elements directly inside one element."""
 
     name: str
-    entries: tuple[Entry, ...]
+    entries: tuple[CaseElement, ...]
     declared: int | None = None
     """How many tests it says it has."""
     tool: str = ""
@@ -64,7 +64,7 @@ class Report(Value, frozen=True):
     name: str = ""
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CaseElement]:
         return [entry for suite in self.suites for entry in suite.entries]
 
 
@@ -114,7 +114,7 @@ def _attempt(outcome: Outcome, elements: Sequence["_Element"], seconds: float) -
     return Attempt(outcome, seconds, message=message, detail=detail)
 
 
-def _entry(element: "_Element", suite: str) -> Entry:
+def _entry(element: "_Element", suite: str) -> CaseElement:
     given = _attributes(element)
     name = given.get("name", "")
     classname = given.get("classname") or given.get("class") or suite
@@ -125,7 +125,7 @@ def _entry(element: "_Element", suite: str) -> Entry:
     seconds = _seconds(given.get("time", ""))
     outcome = _STATUSES.get(given.get("status", "").strip().lower(), Outcome.PASSED)
     if not len(element):
-        return Entry(case, (Attempt(outcome, seconds),))
+        return CaseElement(case, (Attempt(outcome, seconds),))
 
     def children(*tags: str) -> list["_Element"]:
         return [child for child in element if _tag(child) in tags]
@@ -142,7 +142,7 @@ def _entry(element: "_Element", suite: str) -> Entry:
         own = Attempt(outcome, seconds)
     earlier, later = reruns(*_EARLIER_FAILURES), reruns(*_LATER_FAILURES)
     attempts = (*earlier, own, *later) if own.failed else (*earlier, *later, own)
-    return Entry(case, attempts, _text(element, "system-out", "system-err"))
+    return CaseElement(case, attempts, _text(element, "system-out", "system-err"))
 
 
 def _groups(element: "_Element", depth: int = 0) -> Iterator["_Element"]:
@@ -164,7 +164,7 @@ def _suite(element: "_Element", root: "_Element") -> Suite:
     # Ant reports a class that failed to start as an error of the suite itself.
     if errors := [child for child in element if _tag(child) in _FAILURES]:
         case = Case(f"{name}::<init>", classname=name, name="<init>", suite=name)
-        entries.append(Entry(case, (_attempt(Outcome.FAILED, errors, 0.0),)))
+        entries.append(CaseElement(case, (_attempt(Outcome.FAILED, errors, 0.0),)))
     return Suite(
         name,
         tuple(entries),
@@ -209,7 +209,7 @@ def verdict_of(attempts: Sequence[Attempt]) -> Verdict:
     return Verdict.FAILED if failed else Verdict.SKIPPED
 
 
-def _reruns(suite: Suite, repeats: list[Entry], distinct: int) -> list[Attempt] | None:
+def _reruns(suite: Suite, repeats: list[CaseElement], distinct: int) -> list[Attempt] | None:
     """The attempts of one test, if the file shows that these entries of one name are that; else None."""
     attempts = [attempt for entry in repeats for attempt in entry.attempts]
     if suite.tool == "go":
@@ -224,13 +224,13 @@ def _reruns(suite: Suite, repeats: list[Entry], distinct: int) -> list[Attempt] 
     return None
 
 
-def _tests(suite: Suite) -> Iterator[Entry]:
-    by_name: dict[str, list[Entry]] = {}
+def _tests(suite: Suite) -> Iterator[CaseElement]:
+    by_name: dict[str, list[CaseElement]] = {}
     for entry in suite.entries:
         by_name.setdefault(entry.case.id, []).append(entry)
     for repeats in by_name.values():
         if len(repeats) > 1 and (attempts := _reruns(suite, repeats, len(by_name))):
-            yield Entry(repeats[0].case, tuple(attempts))
+            yield CaseElement(repeats[0].case, tuple(attempts))
         else:
             yield from repeats
 

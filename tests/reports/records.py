@@ -11,10 +11,10 @@ from jenkins_resilient.model import (
     FindingKind,
     Insights,
     Outcome,
-    Outlook,
     Phase,
     Problem,
     QuarantineEntry,
+    RunEstimate,
     RunRecord,
     TestResult,
     Tier,
@@ -25,7 +25,7 @@ from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
 
 START = 1_700_000_000.0
-OUTLOOK = Outlook(0.01, 0.004, 0.02, 0.9995, 0.996, 0.99997)
+OUTLOOK = RunEstimate(0.01, 0.004, 0.02, 0.9995, 0.996, 0.99997)
 AWKWARD = [
     "plain",
     "[bold red]x[/] [/nothing] :smile:",
@@ -125,6 +125,6 @@ def random_record(rng):
         ),
         tier=Tier.DAILY if daily else Tier.NIGHTLY,
         left_out=rng.randrange(500) * daily,
-        outlook=rng.choice([None, OUTLOOK, Outlook(0, 0, 0.3, 1, 0.5, 1)]) if tests else None,
+        outlook=rng.choice([None, OUTLOOK, RunEstimate(0, 0, 0.3, 1, 0.5, 1)]) if tests else None,
         insights=Insights(tuple(findings), {test.id: "PPKSF" for test in tests[::2]}, 3, rng.randrange(2)),
     )

@@ -3,7 +3,7 @@ from datetime import date
 import lxml.html
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Finding, FindingKind, Insights, Outcome, Outlook, Problem, QuarantineEntry
+from jenkins_resilient.model import Finding, FindingKind, Insights, Outcome, Problem, QuarantineEntry, RunEstimate
 from jenkins_resilient.reports.html.page import page
 from tests.reports.browser import screenshot, served
 from tests.reports.records import OUTLOOK, START, failed, logged, passed, record, result, skipped, write
@@ -57,7 +57,7 @@ def test_an_expired_quarantine_is_called_so(tmp_path):
 
 
 def test_a_clean_run_is_drawn_at_the_rate_that_it_cannot_rule_out(tmp_path):
-    run = record(result("a", passed()), outlook=Outlook(0, 0, 0.25, 1, 0.98, 1))
+    run = record(result("a", passed()), outlook=RunEstimate(0, 0, 0.25, 1, 0.98, 1))
     assert "when 25% of attempts fail" in words(part(parse(run, tmp_path), "curve"))
 
 

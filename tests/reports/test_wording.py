@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from jenkins_resilient.errors import ExitStatus
-from jenkins_resilient.model import Outcome, Outlook, Problem, Tier
+from jenkins_resilient.model import Outcome, Problem, RunEstimate, Tier
 from jenkins_resilient.reports.summary import one_line, story
 from jenkins_resilient.reports.wording import chance, clip, duration, percent
 from tests.reports.records import OUTLOOK, failed, passed, record, result, skipped
@@ -54,7 +54,7 @@ def test_clipping_keeps_both_ends_within_the_limit():
     ("run", "line"),
     [
         (record(*[PASSED] * 497, *[FLAKY] * 3, outlook=OUTLOOK), "497 passed, 3 flaky, P(green) 99.95%"),
-        (record(PASSED, outlook=Outlook(0, 0, 0.5, 1.0, 0.7, 1.0)), "1 passed, P(green) >99.99%"),
+        (record(PASSED, outlook=RunEstimate(0, 0, 0.5, 1.0, 0.7, 1.0)), "1 passed, P(green) >99.99%"),
         (record(PASSED, FAILED, outlook=OUTLOOK), "RED: 1 failed, 1 passed"),
         (record(FLAKY, fail_on_flaky=True, outlook=OUTLOOK), "RED: 1 flaky, flaky tests gate"),
         (record(PASSED, result("q", failed(), quarantined=True)), "1 passed, 1 failed in quarantine"),

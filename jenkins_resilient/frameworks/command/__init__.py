@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.command import report
-from jenkins_resilient.frameworks.command.template import Template, split
+from jenkins_resilient.frameworks.command.template import CommandTemplate, split
 from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.frameworks.unloadable import unloadable
@@ -28,7 +28,7 @@ class AnyCommand:
         self._settings = settings = tools.settings
         if settings.command is None:
             raise UsageError("the command framework has no command", "give one, as in --command 'rspec {}'")
-        self._template = Template([*split(settings.command, "--command", tools), *settings.args])
+        self._template = CommandTemplate([*split(settings.command, "--command", tools), *settings.args])
 
     def discover(self) -> Discovery:
         if self._settings.paths:

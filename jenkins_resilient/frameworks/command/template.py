@@ -54,7 +54,7 @@ def split(text: str, option: str, tools: Tools) -> list[str]:
     return words
 
 
-class Template:
+class CommandTemplate:
     def __init__(self, words: Sequence[str]) -> None:
         self._words = words
         if not any(JOB in word for word in words):

@@ -12,7 +12,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.extras import OUTPUT
 from jenkins_resilient.frameworks.go import flags
 from jenkins_resilient.frameworks.go.building import MAIN, build
-from jenkins_resilient.frameworks.go.coverage import Profile
+from jenkins_resilient.frameworks.go.coverage import CoverProfile
 from jenkins_resilient.frameworks.go.runner import Runner
 from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.targets import Target, targets
@@ -59,7 +59,7 @@ class GoTest:
         self._grouped = as_one and self._isolation is not Isolation.TEST
         self._whole = self._grouped or self._isolation is Isolation.FILE
         self._home: Path | None = None
-        self._profile = Profile()
+        self._profile = CoverProfile()
         self._ran = False
         self._runners: dict[str, Runner] = {}
         self._jobs: dict[Path, tuple[dict[str, Case], Stopwatch]] = {}
@@ -170,7 +170,7 @@ class GoTest:
         if seed := _seed(case):
             ours["shuffle"] = seed
         if case.selector and not self._whole:
-            ours["run"] = (runner.selection if runner else flags.Selection(())).pattern([case.selector])
+            ours["run"] = (runner.selection if runner else flags.NameFilter(())).pattern([case.selector])
         words = [f"-{name}={value}" for name, value in ours.items() if value]
         words += flags.without(ours, self._flags.words)
         move = ["-C", os.path.relpath(runner.cwd, here)] if runner and runner.cwd != here else []

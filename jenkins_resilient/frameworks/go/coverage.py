@@ -5,7 +5,7 @@ from pathlib import Path
 from jenkins_resilient.store.files import replacing
 
 
-class Profile:
+class CoverProfile:
     def __init__(self) -> None:
         self._mode = b"mode: set"
         self._counts: dict[bytes, int] = {}

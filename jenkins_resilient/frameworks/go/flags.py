@@ -126,7 +126,7 @@ def _compiled(flag: str, pattern: str) -> list[tuple[re.Pattern[str], list[str]]
         raise UsageError(f"cannot read -{flag} {pattern}: {error}", "write the pattern more simply") from error
 
 
-class Selection:
+class NameFilter:
     """What -run and -skip leave, given the arguments that go passes to a test binary."""
 
     def __init__(self, arguments: Sequence[str]) -> None:

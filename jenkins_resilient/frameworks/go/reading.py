@@ -49,7 +49,7 @@ def _stacks(dump: str) -> str:
     return re.sub(r" (fp|gp)=0x.*?(?= \[|$)", "", "\n\n".join(goroutines), flags=re.M) or dump
 
 
-class Process:
+class ProcessOutput:
     """`cases` are those that it was to run, by name."""
 
     def __init__(self, cases: Mapping[str, Case], ended: Ended, data: Data, sources: Mapping[str, Source]) -> None:

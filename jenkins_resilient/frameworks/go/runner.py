@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from jenkins_resilient.frameworks.go import endings
 from jenkins_resilient.frameworks.go.building import MAIN, Package
-from jenkins_resilient.frameworks.go.flags import Flags, Selection
-from jenkins_resilient.frameworks.go.reading import Process, mapped
+from jenkins_resilient.frameworks.go.flags import Flags, NameFilter
+from jenkins_resilient.frameworks.go.reading import ProcessOutput, mapped
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Problem
 
@@ -24,7 +24,7 @@ class Runner:
         """`whole` says that its tests run and are retried as one."""
         self.package = package
         self.cwd = cwd
-        self.selection = Selection(package.arguments)
+        self.selection = NameFilter(package.arguments)
         self.wanted = [name for name in package.tests if flags.rounds and self.selection.wants(name)]
         self._flags = flags
         self._whole = whole
@@ -52,7 +52,7 @@ class Runner:
     def read(self, cases: Mapping[str, Case], ended: Ended, watched: Mapping[str, float]) -> list[Reading]:
         """`watched` has the seconds that each test was seen to run."""
         with mapped(ended.output) as data:
-            process = Process(cases, ended, data, self.package.sources)
+            process = ProcessOutput(cases, ended, data, self.package.sources)
             first, outside = next(iter(cases.values())), process.outside()
             if first.container or (first.selector == MAIN and not self.package.tests):
                 outcome, note = (
@@ -81,7 +81,7 @@ class Runner:
         remedy = "no one test is to blame, so none is retried; --isolation test may show which one causes it"
         self._problems.setdefault(message, Problem(f"{message}\n{evidence}".strip(), remedy))
 
-    def _readings(self, process: Process, ended: Ended, watched: Mapping[str, float]) -> list[Reading]:
+    def _readings(self, process: ProcessOutput, ended: Ended, watched: Mapping[str, float]) -> list[Reading]:
         stories = process.transcript.stories
         rounds = self._flags.rounds
         good = {name for name in stories if name not in process.blamed and process.finished(name, rounds)}

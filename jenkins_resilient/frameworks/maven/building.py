@@ -53,7 +53,7 @@ def _failure(output: Path) -> Attempt:
     return Attempt(Outcome.FAILED, 0.0, phase=Phase.COLLECT, message=message, detail=detail)
 
 
-class Build:
+class MavenBuild:
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
         settings = tools.settings

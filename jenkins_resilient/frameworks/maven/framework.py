@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.frameworks.maven.building import Build
+from jenkins_resilient.frameworks.maven.building import MavenBuild
 from jenkins_resilient.frameworks.maven.choosing import choose
 from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, refuse_unsupported, replaced
 from jenkins_resilient.frameworks.maven.forks import Execution, Fork
@@ -30,7 +30,7 @@ class Maven:
 
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
-        self._build = Build(tools)
+        self._build = MavenBuild(tools)
         self._holders: dict[str, Holder] = {}
         self._methods: dict[str, dict[tuple[str, str], None]] = {}
         """Under `--isolation test`, the class and name of each method of a holder that can be split."""

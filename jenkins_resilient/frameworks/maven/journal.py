@@ -48,7 +48,7 @@ class Event(Value, frozen=True, rename="camel"):
 
 
 @dataclass(slots=True)
-class Run:
+class TestEvents:
     """One run of one test."""
 
     start: Event
@@ -61,10 +61,10 @@ class Run:
 
 
 @dataclass(slots=True)
-class Unit:
+class CaseEvents:
     opened: Event | None = None
     closed: Event | None = None
-    runs: list[Run] = field(default_factory=list)
+    runs: list[TestEvents] = field(default_factory=list)
     faults: list[Event] = field(default_factory=list)
     """Errors outside any test."""
     skip: Event | None = None
@@ -81,13 +81,13 @@ def read_events(folder: Path) -> Iterator[Event]:
 
 class Journal:
     def __init__(self, folder: Path, count: int) -> None:
-        self.units = [Unit() for _ in range(count)]
+        self.units = [CaseEvents() for _ in range(count)]
         self.faults: list[Event] = []
         """Errors outside any class."""
         self.again = self.done = False
         self.expired = ""
         """Why the JVM ended itself, if it did."""
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, TestEvents] = {}
         for event in read_events(folder):
             self.again |= event.again
             self.done |= event.kind == "done"
@@ -98,7 +98,7 @@ class Journal:
             elif event.kind == "expired":
                 self.expired = event.detail
 
-    def _add(self, unit: Unit, event: Event) -> None:
+    def _add(self, unit: CaseEvents, event: Event) -> None:
         if unit.opened is None:
             unit.opened, unit.output_from = event, event.at
         unit.closed = event if event.kind == "close" else None
@@ -109,7 +109,7 @@ class Journal:
             self._runs.pop(event.key, None)
             unit.faults.append(event)
         elif event.kind == "start" or (event.kind == "end" and event.key not in self._runs):
-            self._runs[event.key] = run = Run(event, unit.output_from)
+            self._runs[event.key] = run = TestEvents(event, unit.output_from)
             unit.runs.append(run)
         if event.kind == "end" and event.key in self._runs:
             run, unit.output_from = self._runs[event.key], event.at

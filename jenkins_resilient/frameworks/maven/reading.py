@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.frameworks.maven.holders import Holder, Selector, selector_of
-from jenkins_resilient.frameworks.maven.journal import Event, Journal, Run, Unit
+from jenkins_resilient.frameworks.maven.journal import CaseEvents, Event, Journal, TestEvents
 from jenkins_resilient.frameworks.maven.naming import Register, xml_names
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
@@ -55,7 +55,7 @@ def _gravity(reading: Reading) -> tuple[bool, bool]:
     return reading.attempt.failed, reading.attempt.outcome is Outcome.SKIPPED
 
 
-def _in_order(run: Run) -> list[str | int]:
+def _in_order(run: TestEvents) -> list[str | int]:
     """Tests that run side by side start in any order, and twins must be numbered alike each time."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d{1,9})", run.start.key))]
 
@@ -89,7 +89,7 @@ class Reader:
         )
         return [reading for reading in readings if reading]
 
-    def _own(self, unit: Unit) -> Attempt:
+    def _own(self, unit: CaseEvents) -> Attempt:
         """How a case fared apart from its tests."""
         first, last = unit.opened or self._last, unit.closed or self._last
         attempt = Attempt(Outcome.PASSED, max(0, last.time - first.time) / 1000, started=first.time / 1000)
@@ -105,7 +105,7 @@ class Reader:
             return replace(attempt, outcome=Outcome.SKIPPED, message=unit.skip.detail, static=unit.skip.static)
         return attempt
 
-    def _attempt(self, run: Run) -> Attempt:
+    def _attempt(self, run: TestEvents) -> Attempt:
         end = run.end or self._last
         milliseconds = end.elapsed or end.time - run.start.time
         attempt = Attempt(Outcome(end.outcome or Outcome.CRASHED), max(0, milliseconds) / 1000, run.start.time / 1000)
@@ -115,7 +115,7 @@ class Reader:
             return replace(attempt, detail=self._journal.expired)
         return replace(attempt, message=end.detail, static=end.static or bool(_PLATFORM_SKIP.match(end.detail)))
 
-    def _parts(self, holder: Holder, unit: Unit) -> list[tuple[Run, Reading]]:
+    def _parts(self, holder: Holder, unit: CaseEvents) -> list[tuple[TestEvents, Reading]]:
         # JUnit 4's provider lets a group of tests start and never end. Only a dead JVM leaves a test so.
         runs = [run for run in unit.runs if run.end or (self._died and not unit.closed)]
         runs.sort(key=_in_order)
@@ -143,7 +143,9 @@ class Reader:
             parts = [(run, replace(part, attempt=failures.get(run.last.label, part.attempt))) for run, part in parts]
         return sorted(parts, key=lambda part: part[0].start.time)
 
-    def _without_doubtful_passes(self, holder: Holder, parts: list[tuple[Run, Reading]]) -> list[tuple[Run, Reading]]:
+    def _without_doubtful_passes(
+        self, holder: Holder, parts: list[tuple[TestEvents, Reading]]
+    ) -> list[tuple[TestEvents, Reading]]:
         alike: dict[str, dict[str, Attempt]] = {}
         for run, part in parts:
             alike.setdefault(run.last.shape, {})[run.last.name] = part.attempt
@@ -159,7 +161,7 @@ class Reader:
             for run, part in parts
         ]
 
-    def _container(self, case: Case, holder: Holder, unit: Unit) -> Reading | None:
+    def _container(self, case: Case, holder: Holder, unit: CaseEvents) -> Reading | None:
         attempt, parts = self._own(unit), tuple(part for _, part in self._parts(holder, unit))
         if attempt.outcome is Outcome.PASSED and all(part.attempt.outcome is Outcome.SKIPPED for part in parts):
             if not parts and (wanted := selector_of(case)).owner and not wanted.optional:
@@ -172,7 +174,7 @@ class Reader:
             start = unit.output_from if unit.opened else self._size
         return Reading(case, attempt, _output(self._ended.output, start, (unit.closed or self._last).at), parts)
 
-    def _retry(self, case: Case, holder: Holder, unit: Unit) -> Reading | None:
+    def _retry(self, case: Case, holder: Holder, unit: CaseEvents) -> Reading | None:
         """The test is known by its label. Where that has changed, every test of its method must pass in its place."""
         wanted, own, parts = selector_of(case), self._own(unit), self._parts(holder, unit)
         kin = [

@@ -11,11 +11,11 @@ from jenkins_resilient.policy.chance.from_one_rate import Price, price_of
 from jenkins_resilient.policy.chance.rates import (
     Floats,
     Rate,
-    Retries,
+    RetryStatistics,
     chance_of_green,
     exhaustion,
     rate_of,
-    retries_of,
+    retry_statistics,
 )
 from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of, newly_flaky
 from jenkins_resilient.policy.history.past import FAILED, Past
@@ -57,7 +57,7 @@ class Step(Value, frozen=True):
     success_probability: float
 
 
-class Forecast(Value, frozen=True):
+class HistoryEstimate(Value, frozen=True):
     n: int
     pf: float
     """The share of attempts that failed falsely, over all tests."""
@@ -72,7 +72,7 @@ class Forecast(Value, frozen=True):
     with_target: Allocation
     tests: tuple[Suspect, ...]
     """The costliest first."""
-    retries: Retries
+    retries: RetryStatistics
     price: tuple[Price, ...]
     runs: int
     """The passing runs on record for the median test."""
@@ -82,13 +82,13 @@ class _Odds:
     """Each test's chance of using up its attempts. `fixed` has the attempts that the user's rules set."""
 
     def __init__(
-        self, evidences: dict[str, Evidence], k: int, fixed: Mapping[str, int], excused: Collection[str]
+        self, evidences: dict[str, Evidence], k: int, fixed: Mapping[str, int], quarantined: Collection[str]
     ) -> None:
         self.tests = list(evidences)
         self.k = k
         self.evidences = list(evidences.values())
         self.fixed = np.array([fixed.get(test, 0) for test in evidences], dtype=int)
-        self.gating = np.array([test not in excused for test in evidences], dtype=bool)
+        self.gating = np.array([test not in quarantined for test in evidences], dtype=bool)
         counts = {k, *fixed.values(), *range(1, MOST_RAISED + 1)}
         self._ks = sorted(counts | {2 * count for count in counts})
         self._table = exhaustion(self.evidences, self._ks)
@@ -129,9 +129,9 @@ class _Odds:
 
 
 def allocate(
-    pasts: Mapping[str, Past], k: int, target: float, fixed: Mapping[str, int], excused: Collection[str]
+    pasts: Mapping[str, Past], k: int, target: float, fixed: Mapping[str, int], quarantined: Collection[str]
 ) -> Allocation:
-    return _Odds({test: evidence_of(past) for test, past in pasts.items()}, k, fixed, excused).allocate(target)
+    return _Odds({test: evidence_of(past) for test, past in pasts.items()}, k, fixed, quarantined).allocate(target)
 
 
 def _suspect(test: str, past: Past, evidence: Evidence, k: int, red: float, green: float, gates: bool) -> Suspect:
@@ -153,23 +153,23 @@ def _suspect(test: str, past: Past, evidence: Evidence, k: int, red: float, gree
     )
 
 
-def forecast(
-    pasts: Mapping[str, Past], k: int, target: float, fixed: Mapping[str, int], excused: Collection[str]
-) -> Forecast:
-    """`pasts` must not be empty. Tests that are `excused` by quarantine run, but cannot turn the build red."""
+def estimate_from_history(
+    pasts: Mapping[str, Past], k: int, target: float, fixed: Mapping[str, int], quarantined: Collection[str]
+) -> HistoryEstimate:
+    """`pasts` must not be empty. Tests that are `quarantined` run, but cannot turn the build red."""
     evidences = {test: evidence_of(past) for test, past in pasts.items()}
-    odds = _Odds(evidences, k, fixed, excused)
+    odds = _Odds(evidences, k, fixed, quarantined)
     red = odds.red(k)
     green, low, high = chance_of_green(red[odds.gating], odds.red(k, 2)[odds.gating])
     steps = [Step(each, odds.green(each)) for each in sorted({k, *range(1, MOST_RAISED + 1)})]
     needed = next((step.k for step in steps if step.success_probability >= target), None)
     suspects = [
-        _suspect(test, pasts[test], evidence, fixed.get(test, k), float(red[index]), green, test not in excused)
+        _suspect(test, pasts[test], evidence, fixed.get(test, k), float(red[index]), green, test not in quarantined)
         for index, (test, evidence) in enumerate(evidences.items())
         if evidence.flakes
     ]
     passes = sorted(evidence.passes for evidence in evidences.values())
-    return Forecast(
+    return HistoryEstimate(
         n=len(pasts),
         pf=Evidence(sum(passes), failures=sum(evidence.failures for evidence in evidences.values())).share,
         k=k,
@@ -181,7 +181,7 @@ def forecast(
         table=tuple(step for step in steps if step.k <= max(k, needed or k)),
         with_target=odds.allocate(target),
         tests=tuple(sorted(suspects, key=lambda each: (each.quarantined, -each.red_probability, each.id))),
-        retries=retries_of(evidences),
+        retries=retry_statistics(evidences),
         price=price_of(k),
         runs=passes[len(passes) // 2],
     )

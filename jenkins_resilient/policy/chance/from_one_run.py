@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jenkins_resilient.model import Outcome, Outlook, TestResult, Verdict
+from jenkins_resilient.model import Outcome, RunEstimate, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import success_probability
 
 
@@ -16,7 +16,7 @@ def false_failures(test: TestResult) -> int:
     return 0
 
 
-def observe(tests: Sequence[TestResult], k: int) -> Outlook | None:
+def estimate_from_run(tests: Sequence[TestResult], k: int) -> RunEstimate | None:
     """Only tests that passed in the end count: one that never did may be broken, which is no flake."""
     gating = [
         test for test in tests if not (test.quarantined or test.case.ending) and test.verdict is not Verdict.SKIPPED
@@ -32,4 +32,4 @@ def observe(tests: Sequence[TestResult], k: int) -> Outlook | None:
     low, high = (float(betaincinv(failures + 0.5, len(passed) + 0.5, tail)) for tail in (0.025, 0.975))
     low = low if failures else 0.0
     chances = [success_probability(len(gating), rate, k) for rate in (pf, high, low)]
-    return Outlook(pf, low, high, *chances)
+    return RunEstimate(pf, low, high, *chances)

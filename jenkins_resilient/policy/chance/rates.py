@@ -79,7 +79,7 @@ def chance_of_green(once: Floats, twice: Floats) -> tuple[float, float, float]:
     return mean, float(np.fmin(low, mean)), float(np.fmax(high, mean))
 
 
-class Retries(Value, frozen=True):
+class RetryStatistics(Value, frozen=True):
     """How retries fared, against what independent attempts predict."""
 
     made: int
@@ -95,7 +95,7 @@ def _surprise(failed: int, most: int, expected: float) -> float:
     return float(special.bdtrc(failed - 1, most, expected / most)) if failed > expected else 1.0
 
 
-def retries_of(evidences: dict[str, Evidence]) -> Retries:
+def retry_statistics(evidences: dict[str, Evidence]) -> RetryStatistics:
     """Whatever a test's rate, independent attempts spread its failures evenly over its runs. Dependent ones bunch."""
     counts = {
         test: (
@@ -110,4 +110,4 @@ def retries_of(evidences: dict[str, Evidence]) -> Retries:
     failed, most = (sum(int(count[index]) for count in counts.values()) for index in (0, 1))
     expected = sum(count[2] for count in counts.values())
     dependent = bool(tests) or _surprise(failed, most, expected) < _CHANCE / 2
-    return Retries(sum(each.failures for each in evidences.values()), failed, expected, dependent, tests)
+    return RetryStatistics(sum(each.failures for each in evidences.values()), failed, expected, dependent, tests)

@@ -8,11 +8,11 @@ from jenkins_resilient.policy.chance.rates import Rate, rate_of
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.flakiness import evidence_of
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
-from jenkins_resilient.policy.history.suggestions import RECENT, findings
+from jenkins_resilient.policy.history.suggestions import RECENT, findings_about
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit
 
 
-class Profile(Value, frozen=True):
+class ListedTest(Value, frozen=True):
     id: str
     runs: int
     failures: int
@@ -30,10 +30,10 @@ class Profile(Value, frozen=True):
     quarantined: bool
 
 
-class Overview(Value, frozen=True):
+class HistoryListing(Value, frozen=True):
     version: int
     runs: int
-    tests: tuple[Profile, ...]
+    tests: tuple[ListedTest, ...]
     """Those with flakes or failures come first."""
     gone: tuple[str, ...]
     """Tests that recent runs no longer held. Their pasts are kept for a while, in case they come back."""
@@ -41,9 +41,9 @@ class Overview(Value, frozen=True):
     warnings: tuple[str, ...]
 
 
-def _profile(test: str, past: Past, history: History, nightly: bool, quarantined: bool) -> Profile:
+def _listed(test: str, past: Past, history: History, nightly: bool, quarantined: bool) -> ListedTest:
     letters, evidence = past.letters, evidence_of(past)
-    return Profile(
+    return ListedTest(
         test,
         runs=len(letters),
         failures=letters.count(FAILED),
@@ -59,18 +59,18 @@ def _profile(test: str, past: Past, history: History, nightly: bool, quarantined
     )
 
 
-def overview(
+def list_history(
     history: History, quarantine: Sequence[QuarantineEntry], streak: int, attempts: int | None, now: float
-) -> Overview:
+) -> HistoryListing:
     suite, listed = history.suite, {entry.id for entry in quarantine}
     listed |= {test for test, past in suite.items() if past.parent in listed}
     nightly = tiers.nightly(history, streak, listed) & suite.keys()
-    tests = [_profile(test, past, history, test in nightly, test in listed) for test, past in suite.items()]
-    return Overview(
+    tests = [_listed(test, past, history, test in nightly, test in listed) for test, past in suite.items()]
+    return HistoryListing(
         version=1,
         runs=len(history.times),
         tests=tuple(sorted(tests, key=lambda test: (-test.flakes, -test.failures, test.id))),
         gone=tuple(test for test, past in history.tests.items() if past.gone and not past.container),
-        findings=tuple(findings(suite, attempts or max_attempts(max(1, len(suite))), listed)),
+        findings=tuple(findings_about(suite, attempts or max_attempts(max(1, len(suite))), listed)),
         warnings=tuple(filter(None, [tiers.overdue(history, nightly, now)])),
     )

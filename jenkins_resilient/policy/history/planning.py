@@ -8,7 +8,7 @@ from jenkins_resilient.model import Case, Plan, Rule, Tier
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.past import FLAKY, History, Past
-from jenkins_resilient.policy.history.quarantine import excused
+from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 
@@ -52,7 +52,7 @@ def _for_the_target(plan: Plan, history: History, target: float) -> Plan:
         return plan
     from jenkins_resilient.policy.chance.from_history import MOST_RAISED, allocate
 
-    free = excused(plan.quarantine, tests)
+    free = in_quarantine(plan.quarantine, tests)
     allocation = allocate(pasts, plan.max_attempts, target, ruled_attempts(tests, plan.rules), free)
     notices = list(plan.notices)
     if count := len(allocation.raised):

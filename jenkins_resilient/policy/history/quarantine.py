@@ -13,7 +13,7 @@ def days_left(added: date, today: date, days: int) -> int:
     return 0 if age < -1 else days - max(age, 0)
 
 
-def excused(entries: Sequence[QuarantineEntry], cases: Sequence[Case]) -> set[str]:
+def in_quarantine(entries: Sequence[QuarantineEntry], cases: Sequence[Case]) -> set[str]:
     """The cases whose failure does not gate."""
     listed = {entry.id for entry in entries if entry.days_left > 0}
     return {case.id for case in cases if case.id in listed}

@@ -34,7 +34,7 @@ def _about(test: str, past: Past, k: int, quarantined: bool) -> Iterator[tuple[f
         yield now - before, Finding(FindingKind.DRIFTING, test, f"slowed from {before:.2f} s to {now:.2f} s")
 
 
-def findings(pasts: Mapping[str, Past], k: int, quarantined: Collection[str]) -> list[Finding]:
+def findings_about(pasts: Mapping[str, Past], k: int, quarantined: Collection[str]) -> list[Finding]:
     """By kind, the weightiest first. A slower machine makes every test drift, so each kind has a bound."""
     found = [each for test, past in pasts.items() for each in _about(test, past, k, test in quarantined)]
     found.sort(key=lambda each: (-each[0], each[1].id))
@@ -57,7 +57,7 @@ def insights(history: History, record: RunRecord, streak: int) -> Insights:
     calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.FAILED)}
     pasts = {test.id: history.tests[test.id] for test in tests if not test.case.container}
     inside = {test.id for test in tests if test.case.parent in listed}
-    found = findings(pasts, 1 if record.fail_on_flaky else record.max_attempts, listed | inside)
+    found = findings_about(pasts, 1 if record.fail_on_flaky else record.max_attempts, listed | inside)
     suite = history.suite
     nightly = len(tiers.nightly(history, streak, listed) & suite.keys())
     return Insights(

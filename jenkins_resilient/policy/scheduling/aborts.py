@@ -9,7 +9,7 @@ from jenkins_resilient.model import Attempt, TestResult, Verdict
 _NOTE = "it failed while the run was being aborted, which may be the cause"
 
 
-def excused(result: TestResult, since: float) -> TestResult:
+def without_abort_failures(result: TestResult, since: float) -> TestResult:
     """The result without the failures that ended after the time stamp `since`, and without what followed them."""
 
     def is_believed(attempt: Attempt) -> bool:

@@ -86,5 +86,5 @@ def needs_earlier_tests(attempts: Sequence[Attempt]) -> bool:
     return bool(_failures_apart(rest)) if attempts[0].apart else fails_otherwise_apart(attempts)
 
 
-def excused(attempts: Sequence[Attempt]) -> list[Attempt]:
+def with_failures_apart_unfair(attempts: Sequence[Attempt]) -> list[Attempt]:
     return [replace(attempt, unfair=True) if attempt.apart and attempt.failed else attempt for attempt in attempts]

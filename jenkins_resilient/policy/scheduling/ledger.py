@@ -131,7 +131,7 @@ class Ledger:
         if file_order.needs_earlier_tests(entry.attempts):
             if not any(attempt.unfair for attempt in entry.attempts):
                 self.notices.append(f"{entry.case.id}: {_NEEDS_EARLIER_TESTS}")
-            entry.attempts = file_order.excused(entry.attempts)
+            entry.attempts = file_order.with_failures_apart_unfair(entry.attempts)
         verdict = judge(entry.attempts, allowed, timeout)
         if verdict is Verdict.FLAKY and entry.verdict is None:
             if file_order.awaits_confirmation(entry.attempts):

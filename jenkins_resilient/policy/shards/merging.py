@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Value, Verdict
-from jenkins_resilient.policy.history.quarantine import excused
+from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.scheduling.verdicts import in_doubt, judge
 from jenkins_resilient.policy.shards.splitting import Shard, some
 
@@ -105,7 +105,7 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
     """`records` are those that `admit` let in."""
     by_number = {record.shard: record for record in records}
     cases = {case.id: case for case in plan.cases}
-    quarantined = excused(plan.quarantine, plan.cases)
+    quarantined = in_quarantine(plan.quarantine, plan.cases)
     tests, containers, problems = list(plan.settled), [], list(plan.problems)
     for number, shard in enumerate(shards, 1):
         record, answered = by_number.get(number), set()

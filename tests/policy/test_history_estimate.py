@@ -3,7 +3,7 @@ import random
 import pytest
 from scipy import stats
 
-from jenkins_resilient.policy.chance.from_history import forecast
+from jenkins_resilient.policy.chance.from_history import estimate_from_history
 from jenkins_resilient.policy.chance.rates import rate_of, retries_of
 from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of
 from jenkins_resilient.policy.history.past import Past
@@ -24,7 +24,7 @@ def observed(chance, first, again, runs, k):
 
 
 def suite(history, k, excused=()):
-    return forecast(history.suite, k, 0.999, {}, excused)
+    return estimate_from_history(history.suite, k, 0.999, {}, excused)
 
 
 @pytest.mark.parametrize(("failures", "passes"), [(1, 1), (3, 40), (200, 150)])
@@ -55,7 +55,10 @@ def test_a_fixed_test_stops_counting_and_a_newly_flaky_one_counts_in_full():
 
 def test_a_large_suite_with_a_short_clean_record_is_not_predicted_to_fail():
     clean = past_of("PPP")
-    assert forecast({str(index): clean for index in range(5000)}, 9, 0.999, {}, ()).success_probability > 0.999
+    assert (
+        estimate_from_history({str(index): clean for index in range(5000)}, 9, 0.999, {}, ()).success_probability
+        > 0.999
+    )
 
 
 def test_tests_are_ranked_by_what_removing_them_gains():
