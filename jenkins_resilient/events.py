@@ -41,6 +41,8 @@ class Job(Value, frozen=True):
     """It may ask whether it is spoiled; see `MoreWanted`."""
     beside: int = 0
     """It runs in this slot's place while that slot's job waits. Its own `slot` is then above those of the run."""
+    env: dict[str, str] = {}  # noqa: RUF012
+    """Further variables, which its process has from its start. Under pytest that takes a new interpreter."""
 
     @property
     def retry(self) -> bool:
@@ -122,6 +124,28 @@ class Executor(Protocol):
 
     def stop(self) -> None:
         """End every job that is still under way. Called once, however the run ends."""
+
+
+class Scheduling(Protocol):
+    """What the loop needs of a scheduler. `now` is a monotonic time."""
+
+    wake_at: float | None
+    """When it will have a job even if nothing happens until then."""
+
+    @property
+    def done(self) -> bool: ...
+
+    def jobs(self, now: float) -> list[Job]:
+        """The jobs to start now."""
+
+    def answers(self, now: float) -> list[tuple[int, list[Assignment]]]:
+        """Further tests for the jobs that have asked for more."""
+
+    def hear(self, event: Event, now: float) -> Assignment | None:
+        """For an attempt that is to be shown, return the assignment that it answers."""
+
+    def news(self) -> list[str | TestResult]:
+        """The notices and verdicts since the last call."""
 
 
 class Progress:

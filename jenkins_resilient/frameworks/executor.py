@@ -75,8 +75,8 @@ class CommandExecutor(LocalExecutor):
         learned = [assignment.learned or 0.0 for assignment in job.assignments]
         timeout = max(assignment.timeout for assignment in job.assignments)
         running.set_limit(timeout, max(learned) if all(learned) else None)
-        number = max(assignment.number for assignment in job.assignments)
-        env = {**command.env, "JR_ATTEMPT": str(number), "JR_SLOT": str(job.slot), **self.temporary_variables(job)}
+        # Our runners in Java and JavaScript read JR_RETRY, as they get no assignment.
+        env = {**command.env, "JR_RETRY": str(int(job.retry)), **self.variables(job)}
         if self._reusable:
             work.link = self.host.board.expect(lambda message: self._case_ended(running, message))
             env[LINK_VARIABLE] = work.link.address

@@ -77,16 +77,16 @@ class Run(Protocol):
 
 class BuildExecutor:
     def __init__(
-        self, session: Run, job: JobClient, about: About, commit: str, selection: orders.Selection, pace: Pace
+        self, run: Run, job: JobClient, about: About, commit: str, selection: orders.Selection, pace: Pace
     ) -> None:
-        self._session = session
+        self._run = run
         self._job = job
         self._commit = commit
         self._selection = selection
         self._pace = pace
-        self._limit = session.settings.queue_timeout
-        self._watch = Watch(job, about, session.slots)
-        self._collector = Collector(job, commit, session.out, session.problems)
+        self._limit = run.settings.queue_timeout
+        self._watch = Watch(job, about, run.slots)
+        self._collector = Collector(job, commit, run.out, run.problems)
         self._flights: dict[str, _Flight] = {}
         self._finished: list[_Flight] = []
         self._pool = ThreadPoolExecutor(_CONNECTIONS)
@@ -123,7 +123,7 @@ class BuildExecutor:
         """A few results at a time, so that their slots are filled before the next are fetched."""
         unsent = [] if self._down_since else [flight for flight in self._flights.values() if not flight.seen]
         for first in range(0, len(unsent), _CONNECTIONS):
-            self._session.interrupts.check()
+            self._run.interrupts.check()
             self._at_once(self._send, unsent[first : first + _CONNECTIONS])
         if self._flights and time.monotonic() >= self._due and (self._down_since or not self._finished):
             self._poll()
@@ -152,7 +152,7 @@ class BuildExecutor:
         if down > self._limit:
             raise InfrastructureError(f"Jenkins has been down for {down:.0f} s: {error.message}", error.remedy)
         if down > self._pace.missing:
-            self._session.notice(f"waiting up to {self._limit:g} s for Jenkins to come back: {error.message}")
+            self._run.notice(f"waiting up to {self._limit:g} s for Jenkins to come back: {error.message}")
         self._due = now + min(_LONGEST_PAUSE, max(self._pace.poll, down / 4))
 
     def _send(self, flight: _Flight) -> None:
@@ -237,7 +237,7 @@ class BuildExecutor:
                     raise InfrastructureError(message, remedy)
                 if waited > self._pace.patience and not self._mentioned_queue:
                     self._mentioned_queue = True
-                    self._session.notice(f"waiting up to {self._limit:g} s for an executor: {why}")
+                    self._run.notice(f"waiting up to {self._limit:g} s for an executor: {why}")
 
     def _fetch(self, flight: _Flight) -> None:
         try:
@@ -284,4 +284,4 @@ class BuildExecutor:
                 return
         except InfrastructureError as error:
             cause = error.message
-        self._session.notice(f"builds of this run may be left in {self._job.url()}: {cause}")
+        self._run.notice(f"builds of this run may be left in {self._job.url()}: {cause}")

@@ -85,7 +85,7 @@ def _for_the_worker(case: Case) -> Case:
 
 def parameters(ticket: str, commit: str, selection: Selection, job: Job) -> dict[str, str]:
     named = tuple(replace(each, case=_for_the_worker(each.case)) for each in job.assignments)
-    data = msgspec.json.encode(Order(FORMAT, selection, Job(job.id, job.slot, named)))
+    data = msgspec.json.encode(Order(FORMAT, selection, Job(job.id, job.slot, named, env=job.env)))
     # Jenkins expands $NAME in values, and base64 has no dollar.
     order = base64.b64encode(zlib.compress(data)).decode()
     first = job.assignments[0].case

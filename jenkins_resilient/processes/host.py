@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.model import DEFAULT_TIMEOUT
@@ -21,9 +22,7 @@ from jenkins_resilient.processes.machine import allow_open_files, end_strays
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, LINK_VARIABLE
-
-if TYPE_CHECKING:
-    from jenkins_resilient.processes.helpers import HelperProcess
+from jenkins_resilient.worker.spool import drained_size
 
 WORKER = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
@@ -59,6 +58,34 @@ class Process:
             self.status = message.get("exited", self.status)
             self.refusal = message.get("refused", self.refusal)
             self.unwritten = message.get("unwritten", self.unwritten)
+
+
+class HelperProcess:
+    """A process that a framework keeps beside its jobs, and converses with."""
+
+    def __init__(self, host: "Host", command: Command) -> None:
+        self.output = host.path("output")
+        self._host = host
+        self._program = command.argv[0]
+        self._heard: deque[Message] = deque()
+        self._link = host.board.expect(lambda message: None if message is None else self._heard.append(message))
+        env = {**command.env, LINK_VARIABLE: self._link.address}
+        self._process = Process(host, host.order(command.argv, command.cwd, env, self.output))
+
+    def tell(self, message: Message) -> None:
+        self._link.send(message)
+
+    def hear(self) -> Message | None:
+        limit = max(self._host.settings.timeout, DEFAULT_TIMEOUT)
+        if not self._host.wait_for(lambda: bool(self._heard) or self._process.over, limit):
+            raise InfrastructureError(f"{self._program} did not answer in {limit:g} s", "run it by hand to see why")
+        if not self._heard:
+            self._link.drain()
+        drained_size(self.output)
+        return self._heard.popleft() if self._heard else None
+
+    def wait(self) -> int:
+        return self._host.finish(self._process, self.output, self._program).status
 
 
 class Host:
@@ -129,7 +156,7 @@ class Host:
         parent = parent or self._nursery()
         link = self.board.expect(hear, started_by=parent)
         parent.send({"keeper": link.quick_address, **(request or {})})
-        link.send({"parting": [("SIGTERM", self.settings.abort_timeout)]})
+        link.send({"if_terminated": [("SIGTERM", self.settings.abort_timeout)]})
         self._keepers = [keeper for keeper in self._keepers if not keeper.closed] + [link]
         return link
 
@@ -199,9 +226,7 @@ class Host:
             )
         return Ended(process.status, output, time.monotonic() - began, timed_out)
 
-    def helper(self, command: Command) -> "HelperProcess":
-        from jenkins_resilient.processes.helpers import HelperProcess
-
+    def helper(self, command: Command) -> HelperProcess:
         return HelperProcess(self, command)
 
     def run(self, command: Command, stdout: Path | None = None) -> Ended:

@@ -98,28 +98,28 @@ def _tear_down(host: Host, out: OutputFolder, command: str, output: Path) -> Non
 
 
 @contextmanager
-def hooks(host: Host, out: OutputFolder, complain: Callable[[JrError], None]) -> Iterator[None]:
-    """Teardown runs however the run ends. If jr itself is killed, a keeper runs it."""
+def setup_and_teardown(host: Host, out: OutputFolder, complain: Callable[[JrError], None]) -> Iterator[None]:
+    """Teardown runs however the run ends. If jr itself is killed, a keeper that stands by runs it."""
     setup, teardown = host.settings.setup, host.settings.teardown
     output = host.path("output")
-    heir = host.keeper(lambda _: None) if teardown else None
+    standby = host.keeper(lambda _: None) if teardown else None
 
-    def bequeath() -> None:
-        if heir and teardown:
-            heir.send({"farewell": _order(host, teardown, output)})
-            host.wait_for(lambda: bool(heir.socket) or heir.closed, 60)
+    def prepare_for_a_kill() -> None:
+        if standby and teardown:
+            standby.send({"if_jr_is_killed": _order(host, teardown, output)})
+            host.wait_for(lambda: bool(standby.socket) or standby.closed, 60)
 
     try:
-        bequeath()
+        prepare_for_a_kill()
         if setup:
             _set_up(host, out, setup)
-            bequeath()
+            prepare_for_a_kill()
         yield
     finally:
-        if heir and teardown:
+        if standby and teardown:
             try:
                 with host.interrupts.patient():
                     _tear_down(host, out, teardown, output)
             except JrError as error:
                 complain(error)
-            host.dismiss([heir])
+            host.dismiss([standby])

@@ -130,14 +130,17 @@ class LocalExecutor(ABC):
         self.running[job.slot] = Running(job, keeper, output, deque(job.assignments))
         return self.running[job.slot]
 
-    def temporary_variables(self, job: Job) -> dict[str, str]:
-        """A retry must not find what its earlier attempt left in the temporary folder."""
-        if not job.retry:
-            return {}
-        folder = self.host.path("tmp")
-        with writing(folder):
-            folder.mkdir()
-        return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))
+    def variables(self, job: Job) -> dict[str, str]:
+        """What a job adds to the run's environment, whatever the framework."""
+        number = max(each.seen_as or each.number for each in job.assignments if not each.case.ending)
+        variables = {"JR_ATTEMPT": str(number), "JR_SLOT": str(job.place)}
+        if job.retry:
+            # It must not find what its earlier attempt left in the temporary folder.
+            folder = self.host.path("tmp")
+            with writing(folder):
+                folder.mkdir()
+            variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))
+        return variables | job.env
 
     def emit(self, event: Event) -> None:
         """Events are held while an abort may be under way, so that it is blamed on no test and starts no retry."""

@@ -133,7 +133,7 @@ class Console(Progress):
         running = sorted((self._since[slot], slot) for slot, queue in self._queues.items() if queue)
         for since, slot in running[:_MOST_RUNNING]:
             assignment = self._queues[slot][0]
-            again = f" (attempt {assignment.number})" if assignment.number > 1 else ""
+            again = f" (attempt {assignment.number})" if assignment.retry else ""
             yield [label("running", "dim"), (f"{duration(now - since)}  ", "dim"), name(assignment.case.id), again]
         if len(running) > _MOST_RUNNING:
             yield [label("", ""), (f"and {len(running) - _MOST_RUNNING:,} more", "dim")]

@@ -8,13 +8,13 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
 from jenkins_resilient import frameworks, reports
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
-from jenkins_resilient.events import Executor, Progress
+from jenkins_resilient.events import Executor, Progress, Scheduling
 from jenkins_resilient.model import Case, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.chance.probability import max_attempts
@@ -25,7 +25,7 @@ from jenkins_resilient.policy.shards.matching import match
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.machine import available_cpus
-from jenkins_resilient.processes.setup_teardown import hooks
+from jenkins_resilient.processes.setup_teardown import setup_and_teardown
 from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.reports.quoting import command_line
 from jenkins_resilient.runs.loop import drive
@@ -37,23 +37,20 @@ from jenkins_resilient.store.settings_file import load_settings
 if TYPE_CHECKING:
     from jenkins_resilient.runs.learning import Learning
 
+NO_TESTS = Problem("no test was found", "check the paths and the selection", ExitStatus.NO_TESTS)
+_Result = TypeVar("_Result")
 
-class Session:
-    """The steps of a run. `conduct` calls them through a body, which is what differs between the commands."""
+
+class Run:
+    """The steps that every kind of run is made of. Each kind is a body that calls them, given to `perform`."""
 
     def __init__(
-        self,
-        settings: Settings,
-        out: OutputFolder,
-        progress: Progress,
-        interrupts: Interrupts,
-        plan: Plan | None = None,
+        self, settings: Settings, out: OutputFolder, progress: Progress, interrupts: Interrupts, plan: Plan | None
     ) -> None:
         self.settings = settings
         self.out = out
         self.progress = progress
         self.interrupts = interrupts
-        self.framework = frameworks.recognise(settings)
         self.slots = settings.jobs or available_cpus()
         self.problems: list[Problem] = []
         self.notices: list[str] = []
@@ -75,17 +72,50 @@ class Session:
         mask = self.out.masker.text
         self.problems.append(Problem(mask(error.message), mask(error.remedy), error.status))
 
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Between setup and teardown."""
+    def perform(self, body: Callable[["Run"], _Result]) -> _Result:
+        """Call `body` between setup and teardown. However it ends, no process is left. An abort raises `Aborted`."""
         self._host = Host(self.settings, self.slots, self.interrupts, self.notice)
-        with self._host, hooks(self._host, self.out, self.complain):
+        with self._host, setup_and_teardown(self._host, self.out, self.complain):
             try:
-                yield
+                result = body(self)
             finally:
                 if self._suite and not self._finished:
                     with suppress(JrError, OSError):
                         self._suite.release()
+        if self.interrupts.signal:
+            raise Aborted(self.interrupts.signal)
+        return result
+
+    def perform_for_record(
+        self, body: Callable[["Run"], None], record: Callable[[], RunRecord], recorded: type[JrError]
+    ) -> None:
+        """Like `perform`, but an abort, or an error of the `recorded` kind, is left for the record to tell."""
+
+        def reporting_an_abort(run: Run) -> None:
+            try:
+                body(run)
+            except Aborted:
+                # Jenkins moves on 20 s after an abort, and cleaning up may take longer.
+                reports.write_reports(record(), self.out, self.settings.junit)
+                raise
+
+        try:
+            self.perform(reporting_an_abort)
+        except recorded as error:
+            self.complain(error)
+        except Aborted:
+            pass
+
+    def publish(self, record: RunRecord) -> RunRecord:
+        """Write the reports, and for all but a shard the history."""
+        if not record.shard:
+            record = self.learning.conclude(record, time.time())
+        reports.write_reports(record, self.out, self.settings.junit)
+        return record
+
+    @cached_property
+    def framework(self) -> str:
+        return frameworks.recognise(self.settings)
 
     @property
     def suite(self) -> LocalExecutor:
@@ -172,10 +202,14 @@ class Session:
         for text in plan.notices:
             self.notice(text)
         self.progress.planned(plan, self.slots)
-        drive(scheduler, executor or self.suite, self.progress, self.interrupts, self.notice)
+        self.drive(scheduler, executor)
         if executor is None:
             entries = scheduler.ledger.entries.values()
             self.finish(sum(entry.verdict in (Verdict.FAILED, None) and not entry.quarantined for entry in entries))
+
+    def drive(self, scheduler: Scheduling, executor: Executor | None = None) -> None:
+        """Run a scheduler's jobs until it is done. On this machine, `discovery` must have found their tests."""
+        drive(scheduler, executor or self.suite, self.progress, self.interrupts, self.notice)
 
     def finish(self, failed: int) -> None:
         """Give the framework the last word on the tests that ran here."""
@@ -223,49 +257,45 @@ class Session:
         )
 
 
-NO_TESTS = Problem("no test was found", "check the paths and the selection", ExitStatus.NO_TESTS)
+@contextmanager
+def open_run(
+    settings: Settings, progress: Progress, plan: Plan | None = None, out: OutputFolder | None = None
+) -> Iterator[Run]:
+    """Take charge of signals and the output folder. Give another `out` to leave earlier results as they are."""
+    out = out or OutputFolder(settings.out, Masker(os.environ), settings.junit)
+    with Interrupts() as interrupts, out:
+        yield Run(settings, out, progress, interrupts, plan)
 
 
-def _preload(session: Session, shard: int) -> None:
+def _preload(run: Run, shard: int) -> None:
     """Get ready for the rest of the run while another process collects the tests."""
     with suppress(Exception):  # Whoever needs the same thing meets the error again, and reports it.
         # Until that process has started, this thread would only be in the main one's way.
         time.sleep(0.05)
         if not shard:
-            session.learning.preload()
+            run.learning.preload()
         reports.preload()
         if not shard:
             import_module("scipy.special")
 
 
 def conduct(
-    settings: Settings, progress: Progress, body: Callable[[Session], None], shard: int = 0, plan: Plan | None = None
+    settings: Settings, progress: Progress, body: Callable[[Run], None], shard: int = 0, plan: Plan | None = None
 ) -> RunRecord:
     """Run `body` and write the reports, also after an abort or a failure of the machine.
 
     A shard writes no history. Given its `plan`, its record names that plan and its tests even if `body` never runs.
     """
-    with Interrupts() as interrupts, OutputFolder(settings.out, Masker(os.environ), settings.junit) as out:
-        session = Session(settings, out, progress, interrupts, plan)
-        preloading = threading.Thread(target=_preload, args=(session, shard), daemon=True)
+    with open_run(settings, progress, plan) as run:
+
+        def with_preloading(run: Run) -> None:
+            preloading.start()
+            body(run)
+
+        preloading = threading.Thread(target=_preload, args=(run, shard), daemon=True)
         try:
-            with session.opened():
-                preloading.start()
-                try:
-                    body(session)
-                except Aborted:
-                    # Jenkins moves on 20 s after an abort, and cleaning up may take longer.
-                    reports.write_reports(session.record(shard), out, settings.junit)
-                    raise
-        except InfrastructureError as error:
-            session.complain(error)
-        except Aborted:
-            pass
+            run.perform_for_record(with_preloading, lambda: run.record(shard), InfrastructureError)
         finally:
             if preloading.ident:
                 preloading.join()
-        record = session.record(shard)
-        if not shard:
-            record = session.learning.conclude(record, time.time())
-        reports.write_reports(record, out, settings.junit)
-        return record
+        return run.publish(run.record(shard))

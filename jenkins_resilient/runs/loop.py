@@ -1,26 +1,16 @@
-"""The one loop: events in, the scheduler's decisions out."""
+"""The one loop: events in, a scheduler's decisions out."""
 
 import time
 from collections.abc import Callable
 
-from jenkins_resilient.events import (
-    AttemptFinished,
-    EndingFailed,
-    Event,
-    Executor,
-    JobLost,
-    MoreWanted,
-    Progress,
-    StopAsked,
-)
-from jenkins_resilient.policy.scheduling.scheduler import Scheduler
+from jenkins_resilient.events import AttemptFinished, Event, Executor, JobLost, MoreWanted, Progress, Scheduling
 from jenkins_resilient.processes.interrupts import Interrupts
 
 _PATIENCE = 0.2
 
 
 def drive(
-    scheduler: Scheduler, executor: Executor, progress: Progress, interrupts: Interrupts, notice: Callable[[str], None]
+    scheduler: Scheduling, executor: Executor, progress: Progress, interrupts: Interrupts, notice: Callable[[str], None]
 ) -> None:
     try:
         while True:
@@ -32,11 +22,11 @@ def drive(
             for number, further in scheduler.answers(now):
                 executor.extend(number, further)
                 progress.extended(MoreWanted(number), further)
-            while scheduler.ledger.notices:
-                notice(scheduler.ledger.notices.pop(0))
-            for result in scheduler.ledger.settled:
-                progress.settled(result)
-            scheduler.ledger.settled.clear()
+            for news in scheduler.news():
+                if isinstance(news, str):
+                    notice(news)
+                else:
+                    progress.settled(news)
             if scheduler.done:
                 return
             progress.ticked()
@@ -47,20 +37,12 @@ def drive(
         progress.finished()
 
 
-def _deliver(event: Event, scheduler: Scheduler, progress: Progress) -> None:
-    if isinstance(event, AttemptFinished):
-        if assignment := scheduler.record(event):
-            progress.attempted(assignment.case, assignment.number, event.attempt)
-            for case, attempt in event.parts:
-                progress.attempted(case, assignment.number, attempt)
+def _deliver(event: Event, scheduler: Scheduling, progress: Progress) -> None:
+    assignment = scheduler.hear(event, time.monotonic())
+    if isinstance(event, AttemptFinished) and assignment:
+        for case, attempt in [(assignment.case, event.attempt), *event.parts]:
+            progress.attempted(case, assignment.number, attempt)
     elif isinstance(event, MoreWanted):
-        scheduler.ask(event)
         progress.extended(event, ())
-    elif isinstance(event, EndingFailed):
-        scheduler.record_ending(event)
-    elif isinstance(event, StopAsked):
-        scheduler.stop(event)
-    else:
-        if isinstance(event, JobLost):
-            progress.noticed(f"a job was lost, which counts against no test: {event.reason}")
-        scheduler.end(event, time.monotonic())
+    elif isinstance(event, JobLost):
+        progress.noticed(f"a job was lost, which counts against no test: {event.reason}")

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient import reports
-from jenkins_resilient.errors import Aborted, JrError
+from jenkins_resilient.errors import JrError
 from jenkins_resilient.events import Progress
-from jenkins_resilient.model import Attempt, RunRecord, TestResult
+from jenkins_resilient.model import Attempt, Plan, RunRecord, TestResult
 from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.shards.merging import Delivery, admit, merge, owed_retries, with_retries
-from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.reports.evidence import log_name
-from jenkins_resilient.runs.learning import Learning
+from jenkins_resilient.runs.lifecycle import Run, open_run
+from jenkins_resilient.runs.shards import is_current
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import RESULTS, OutputFolder, file_chunks, read_results
@@ -45,7 +44,7 @@ def _set_aside(folder: Path, record: RunRecord, masker: Masker) -> Path:
     """Copy a shard's results out of the way of the merged ones, which are about to replace them."""
     with OutputFolder(folder / f"{_KEPT}{record.shard}", masker) as kept:
         record = _with_logs(record, {0: folder.resolve()}, {}, kept)
-        for name, path in _hook_logs(folder.resolve()):
+        for name, path in _setup_and_teardown_logs(folder.resolve()):
             kept.save_log(name, 1, file_chunks(path))
         kept.write_results(record, "")
     return kept.path
@@ -72,7 +71,7 @@ def _deliveries(folders: Iterable[Path], run_id: str, out: Path, masker: Masker)
         yield delivery
 
 
-def _hook_logs(folder: Path) -> Iterator[tuple[str, Path]]:
+def _setup_and_teardown_logs(folder: Path) -> Iterator[tuple[str, Path]]:
     for name in ("setup", "teardown"):
         for log in folder.glob(f"logs/{name}.*.log"):
             if path := _inside(folder, f"logs/{log.name}"):
@@ -109,28 +108,26 @@ def _with_logs(
     return replace(record, notices=(*record.notices, notice)) if lost else record
 
 
-def _retried(
-    file: PlanFile, record: RunRecord, settings: Settings, out: OutputFolder, progress: Progress, interrupts: Interrupts
-) -> RunRecord:
-    if (owed := owed_retries(file.plan, record)) is None:
-        return record
-    from jenkins_resilient.runs.lifecycle import Session
-    from jenkins_resilient.runs.shards import is_current
+def _as_it_ended(record: RunRecord, run: Run) -> RunRecord:
+    aborted = record.aborted or run.interrupts.signal
+    return replace(
+        record, aborted=aborted, outlook=None if aborted else estimate_from_run(record.tests, record.max_attempts)
+    )
 
-    plan, earlier = owed
-    session = Session(replace(settings, jobs=1), out, progress, interrupts, plan)
-    try:
-        with session.opened():
-            if is_current(file, session):
-                # Only the selector, which was masked on its way here: the identity stays that of the test that failed.
-                found = {case.id: case.selector for case in session.discovery.cases}
-                cases = tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
-                session.execute(replace(plan, cases=cases), earlier=earlier)
-    except JrError as error:
-        session.complain(error)
-    except Aborted:
-        pass
-    return with_retries(file.plan, record, session.record())
+
+def _retried(file: PlanFile, record: RunRecord, run: Run, plan: Plan, earlier: Iterable[TestResult]) -> RunRecord:
+    def body(run: Run) -> None:
+        if is_current(file, run):
+            # Only the selector, which was masked on its way here: the identity stays that of the test that failed.
+            found = {case.id: case.selector for case in run.discovery.cases}
+            cases = tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
+            run.execute(replace(plan, cases=cases), earlier=earlier)
+
+    def joined() -> RunRecord:
+        return _as_it_ended(with_retries(file.plan, record, run.record()), run)
+
+    run.perform_for_record(body, joined, JrError)
+    return joined()
 
 
 def merge_shards(
@@ -144,17 +141,13 @@ def merge_shards(
     record = merge(plan, file.shards, records, time.time())
     record = replace(record, problems=(*problems, *record.problems))
     sources = {number: Path(delivery.folder).resolve() for number, delivery in admitted.items()}
-    with Interrupts() as interrupts, OutputFolder(settings.out, masker, settings.junit) as out:
-        record = _with_logs(record, sources, file.logs, out)
+    owed = owed_retries(plan, record) if retries else None
+    with open_run(replace(settings, jobs=1), progress, owed[0] if owed else plan) as run:
+        record = _with_logs(record, sources, file.logs, run.out)
         for number, folder in sources.items():
-            for name, path in _hook_logs(folder):
-                out.save_log(f"shard {number} {name}", 1, file_chunks(path))
-        if retries:
-            record = _retried(file, record, settings, out, progress, interrupts)
-        aborted = record.aborted or interrupts.signal
-        record = replace(
-            record, aborted=aborted, outlook=None if aborted else estimate_from_run(record.tests, record.max_attempts)
-        )
-        record = Learning(settings).conclude(record, time.time())
-        reports.write_reports(record, out, settings.junit)
-    return record
+            for name, path in _setup_and_teardown_logs(folder):
+                run.out.save_log(f"shard {number} {name}", 1, file_chunks(path))
+        # Asked again, since the earlier attempts' logs have new names now.
+        if owed := owed and owed_retries(plan, record):
+            return run.publish(_retried(file, record, run, *owed))
+        return run.publish(_as_it_ended(record, run))

@@ -14,7 +14,7 @@ from jenkins_resilient.jenkins.client import About, JobClient
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.selection import selection_for
 from jenkins_resilient.model import Isolation, RunRecord
-from jenkins_resilient.runs.lifecycle import Session, conduct
+from jenkins_resilient.runs.lifecycle import Run, conduct
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -59,21 +59,21 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress, pace: Pac
         except InfrastructureError as error:
             about, settings = error, replace(settings, setup=None, teardown=None)
 
-    def body(session: Session) -> None:
-        session.out.masker.add(job.connection.secrets)
+    def body(run: Run) -> None:
+        run.out.masker.add(job.connection.secrets)
         if isinstance(about, InfrastructureError):
             raise about
-        session.notice(f"testing commit {checkout.commit[:12]} in builds of {job.url()}")
+        run.notice(f"testing commit {checkout.commit[:12]} in builds of {job.url()}")
         if checkout.untracked:
-            session.notice(f"worker builds do not see these uncommitted files: {listing(checkout.untracked)}")
-        if os.environ.get("PYTEST_ADDOPTS") and session.framework == "pytest":
-            session.notice("worker builds do not see this PYTEST_ADDOPTS; set it in the worker job, or use jr.toml")
+            run.notice(f"worker builds do not see these uncommitted files: {listing(checkout.untracked)}")
+        if os.environ.get("PYTEST_ADDOPTS") and run.framework == "pytest":
+            run.notice("worker builds do not see this PYTEST_ADDOPTS; set it in the worker job, or use jr.toml")
         if not about.concurrent_build and slots > 1:
-            session.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
-        session.runs_here = False
-        plan = session.plan()
+            run.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
+        run.runs_here = False
+        plan = run.plan()
         if head(settings.cwd) != checkout.commit:
             raise InfrastructureError("another commit was checked out while the tests were listed", "run again")
-        session.execute(plan, BuildExecutor(session, job, about, checkout.commit, selection, pace or Pace()))
+        run.execute(plan, BuildExecutor(run, job, about, checkout.commit, selection, pace or Pace()))
 
     return conduct(settings, progress, body)

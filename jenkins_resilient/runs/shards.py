@@ -14,8 +14,7 @@ from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Case, Problem, RunRecord, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, part, split
-from jenkins_resilient.processes.interrupts import Interrupts
-from jenkins_resilient.runs.lifecycle import Session, conduct
+from jenkins_resilient.runs.lifecycle import Run, conduct, open_run
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import excerpt
 from jenkins_resilient.store.masking import Masker
@@ -33,21 +32,20 @@ def _tree(folder: Path) -> str:
     return ""
 
 
-def _planned(session: Session, count: int, shared_environment: bool) -> PlanFile:
-    settings, out = session.settings, session.out
-    session.runs_here = False
-    with session.opened():
-        plan = session.plan()
+def _planned(run: Run, count: int, shared_environment: bool) -> PlanFile:
+    settings, out = run.settings, run.out
+    run.runs_here = False
+    plan = run.perform(Run.plan)
     chosen = {case.id for case in plan.cases}
-    left_out = (case for case in session.discovery.cases if case.id not in chosen)
+    left_out = (case for case in run.discovery.cases if case.id not in chosen)
     logs = (attempt.log for result in plan.settled for attempt in result.attempts if attempt.log)
     return PlanFile(
         version=PLAN_VERSION,
         created=round(time.time(), 3),
         shards=split(plan, count),
-        plan=replace(plan, problems=(*plan.problems, *session.problems), notices=(*session.notices, *plan.notices)),
+        plan=replace(plan, problems=(*plan.problems, *run.problems), notices=(*run.notices, *plan.notices)),
         folder=settings.cwd.relative_to(settings.root).as_posix(),
-        settings=carried(replace(settings, framework=session.framework), out.masker),
+        settings=carried(replace(settings, framework=run.framework), out.masker),
         tree=_tree(settings.cwd),
         shared_environment=shared_environment,
         left_out=tuple(
@@ -65,25 +63,24 @@ def make_plan(
     check_count("the number of shards", count, MOST_SHARDS)
     with (
         tempfile.TemporaryDirectory(prefix="jr-") as scratch,
-        Interrupts() as interrupts,
-        OutputFolder(Path(scratch), Masker(os.environ)) as out,
+        open_run(settings, progress, out=OutputFolder(Path(scratch), Masker(os.environ))) as run,
     ):
         try:
-            file = _planned(Session(settings, out, progress, interrupts), count, shared_environment)
+            file = _planned(run, count, shared_environment)
         except JrError as error:
             if scratch in error.remedy:
                 error.remedy = f"{error.remedy.partition(';')[0]}; 'jr run' keeps all of its output"
             raise
-        interrupts.check()
-        write_plan(file, path, out)
+        run.interrupts.check()
+        write_plan(file, path, run.out)
     return file
 
 
-def is_current(file: PlanFile, session: Session) -> bool:
-    """Whether this checkout is the one that was planned. If not, the session gets a problem that says how."""
-    found = session.discovery
+def is_current(file: PlanFile, run: Run) -> bool:
+    """Whether this checkout is the one that was planned. If not, the run gets a problem that says how."""
+    found = run.discovery
     changes = differences(file.plan, file.left_out, found)
-    if file.tree and (tree := _tree(session.settings.cwd)) and tree != file.tree:
+    if file.tree and (tree := _tree(run.settings.cwd)) and tree != file.tree:
         changes.insert(0, "another commit is checked out")
     if changes:
         errors = [result.attempts[0].detail for result in found.settled if result.verdict is Verdict.FAILED]
@@ -91,7 +88,7 @@ def is_current(file: PlanFile, session: Session) -> bool:
             [f"this checkout does not match the plan, so one is stale: {'; '.join(changes)}", *errors[:1]]
         )
         remedy = "give every agent the same commit and set-up, or make a new plan"
-        session.problems.append(Problem(message, remedy))
+        run.problems.append(Problem(message, remedy))
     return not changes
 
 
@@ -101,14 +98,14 @@ def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progres
         raise UsageError(f"the plan has no shard {number}", f"give a number from 1 to {len(file.shards)}")
     plan = part(file.plan, file.shards, number)
 
-    def body(session: Session) -> None:
+    def body(run: Run) -> None:
         if not plan.cases:
-            session.execute(plan)
-        elif is_current(file, session):
+            run.execute(plan)
+        elif is_current(file, run):
             # Against the whole suite, or a changed id could be taken for a test of another shard.
-            located = {case.id: case for case in session.locate([*file.plan.cases, *file.left_out])}
+            located = {case.id: case for case in run.locate([*file.plan.cases, *file.left_out])}
             cases = tuple(located[case.id] for case in plan.cases)
-            session.execute(replace(plan, cases=cases), retries=not file.shared_environment)
+            run.execute(replace(plan, cases=cases), retries=not file.shared_environment)
 
     return conduct(
         settings if plan.cases else replace(settings, setup=None, teardown=None), progress, body, number, plan

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError, UsageError
+from jenkins_resilient.errors import ExitStatus, InfrastructureError, JrError, UsageError
 from jenkins_resilient.events import (
     Assignment,
     AttemptFinished,
@@ -27,9 +27,9 @@ from jenkins_resilient.jenkins.checkout import head
 from jenkins_resilient.jenkins.orders import Result
 from jenkins_resilient.jenkins.selection import worker_settings
 from jenkins_resilient.model import Case, Discovery, Plan, Problem
-from jenkins_resilient.processes.interrupts import Interrupts
+from jenkins_resilient.policy.scheduling.one_job import OneJob
 from jenkins_resilient.reports.wording import first_line, inline
-from jenkins_resilient.runs.lifecycle import Session
+from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.store.files import MEGABYTE, excerpt
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -48,17 +48,17 @@ def _stays_inside(part: Case, container: Case, framework: str) -> bool:
     return True
 
 
-def _located(job: Job, session: Session) -> Iterator[Assignment]:
+def _located(job: Job, run: Run) -> Iterator[Assignment]:
     """The assignments whose tests are here, as this checkout describes them."""
     # By id alone: a parameter in the same position may be quite another one on this machine.
-    found = {case.id: case for case in session.discovery.cases}
+    found = {case.id: case for case in run.discovery.cases}
     for assignment in job.assignments:
         case = assignment.case
         here = found.get(case.parent or case.id)
         if here and not case.parent:
             # With the run's own identity, pytest finds the same value where an id such as test[case2] names another.
             yield replace(assignment, case=replace(here, identity=case.identity))
-        elif here and here.container and _stays_inside(case, here, session.framework):
+        elif here and here.container and _stays_inside(case, here, run.framework):
             yield assignment
 
 
@@ -72,29 +72,29 @@ def _why_missing(job: Job, discovery: Discovery) -> str:
     return f"{reason}; it must be committed, and have the same id on every machine"
 
 
-def _run(job: Job, session: Session) -> tuple[list[AttemptFinished], str]:
-    assignments = tuple(_located(job, session))
+def _attempt(job: Job, run: Run) -> tuple[list[AttemptFinished], str]:
+    """Also say why a test has no attempt."""
+    assignments = tuple(_located(job, run))
     if not assignments:
-        return [], _why_missing(job, session.discovery)
-    attempts = []
-    try:
-        # The interpreter that has just collected is as fresh as any.
-        session.suite.start(Job(job.id, job.slot, assignments))
-        while True:
-            session.interrupts.check()
-            for event in session.suite.wait(0.2):
-                if isinstance(event, AttemptFinished):
-                    attempts.append(event)
-                elif isinstance(event, EndingFailed) and not event.attempt.unfair:
-                    session.problems.append(Problem(f"{event.case.id}: {event.attempt.message}"))
-                elif isinstance(event, StopAsked):
-                    session.problems.append(Problem(event.reason))
-                elif isinstance(event, JobLost):
-                    raise InfrastructureError(event.reason, "check the agent's memory")
-                elif isinstance(event, JobEnded):
-                    return attempts, event.reason
-    finally:
-        session.suite.stop()
+        return [], _why_missing(job, run.discovery)
+    # The interpreter that has just collected is as fresh as any.
+    scheduler = OneJob(Job(job.id, job.slot, assignments, env=job.env))
+    run.drive(scheduler)
+    attempts, reason = [], ""
+    for event in scheduler.events:
+        if isinstance(event, AttemptFinished):
+            attempts.append(event)
+        elif isinstance(event, EndingFailed) and not event.attempt.unfair:
+            run.problems.append(Problem(f"{event.case.id}: {event.attempt.message}"))
+        elif isinstance(event, StopAsked):
+            run.problems.append(Problem(event.reason))
+        elif isinstance(event, JobLost):
+            raise InfrastructureError(event.reason, "check the agent's memory")
+        elif isinstance(event, JobEnded):
+            reason = event.reason
+    if attempts:
+        run.finish(sum(event.attempt.failed for event in attempts))
+    return attempts, reason
 
 
 def _tell(result: Result, logs: Path, say: Callable[[str], None]) -> bool:
@@ -111,7 +111,7 @@ def _tell(result: Result, logs: Path, say: Callable[[str], None]) -> bool:
     return well
 
 
-def _attempt(out: OutputFolder, interrupts: Interrupts) -> Result:
+def _carry_out_order(out: OutputFolder) -> Result:
     order, top = orders.read_order(os.environ.pop(orders.ORDER, "")), Path.cwd().resolve()
     commit = head(top)
     if commit != os.environ.get(orders.COMMIT):
@@ -122,27 +122,22 @@ def _attempt(out: OutputFolder, interrupts: Interrupts) -> Result:
     # The run's id decides the hash seed, which all first attempts share and each retry draws again.
     run_id = ticket.partition("-")[0] if not order.job.retry else ticket
     settings = worker_settings(order.selection, top, out.path)
-    session = Session(settings, out, Progress(), interrupts, Plan(run_id, "", (), 1))
-    session.runs_here = False
-    with session.opened():
-        attempts, reason = _run(order.job, session)
-        if attempts:
-            session.finish(sum(event.attempt.failed for event in attempts))
-    if interrupts.signal:
-        raise Aborted(interrupts.signal)
-    return Result(orders.FORMAT, ticket, commit, tuple(attempts), reason, tuple(session.problems))
+    with open_run(settings, Progress(), Plan(run_id, "", (), 1), out) as run:
+        run.runs_here = False
+        attempts, reason = run.perform(lambda run: _attempt(order.job, run))
+        result = Result(orders.FORMAT, ticket, commit, tuple(attempts), reason, tuple(run.problems))
+        orders.write_result(Path(orders.RESULT).absolute(), result, out)
+    return result
 
 
 def work(say: Callable[[str], None]) -> int:
     """Run in the top folder of the checkout, with the build's parameters in the environment."""
     masker = Masker(os.environ)
     hide_token(os.environ)
-    with Interrupts() as interrupts, tempfile.TemporaryDirectory(prefix="jr-") as folder:
+    with tempfile.TemporaryDirectory(prefix="jr-") as folder:
         try:
-            with OutputFolder(Path(folder), masker) as out:
-                result = _attempt(out, interrupts)
-            orders.write_result(Path(orders.RESULT).absolute(), result, out)
+            result = _carry_out_order(OutputFolder(Path(folder), masker))
         except JrError as error:
             say(orders.TROUBLE + " ".join(masker.text(str(error)).split()))
             return error.status
-        return ExitStatus.GREEN if _tell(result, out.path, say) else ExitStatus.RED
+        return ExitStatus.GREEN if _tell(result, Path(folder), say) else ExitStatus.RED

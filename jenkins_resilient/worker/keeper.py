@@ -71,9 +71,9 @@ class Keeper:
         self._terminated = self._terminated or number == signal.SIGTERM
 
     def serve(self) -> NoReturn:
-        farewell = None
+        teardown = None
         lingering = sheltered = False
-        parting = _WHEN_ORPHANED
+        if_terminated = _WHEN_ORPHANED
         try:
             while not self._terminated or (sheltered and self.child):
                 if self._reaped() and self.child:
@@ -87,8 +87,8 @@ class Keeper:
                 message = self.control.receive()
                 if message is None:
                     self._end(_WHEN_ORPHANED)
-                    if farewell:
-                        self._begin(farewell)
+                    if teardown:
+                        self._begin(teardown)
                         while self.child and not self._reaped():
                             self._listen(0.05, control=False)
                     break
@@ -99,15 +99,15 @@ class Keeper:
                     self._end(message["end"])
                     if self.child and not self._reaped():
                         break  # Nothing ends it, so have the controller count it as lost and not wait for ever.
-                elif "farewell" in message:
-                    farewell = message["farewell"]
-                elif "parting" in message:
-                    parting = message["parting"]
+                elif "if_jr_is_killed" in message:
+                    teardown = message["if_jr_is_killed"]
+                elif "if_terminated" in message:
+                    if_terminated = message["if_terminated"]
                 else:
                     break
             if self._terminated:
                 self.control.send({"terminated": True})
-                self._end(parting)
+                self._end(if_terminated)
         except (Exception, KeyboardInterrupt):
             sys.excepthook(*sys.exc_info())
         self._end(_WHEN_ORPHANED)

@@ -90,7 +90,7 @@ class Pretence:
         plan = Plan("run", "pytest", cases, 3, isolation=Isolation.TEST, timeout=timeout)
         selection = orders.Selection("pytest", Isolation.TEST, settings.jobs)
 
-        def body(session):
-            session.execute(plan, BuildExecutor(session, job, job.about(), COMMIT, selection, pace))
+        def body(run):
+            run.execute(plan, BuildExecutor(run, job, job.about(), COMMIT, selection, pace))
 
         return conduct(settings, self.progress, body)

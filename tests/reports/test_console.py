@@ -44,7 +44,7 @@ def begin(*tests):
 
 
 def job(number, slot, *tests, attempt=1):
-    return Job(number, slot, tuple(Assignment(test.case, attempt, 1800) for test in tests))
+    return Job(number, slot, tuple(Assignment(test.case, attempt, 1800, retry=attempt > 1) for test in tests))
 
 
 def play(console, test):

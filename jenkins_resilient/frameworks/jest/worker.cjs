@@ -14,7 +14,7 @@ const exit = process.exit.bind(process);
 // Code under test may parse the command line, which is empty in Jest's own workers.
 const [setupFile, firstOrder] = process.argv.splice(2);
 const setup = JSON.parse(readFileSync(setupFile, 'utf8'));
-const retry = process.env.JR_ATTEMPT !== '1';
+const retry = process.env.JR_RETRY === '1';
 process.env.JEST_WORKER_ID = process.env.JR_SLOT;
 const uncopied = globals.unpack(setup.globals);
 const jest = require(setup.worker);

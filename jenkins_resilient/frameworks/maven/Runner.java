@@ -30,7 +30,7 @@ public final class Runner {
     public static void main(String[] arguments) throws Exception {
         Job job = new Job(Paths.get(arguments[0]));
         Journal journal = new Journal(job);
-        journal.note("begin", -1, Json.object("again", !System.getenv().getOrDefault("JR_ATTEMPT", "1").equals("1")));
+        journal.note("begin", -1, Json.object("again", "1".equals(System.getenv("JR_RETRY"))));
         if (job.has("limit")) {
             long limit = Long.parseLong(job.get("limit"));
             after(limit, () -> {

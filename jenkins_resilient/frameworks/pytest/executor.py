@@ -103,7 +103,7 @@ class PytestExecutor(LocalExecutor):
         ready = self._found.ready
         if job.retry and (unused := [ready.pop(slot) for slot in list(ready) if ready[slot].role == "follower"]):
             closing.dismiss_unused(self.host, unused)
-        if not job.retry and (waiting := ready.pop(job.slot, None)) and waiting.alive:
+        if not (job.retry or job.env) and (waiting := ready.pop(job.slot, None)) and waiting.alive:
             self._hand_over(job, self._job_order(job), waiting)
         elif self._is_safe_to_fork(job):
             self._fork(job)
@@ -119,12 +119,11 @@ class PytestExecutor(LocalExecutor):
         elif reason and self._launcher.slots > 1:
             self.host.notice(f"each slot starts an interpreter and collects for itself, as {reason}")
 
-    @property
-    def _can_fork(self) -> bool:
-        return not self._found.obstacle and self._found.first is not None and self._found.first.alive
+    def _can_fork(self, job: Job) -> bool:
+        return not (job.env or self._found.obstacle) and self._found.first is not None and self._found.first.alive
 
     def _is_safe_to_fork(self, job: Job) -> bool:
-        if not self._can_fork or job.fresh or (job.retry and self._found.reads_attempt):
+        if not self._can_fork(job) or job.fresh or (job.retry and self._found.reads_attempt):
             return False
         has_drawn = self._found.unshareable or any(assignment.case.pinned for assignment in job.assignments)
         return self._started == 1 or not has_drawn
@@ -141,7 +140,7 @@ class PytestExecutor(LocalExecutor):
             output="",
             spools=[],
             basetemp=self._launcher.basetemp(job.place),
-            env={**self._launcher.slot_variables(job.place), **variables, **self.temporary_variables(job)},
+            env={**self._launcher.slot_variables(job.place), **variables, **self.variables(job)},
             counted=self._counted_checks(job, ending),
             owns_checks=not (ending or self._continues_the_one_session(job)),
             brief=not job.retry and self.host.settings.isolation is Isolation.TEST,
@@ -299,7 +298,7 @@ class PytestExecutor(LocalExecutor):
         tail = b"".join(file_chunks(running.output, max(talk.offsets[2], ends[2] - _STACK_BYTES)))
         said, reason = tail.decode(errors="replace"), ""
         if running.owed and not talk.testing:
-            if not talk.checks.ran and talk.interpreter and (talk.one_file or self._can_fork):
+            if not talk.checks.ran and talk.interpreter and (talk.one_file or self._can_fork(job)):
                 self._start_again(running, talk)
                 return None
             reason = _why_missing(status, said)
@@ -319,7 +318,7 @@ class PytestExecutor(LocalExecutor):
     def _start_again(self, running: Running, talk: _Talk) -> None:
         """A new interpreter has not found the test, or could not start beside the first one."""
         self._clear_away(talk)
-        if self._can_fork:
+        if self._can_fork(running.job):
             self._fork(running.job)
         else:
             self._spawn(running.job, one_file=False)

@@ -88,9 +88,9 @@ class Launcher:
         if role == "follower" or self.slots == 1:
             env |= {**(self.facts["env"] if self.facts else {}), **self.slot_variables(slot), ATTEMPT_VARIABLE: "1"}
         if job:
-            env |= {**job["env"], ATTEMPT_VARIABLE: str(job["orders"][-1]["seen_as"])}
+            env |= job["env"]
         # Every process that makes first attempts, on any machine, must see the parameters from a set in one order.
-        hash_seeded = "PYTHONHASHSEED" not in self.host.environment and not (job and job["orders"][-1]["retry"])
+        hash_seeded = "PYTHONHASHSEED" not in self.host.environment | env and not (job and job["orders"][-1]["retry"])
         if hash_seeded:
             env["PYTHONHASHSEED"] = str(self._hash_seed)
         launch = Launch(

@@ -12,6 +12,7 @@ from jenkins_resilient.events import (
     Assignment,
     AttemptFinished,
     EndingFailed,
+    Event,
     Job,
     JobEnded,
     JobLost,
@@ -147,6 +148,25 @@ class Scheduler:
         # For an ending's sake a flaky test only repeats the attempt that it passed.
         seen_as = number - 1 if ending and entry.verdict is Verdict.FLAKY else 0
         return Assignment(case, number, timeout, learned, waits, entry.terms.no_retry_output, retry, seen_as)
+
+    def hear(self, event: Event, now: float) -> Assignment | None:
+        match event:
+            case AttemptFinished():
+                return self.record(event)
+            case MoreWanted():
+                self.ask(event)
+            case EndingFailed():
+                self.record_ending(event)
+            case StopAsked():
+                self.stop(event)
+            case _:
+                self.end(event, now)
+        return None
+
+    def news(self) -> list[str | TestResult]:
+        news: list[str | TestResult] = [*self.ledger.notices, *self.ledger.settled]
+        self.ledger.notices, self.ledger.settled = [], []
+        return news
 
     def ask(self, event: MoreWanted) -> None:
         flight = self._flights[event.job]

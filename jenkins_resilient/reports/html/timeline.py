@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from jenkins_resilient.model import Attempt, RunRecord
+from jenkins_resilient.model import Attempt, Outcome, RunRecord
 from jenkins_resilient.reports.html.elements import Element, fitting, tag
 from jenkins_resilient.reports.summary import ending
 from jenkins_resilient.reports.wording import clip, counted, duration, inline
@@ -32,7 +32,8 @@ def _bars(record: RunRecord) -> Iterator[_Bar]:
     for test in record.tests:
         for number, attempt in enumerate(test.attempts, 1):
             if attempt.started:
-                kind = "failed" if attempt.failed else "retried" if number > 1 else "passed"
+                retry = any(earlier.outcome is not Outcome.PASSED for earlier in test.attempts[: number - 1])
+                kind = "failed" if attempt.failed else "retried" if retry else "passed"
                 yield _Bar(test.id, number, attempt, kind, (attempt.shard, attempt.slot))
 
 
