@@ -5,12 +5,16 @@ import os
 import signal
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import click
 
 from jenkins_resilient import __version__
 from jenkins_resilient.cli.guarding import guarding_reports
 from jenkins_resilient.errors import Aborted, ExitStatus, JrError, UsageError
+from jenkins_resilient.store.files import read_text
+from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.store.trace import trace
 
 # Each is a module with a `command`, imported only when used: `jr estimate` must not wait for scipy or lxml.
 _COMMANDS = ("run", "estimate", "plan", "merge", "history", "quarantine", "jenkins")
@@ -29,15 +33,18 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, message="jr %(version)s")
-def jr() -> None:
+@click.option("--debug", is_flag=True, help="Log what each process does to a new file in this folder.")
+def jr(debug: bool) -> None:
     """Run each test as an independent, retried job, and know the suite's chance of going green."""
+    if debug:
+        click.echo(f"jr: writing a trace to {trace.start(Path.cwd())}", err=True)
+        trace.note("jr", f"version {__version__}, pid {os.getpid()}, Python {sys.version}, {sys.platform}, {sys.argv}")
 
 
 def _complain(error: JrError) -> int:
-    from jenkins_resilient.store.masking import Masker
-
     text = f"jr: error: {error.message}" + (f"\n  hint: {error.remedy}" if error.remedy else "")
     click.echo(Masker(os.environ).text(text), err=True)
+    trace.note("jr", text)
     return error.status
 
 
@@ -46,11 +53,7 @@ def _arguments() -> list[str]:
     arguments = sys.argv[1:]
     if len(arguments) != 1 or not arguments[0].startswith("@"):
         return arguments
-    from pathlib import Path
-
     import msgspec
-
-    from jenkins_resilient.store.files import read_text
 
     file = Path(arguments[0][1:])
     try:
@@ -79,9 +82,8 @@ def _status() -> int:
     except Exception:
         import traceback
 
-        return _complain(
-            JrError(f"internal error\n{traceback.format_exc()}", "this is a fault in jr; please report it")
-        )
+        remedy = "this is a fault in jr; run it again as 'jr --debug ...', and report it with the trace written"
+        return _complain(JrError(f"internal error\n{traceback.format_exc()}", remedy))
 
 
 def main() -> None:
@@ -92,5 +94,6 @@ def main() -> None:
     # jr makes many values and next to no cycles, so the collector's usual pace, and its pass at exit, only cost time.
     gc.set_threshold(100_000)
     status = _status()
+    trace.note("jr", f"exits with status {status}")
     gc.freeze()
     sys.exit(status)

@@ -20,6 +20,7 @@ from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_s
 from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.channel import LINK_VARIABLE
+from jenkins_resilient.worker.messages import ToKeeper
 
 
 @dataclass(slots=True)
@@ -78,9 +79,9 @@ class CommandExecutor(LocalExecutor):
         # Our runners in Java and JavaScript read JR_RETRY, as they get no assignment.
         env = {**command.env, "JR_RETRY": str(int(job.retry)), **self.variables(job)}
         if self._reusable:
-            work.link = self.host.board.expect(lambda message: self._case_ended(running, message))
+            work.link = self.host.board.expect("runner", lambda message: self._case_ended(running, message))
             env[LINK_VARIABLE] = work.link.address
-        running.keeper.send({"start": self.host.order(command.argv, command.cwd, env, running.output)})
+        running.keeper.send(ToKeeper(start=self.host.program(command.argv, command.cwd, env, running.output)))
 
     def _case_ended(self, running: Running, message: Message | None) -> None:
         if message is None or running.stopped or self.running.get(running.job.slot) is not running:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -20,20 +20,22 @@ from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.links import Link, Listener, Message, Switchboard
 from jenkins_resilient.processes.machine import allow_open_files, end_strays
 from jenkins_resilient.settings import Settings
-from jenkins_resilient.store.files import writing
+from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
+from jenkins_resilient.store.trace import trace
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, LINK_VARIABLE
+from jenkins_resilient.worker.messages import FromKeeper, Program, ToKeeper
 from jenkins_resilient.worker.spool import drained_size
 
-WORKER = str(Path(__file__).parent.parent / "worker" / "__main__.py")
+SCRIPT = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
 _CLOSING_SECONDS = 10.0
+_STDERR = "nursery-stderr"
 
 
 class Process:
     """One command under a keeper of its own."""
 
-    def __init__(self, host: "Host", order: Message, *, linger: bool = False, shelter: bool = False) -> None:
-        """With `linger`, what it leaves running is not ended. With `shelter`, a terminated keeper lets it finish."""
+    def __init__(self, host: "Host", program: Program, *, linger: bool = False, shelter: bool = False) -> None:
         self.terminated = False
         """Somebody else has terminated it or its keeper."""
         self._interrupts = host.interrupts
@@ -42,7 +44,7 @@ class Process:
         self.unwritten = ""
         """Why some of its output is missing, if any is."""
         self.keeper = host.keeper(self._hear)
-        self.keeper.send({"start": order, "linger": linger, "shelter": shelter})
+        self.keeper.send(ToKeeper(start=program, linger=linger, shelter=shelter))
 
     @property
     def over(self) -> bool:
@@ -50,7 +52,7 @@ class Process:
             return False  # If this is an abort, the command is not to blame.
         return self.status is not None or bool(self.refusal) or self.keeper.closed
 
-    def _hear(self, message: Message | None) -> None:
+    def _hear(self, message: FromKeeper | None) -> None:
         if message:
             if message.get("foreign") or "terminated" in message:
                 self._interrupts.suspect()
@@ -68,9 +70,11 @@ class HelperProcess:
         self._host = host
         self._program = command.argv[0]
         self._heard: deque[Message] = deque()
-        self._link = host.board.expect(lambda message: None if message is None else self._heard.append(message))
+        self._link = host.board.expect(
+            "helper", lambda message: None if message is None else self._heard.append(message)
+        )
         env = {**command.env, LINK_VARIABLE: self._link.address}
-        self._process = Process(host, host.order(command.argv, command.cwd, env, self.output))
+        self._process = Process(host, host.program(command.argv, command.cwd, env, self.output))
 
     def tell(self, message: Message) -> None:
         self._link.send(message)
@@ -114,11 +118,13 @@ class Host:
         try:
             self.dismiss(self._keepers)
             self.dismiss([link for link, _ in self._nurseries])
-            for _link, process in self._nurseries:
+            for link, process in self._nurseries:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(1)
                 process.kill()
-                process.wait()
+                trace.note(link.who, f"exited with status {process.wait()}")
+            if trace.on and (said := excerpt(self.scratch / _STDERR, MEGABYTE)):
+                trace.note("stderr of the nursery and its keepers", said)
             if self._suspicious:
                 end_strays(self._mark)
         finally:
@@ -131,15 +137,16 @@ class Host:
 
     def _nursery(self) -> Link:
         if not self._nurseries or self._nurseries[-1][0].closed:
-            link = self.board.expect(lambda _: None)
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-S", WORKER, "nursery", str(self.scratch)],
-                env={**self.environment, LINK_VARIABLE: link.address, KEEPER_VARIABLE: self._mark},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            link = self.board.expect("nursery", lambda _: None)
+            with open(self.scratch / _STDERR if trace.on else os.devnull, "ab") as stderr:
+                process = subprocess.Popen(
+                    [sys.executable, "-I", "-S", SCRIPT, "nursery", str(self.scratch)],
+                    env={**self.environment, LINK_VARIABLE: link.address, KEEPER_VARIABLE: self._mark},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=stderr,
+                    start_new_session=True,
+                )
             self._suspicious = self._suspicious or bool(self._nurseries)
             self._nurseries.append((link, process))
         return self._nurseries[-1][0]
@@ -147,16 +154,16 @@ class Host:
     def keeper(self, listener: Listener, parent: Link | None = None, request: Message | None = None) -> Link:
         """A new keeper: a copy of `parent`, or a plain one that runs commands."""
 
-        def hear(message: Message | None) -> None:
+        def hear(message: FromKeeper | None) -> None:
             if message is None and link.pid:
                 self._suspicious = True
                 self.end_strays(link)
             listener(message)
 
         parent = parent or self._nursery()
-        link = self.board.expect(hear, started_by=parent)
-        parent.send({"keeper": link.quick_address, **(request or {})})
-        link.send({"if_terminated": [("SIGTERM", self.settings.abort_timeout)]})
+        link = self.board.expect("keeper", hear, started_by=parent)
+        parent.send({"keeper": link.address, **(request or {})})
+        link.send(ToKeeper(if_terminated=[("SIGTERM", self.settings.abort_timeout)], tracing=trace.on))
         self._keepers = [keeper for keeper in self._keepers if not keeper.closed] + [link]
         return link
 
@@ -168,14 +175,14 @@ class Host:
         """Give the tests that these keepers run their time to clean up, and then dismiss the keepers."""
         for keeper in keepers:
             # Python's fixtures are torn down after SIGINT.
-            keeper.send({"end": [("SIGINT", self.settings.abort_timeout), ("SIGTERM", 1.0)]})
+            keeper.send(ToKeeper(end=[("SIGINT", self.settings.abort_timeout), ("SIGTERM", 1.0)]))
         self.dismiss(keepers, self.settings.abort_timeout + _CLOSING_SECONDS)
 
     def dismiss(self, links: Sequence[Link], seconds: float = _CLOSING_SECONDS) -> None:
         """Have keepers end what they run and leave, and wait until they have."""
         for link in links:
             link.listener = lambda _: None
-            link.send({"quit": True})
+            link.send(ToKeeper(quit=True))
         deadline = time.monotonic() + seconds
         while not all(link.closed for link in links) and time.monotonic() < deadline:
             self.poll(0.1)
@@ -201,19 +208,19 @@ class Host:
         self.interrupts.check()
         return True
 
-    def order(
-        self, argv: Sequence[str] | str, cwd: Path, env: Mapping[str, str], output: Path, stdout: Path | None = None
-    ) -> Message:
-        """What a keeper needs to start a command. Only a command given as one string goes to the shell."""
-        environment = {**self.environment, **env}
-        return {"argv": argv, "cwd": str(cwd), "env": environment, "output": str(output), "stdout": str(stdout or "")}
+    def program(
+        self, argv: Sequence[str] | str, cwd: Path, env: dict[str, str], output: Path, stdout: Path | None = None
+    ) -> Program:
+        return Program(
+            argv=argv, cwd=str(cwd), env=self.environment | env, output=str(output), stdout=str(stdout or ""), spools=[]
+        )
 
     def finish(self, process: Process, output: Path, what: str) -> Ended:
         """Wait for a command that is no test, such as a build."""
         began = time.monotonic()
         timed_out = not self.wait_for(lambda: process.over, max(self.settings.timeout, DEFAULT_TIMEOUT))
         if timed_out:
-            process.keeper.send({"end": TERMINATE})
+            process.keeper.send(ToKeeper(end=TERMINATE))
             self.wait_for(lambda: process.over, _CLOSING_SECONDS)
         if process.refusal:
             raise UsageError(f"cannot start {what}: {process.refusal}", "install it, or check PATH")
@@ -231,7 +238,7 @@ class Host:
 
     def run(self, command: Command, stdout: Path | None = None) -> Ended:
         output = self.path("output")
-        process = Process(self, self.order(command.argv, command.cwd, command.env, output, stdout))
+        process = Process(self, self.program(command.argv, command.cwd, command.env, output, stdout))
         try:
             return self.finish(process, output, command.argv[0])
         finally:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from jenkins_resilient.errors import Aborted
+from jenkins_resilient.store.trace import trace
 
 # Jenkins aborts by terminating one process after another. It waits up to 5 s for each, and 20 s for the whole step.
 _GAP_SECONDS = 6.0
@@ -42,6 +43,7 @@ class Interrupts:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _note(self, number: int, _frame: object) -> None:
+        trace.note("jr", f"got {signal.Signals(number).name}")
         if not self.signal:
             self.signal, self._pending = number, True
             if "JENKINS_SERVER_COOKIE" in os.environ or time.monotonic() - self._suspected < _WHOLE_ABORT_SECONDS:

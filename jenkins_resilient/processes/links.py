@@ -1,19 +1,20 @@
 """Connections to our own processes, all served by one loop."""
 
+import itertools
 import json
 import os
 import selectors
 import socket
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from jenkins_resilient.errors import InfrastructureError
+from jenkins_resilient.store.trace import trace
 
 Message = dict[str, Any]
-Listener = Callable[[Message | None], None]
+Listener = Callable[[Any], None]
 _LONGEST_GREETING = 200
 _MOST_STRANGERS = 300
 
@@ -21,12 +22,11 @@ _MOST_STRANGERS = 300
 class Link:
     """It can be written to before the other side has connected. The listener hears None once, when it breaks."""
 
-    def __init__(self, board: "Switchboard", listener: Listener) -> None:
+    def __init__(self, board: "Switchboard", who: str, listener: Listener) -> None:
+        self.who = who
         self.listener = listener
         self.name = os.urandom(16).hex()
         self.address = f"{board.port}:{self.name}"
-        self.quick_address = f"{board.quick_place}:{self.name}"
-        """For our Python workers, which can use Linux's cheaper sockets."""
         self.socket: socket.socket | None = None
         self.pid = 0
         self.connected_at = 0.0
@@ -37,7 +37,8 @@ class Link:
         self._unsent = b""
         self._unread = bytearray()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Mapping[str, object]) -> None:
+        trace.message(self.who, "is told", message)
         self._unsent += json.dumps(message).encode() + b"\n"
         self.flush()
 
@@ -57,7 +58,8 @@ class Link:
                 message = json.loads(line)
             except ValueError:
                 continue  # Its writer was killed in the middle.
-            if isinstance(message, dict) and not self.closed:
+            trace.message(self.who, "says", message)
+            if isinstance(message, dict) and "trace" not in message and not self.closed:
                 self.listener(message)
 
     def drain(self) -> None:
@@ -72,6 +74,7 @@ class Link:
         if self.closed:
             return
         self.closed = True
+        trace.note(self.who, "has gone" if broken else "is let go")
         self._board.forget(self)
         if broken:
             self.listener(None)
@@ -82,20 +85,17 @@ class Link:
 
 class Switchboard:
     def __init__(self) -> None:
-        self._servers = [_serve_on_loopback()]
-        self.quick_place = self.port = str(self._servers[0].getsockname()[1])
-        if sys.platform == "linux":
-            self.quick_place = f"jr-{os.urandom(8).hex()}"
-            self._servers.append(socket.create_server(f"\0{self.quick_place}", family=socket.AF_UNIX, backlog=4096))
+        self._server = _serve_on_loopback()
+        self._server.setblocking(False)
+        self.port = self._server.getsockname()[1]
         self._selector = selectors.DefaultSelector()
-        for server in self._servers:
-            server.setblocking(False)
-            self._selector.register(server, selectors.EVENT_READ)
+        self._selector.register(self._server, selectors.EVENT_READ)
+        self._numbers = itertools.count(1)
         self._links: dict[str, Link] = {}
         self._strangers: dict[socket.socket, bytes] = {}
 
-    def expect(self, listener: Listener, started_by: Link | None = None) -> Link:
-        link = Link(self, listener)
+    def expect(self, kind: str, listener: Listener, started_by: Link | None = None) -> Link:
+        link = Link(self, f"{kind} {next(self._numbers)}", listener)
         self._links[link.name] = link
         if started_by:
             started_by.dependants = [other for other in started_by.dependants if not other.socket] + [link]
@@ -116,8 +116,8 @@ class Switchboard:
         for key, _ in self._selector.select(seconds):
             connection, link = key.fileobj, key.data
             assert isinstance(connection, socket.socket)
-            if connection in self._servers:
-                self._accept(connection)
+            if connection is self._server:
+                self._accept()
             elif link is None:
                 self._greet(connection)
             elif not link.closed:
@@ -127,13 +127,12 @@ class Switchboard:
                 elif data is not None:
                     link.close(broken=True)
 
-    def _accept(self, server: socket.socket) -> None:
+    def _accept(self) -> None:
         with suppress(BlockingIOError, ConnectionError):
             while True:
-                connection, _ = server.accept()
+                connection, _ = self._server.accept()
                 connection.setblocking(True)
-                if connection.family == socket.AF_INET:
-                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 if len(self._strangers) >= _MOST_STRANGERS:
                     self._hang_up(next(iter(self._strangers)))
                 self._strangers[connection] = b""
@@ -160,6 +159,7 @@ class Switchboard:
         del self._strangers[connection]
         link.socket, link.pid, link.connected_at = connection, hello["pid"], time.monotonic()
         self._selector.modify(connection, selectors.EVENT_READ, link)
+        trace.note(link.who, f"has started, with pid {link.pid}")
         link.flush()
         link.hear(rest)
 

@@ -7,19 +7,15 @@ from pathlib import Path
 from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
 from jenkins_resilient.processes.commands import Ended
 from jenkins_resilient.processes.host import Host, Process
-from jenkins_resilient.processes.links import Message
 from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.store.files import excerpt, read_bytes
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
+from jenkins_resilient.worker.messages import ToKeeper
 from jenkins_resilient.worker.spool import drained_size
 
 _MOST_TEARDOWNS = 3
 _MOST_LINES_NAMED = 10
 _MOST_LEFTOVERS = 200
-
-
-def _order(host: Host, command: str, output: Path, **env: str) -> Message:
-    return host.order(command, host.settings.root, env, output)
 
 
 def _save_log(name: str, output: Path, out: OutputFolder) -> str:
@@ -65,7 +61,7 @@ def _set_up(host: Host, out: OutputFolder, command: str) -> None:
     handed, output = host.path("env"), host.path("output")
     handed.touch()
     # Servers that it leaves running are meant to last until the run ends.
-    process = Process(host, _order(host, command, output, JR_ENV=str(handed)), linger=True)
+    process = Process(host, host.program(command, host.settings.root, {"JR_ENV": str(handed)}, output), linger=True)
     try:
         ended = host.finish(process, output, "the setup command")
     finally:
@@ -83,7 +79,7 @@ def _tear_down(host: Host, out: OutputFolder, command: str, output: Path) -> Non
     """Jenkins terminates every process that it finds, so a teardown that an abort has struck starts again."""
     try:
         for left in reversed(range(_MOST_TEARDOWNS)):
-            process = Process(host, _order(host, command, output), shelter=True)
+            process = Process(host, host.program(command, host.settings.root, {}, output), shelter=True)
             try:
                 ended = host.finish(process, output, "the teardown command")
             except InfrastructureError:
@@ -106,7 +102,7 @@ def setup_and_teardown(host: Host, out: OutputFolder, complain: Callable[[JrErro
 
     def prepare_for_a_kill() -> None:
         if standby and teardown:
-            standby.send({"if_jr_is_killed": _order(host, teardown, output)})
+            standby.send(ToKeeper(if_jr_is_killed=host.program(teardown, host.settings.root, {}, output)))
             host.wait_for(lambda: bool(standby.socket) or standby.closed, 60)
 
     try:

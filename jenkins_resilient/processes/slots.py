@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from jenkins_resilient.events import Assignment, Event, Job, JobEnded, JobLost
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
 from jenkins_resilient.processes.host import TERMINATE, Host
-from jenkins_resilient.processes.links import Link, Listener, Message
+from jenkins_resilient.processes.links import Link, Listener
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.worker.messages import FromKeeper, ToKeeper
 from jenkins_resilient.worker.spool import drained_size
 
 MOST_OUTPUT_BYTES = 4 << 30
@@ -162,7 +163,7 @@ class LocalExecutor(ABC):
         cause = running.stopped or attempt.message or f"the process {describe_status(status)} before the test ended"
         return replace(attempt, message=cause)
 
-    def _hear(self, slot: int, message: Message | None) -> None:
+    def _hear(self, slot: int, message: FromKeeper | None) -> None:
         running = self.running.get(slot)
         if message and "terminated" in message:
             self.host.interrupts.suspect()
@@ -236,9 +237,8 @@ class LocalExecutor(ABC):
             return
         running.stopped = reason
         if running.keeper.socket:
-            running.keeper.send(
-                {"end": [(self.stack_signal, self.stack_seconds)] * bool(self.stack_signal) + TERMINATE}
-            )
+            first = [(self.stack_signal, self.stack_seconds)] if self.stack_signal else []
+            running.keeper.send(ToKeeper(end=[*first, *TERMINATE]))
         else:
             running.keeper.close(broken=True)
 

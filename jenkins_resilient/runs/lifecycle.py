@@ -33,6 +33,7 @@ from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.store.settings_file import load_settings
+from jenkins_resilient.store.trace import trace
 
 if TYPE_CHECKING:
     from jenkins_resilient.runs.learning import Learning
@@ -263,6 +264,7 @@ def open_run(
 ) -> Iterator[Run]:
     """Take charge of signals and the output folder. Give another `out` to leave earlier results as they are."""
     out = out or OutputFolder(settings.out, Masker(os.environ), settings.junit)
+    trace.masker = out.masker  # It learns of further secrets as the run goes.
     with Interrupts() as interrupts, out:
         yield Run(settings, out, progress, interrupts, plan)
 

@@ -1,11 +1,12 @@
-"""A connection to the controlling process: one JSON object a line, on this machine."""
+"""A connection to jr: one JSON object a line, on this machine."""
 
 from __future__ import annotations
 
 import os
 import socket
-from _json import encode_basestring_ascii, make_encoder
-from json import JSONDecoder
+from collections.abc import Mapping
+from contextlib import suppress
+from json import JSONDecoder, JSONEncoder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,9 +17,8 @@ if TYPE_CHECKING:
 LINK_VARIABLE = "JR_LINK"
 KEEPER_VARIABLE = "JR_KEEPER"
 
-# Bound now, before a test can patch them. json's Python wrappers would have each fork copy dozens of pages more.
-_encode = make_encoder(None, str, encode_basestring_ascii, None, ":", ",", False, False, True)
-_decode = JSONDecoder().scan_once  # type: ignore[attr-defined]
+# Bound now, before a test can patch them.
+_encode, _decode = JSONEncoder(default=str).encode, JSONDecoder().decode
 _Socket = socket.socket
 
 
@@ -29,27 +29,21 @@ def take_address() -> str:
 
 class Channel:
     def __init__(self, address: str) -> None:
-        """`address` is "place:name": a port on loopback or an abstract socket, and a secret that keeps others out."""
-        place, _, name = address.partition(":")
-        self.socket = _Socket(socket.AF_INET if place.isdigit() else socket.AF_UNIX)
+        """`address` is "port:name": a port on loopback, and a secret that keeps others out."""
+        port, _, name = address.partition(":")
+        self.socket = _Socket(socket.AF_INET)
         self.socket.settimeout(None)
-        if place.isdigit():
-            self.socket.connect(("127.0.0.1", int(place)))
-            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        else:
-            self.socket.connect(f"\0{place}")
+        self.socket.connect(("127.0.0.1", int(port)))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.unread = b""
         self.send({"name": name, "pid": os.getpid()})
 
-    def send(self, message: Message) -> None:
-        # try/except, as contextlib.suppress would touch more pages in a process that was just forked.
-        try:  # noqa: SIM105
-            self.socket.sendall("".join(_encode(message, 0)).encode() + b"\n")
-        except OSError:
-            pass  # The controller is gone, which the next `receive` or our keeper acts on.
+    def send(self, message: Mapping[str, object]) -> None:
+        with suppress(OSError):  # jr is gone, which the next `receive` or our keeper acts on.
+            self.socket.sendall(_encode(message).encode() + b"\n")
 
     def receive(self) -> Message | None:
-        """None once the controller is gone."""
+        """None once jr is gone."""
         while b"\n" not in self.unread:
             try:
                 data = self.socket.recv(16384)
@@ -59,5 +53,5 @@ class Channel:
                 return None
             self.unread += data
         line, _, self.unread = self.unread.partition(b"\n")
-        message: Message = _decode(line.decode(), 0)[0]
+        message: Message = _decode(line.decode())
         return message

@@ -1,6 +1,6 @@
 """A keeper runs one job at a time and outlives it: it reports how the job ended, and leaves none of its processes.
 
-It is a process of its own so that this also holds when the controller is killed.
+It is a process of its own so that this also holds when jr is killed.
 """
 
 from __future__ import annotations
@@ -12,21 +12,21 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from select import select
 from time import monotonic
 
 from jenkins_resilient.worker import reaping, windows
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
-from jenkins_resilient.worker.outlets import Outlets
-from jenkins_resilient.worker.spool import OUTPUT_VARIABLE
+from jenkins_resilient.worker.spool import OUTPUT_VARIABLE, Outlets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import NoReturn
 
     from jenkins_resilient.worker.channel import Message
+    from jenkins_resilient.worker.messages import FromKeeper, Program, ToKeeper
 
 # A conftest may disable `socket.socket`, which the usual one calls.
 _socketpair: Callable[[], tuple[socket.socket, socket.socket]] = getattr(_socket, "socketpair", socket.socketpair)
@@ -54,7 +54,7 @@ class Keeper:
         self._terminated = False
         self._outlets = Outlets()
         self._complained = False
-        self._ending = False
+        self._ending = self._tracing = False
         self._lost_orphan = False
         """One has died of SIGTERM. If it is a server that setup left running, an abort may have begun."""
         self.woken, self.waker = _socketpair()
@@ -70,6 +70,10 @@ class Keeper:
     def _note(self, number: int, _frame: object) -> None:
         self._terminated = self._terminated or number == signal.SIGTERM
 
+    def _say(self, message: FromKeeper) -> None:
+        if self._tracing or "trace" not in message:
+            self.control.send(message)
+
     def serve(self) -> NoReturn:
         teardown = None
         lingering = sheltered = False
@@ -81,10 +85,10 @@ class Keeper:
                     continue
                 if self._lost_orphan and lingering:
                     self._lost_orphan = False
-                    self.control.send({"terminated": True})
+                    self._say({"terminated": True})
                 if not self._listen(None):
                     continue
-                message = self.control.receive()
+                message: ToKeeper | None = self.control.receive()  # type: ignore[assignment]
                 if message is None:
                     self._end(_WHEN_ORPHANED)
                     if teardown:
@@ -98,15 +102,15 @@ class Keeper:
                 elif "end" in message:
                     self._end(message["end"])
                     if self.child and not self._reaped():
-                        break  # Nothing ends it, so have the controller count it as lost and not wait for ever.
+                        break  # Nothing ends it, so have jr count it as lost and not wait for ever.
                 elif "if_jr_is_killed" in message:
                     teardown = message["if_jr_is_killed"]
                 elif "if_terminated" in message:
-                    if_terminated = message["if_terminated"]
+                    if_terminated, self._tracing = message["if_terminated"], message["tracing"]
                 else:
                     break
             if self._terminated:
-                self.control.send({"terminated": True})
+                self._say({"terminated": True})
                 self._end(if_terminated)
         except (Exception, KeyboardInterrupt):
             sys.excepthook(*sys.exc_info())
@@ -123,7 +127,8 @@ class Keeper:
         if not lingering:
             self._outlets.close()
         self._lost_orphan = False
-        self.control.send({"exited": self._status, "foreign": self._status in _TERMINATED and not self._ending})
+        assert self._status is not None
+        self._say({"exited": self._status, "foreign": self._status in _TERMINATED and not self._ending})
 
     def _listen(self, seconds: float | None, *, control: bool = True) -> bool:
         """Wait for a signal or a message, and say whether there is a message."""
@@ -142,19 +147,19 @@ class Keeper:
     def _complain(self) -> None:
         if not self._complained and (error := self._outlets.error()):
             self._complained = True
-            self.control.send({"unwritten": error})
+            self._say({"unwritten": error})
 
-    def _begin(self, command: Message) -> None:
-        """The spools that it names as "output", "stdout" and "spools" are drained for as long as it runs."""
+    def _begin(self, command: Program) -> None:
         self._complained = self._ending = False
         try:
             self._outlets.open(command)
         except OSError as error:
-            self.control.send({"refused": str(error)})
+            self._say({"refused": str(error)})
         else:
             self.start(command)
+            self._say({"trace": f"started pid {self.child}"})
 
-    def start(self, command: Message) -> None:
+    def start(self, command: Program) -> None:
         self._status = None
         env = {**command["env"], KEEPER_VARIABLE: self.mark, OUTPUT_VARIABLE: command["output"]}
         argv = command["argv"]
@@ -180,7 +185,7 @@ class Keeper:
                 )
             self.child = self._process.pid
         except (OSError, ValueError) as error:
-            self.control.send({"refused": str(error)})
+            self._say({"refused": str(error)})
 
     def _reaped(self) -> bool:
         """Whether the job's first process has ended. Adopted orphans that have ended are buried on the way."""
@@ -202,6 +207,7 @@ class Keeper:
             if not self.child or self._reaped():
                 return
             self._ending = True
+            self._say({"trace": f"sends {name} to pid {self.child}"})
             with suppress(OSError):
                 if sys.platform == "win32":
                     assert self._process

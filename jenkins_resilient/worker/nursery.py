@@ -6,6 +6,7 @@ import _signal  # type: ignore[import-not-found]
 import os
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 from jenkins_resilient.worker import reaping
@@ -14,8 +15,6 @@ from jenkins_resilient.worker.keeper import Forked, Keeper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from jenkins_resilient.worker.channel import Message
 
 if sys.platform != "win32":
@@ -88,7 +87,7 @@ def main(scratch: str) -> None:
     last = breed(channel, lambda request: Keeper(request["keeper"]))
     reaping.sweep(0)
     if last is None and not terminated:
-        # The controller was killed, and the folder holds output that is not masked yet.
+        # jr was killed, and the folder holds output that is not masked yet.
         import shutil
 
         shutil.rmtree(scratch, ignore_errors=True)

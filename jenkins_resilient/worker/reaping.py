@@ -23,11 +23,9 @@ if sys.platform != "win32":
         That must be done at once: when Jenkins aborts, it waits 5 s for each process that stays a zombie.
         """
         buried = []
-        try:
+        with suppress(ChildProcessError):
             while (ended := waitpid(pid, os.WNOHANG))[0]:
                 buried.append((ended[0], os.waitstatus_to_exitcode(ended[1])))
-        except ChildProcessError:
-            pass
         return buried
 
 
@@ -78,7 +76,7 @@ if sys.platform == "linux":
 else:
 
     def adopt_orphans() -> None:
-        """Only Linux can; elsewhere the controller finds orphans by a variable in their environment."""
+        """Only Linux can; elsewhere jr finds orphans by a variable in their environment."""
 
     def sweep(group: int) -> None:
         if group and sys.platform != "win32":

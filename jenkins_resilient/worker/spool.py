@@ -7,6 +7,13 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from jenkins_resilient.worker.messages import Program
 
 if sys.platform == "win32":
     import _winapi
@@ -115,10 +122,8 @@ else:
 
     def _open_pipe(path: str) -> int:
         """For writing too, so that it never reads as ended."""
-        try:  # noqa: SIM105
+        with suppress(FileExistsError):
             _system.mkfifo(path, 0o600)
-        except FileExistsError:
-            pass
         return _system.open(path, _system.TO_POLL)
 
     class SizeRequests:
@@ -142,6 +147,46 @@ else:
         def close(self) -> None:
             _system.close(self._asked)
             _system.close(self._done)
+
+
+class Outlets:
+    """The spools of the job that a keeper runs."""
+
+    def __init__(self) -> None:
+        self.spools: dict[str, Spool] = {}
+        self._requests: list[Any] = []
+
+    def open(self, command: Program) -> None:
+        self.close()
+        for path in (command["output"], command.get("stdout"), *command["spools"]):
+            if path and path not in self.spools:
+                self.spools[path] = Spool(path)
+        if sys.platform != "win32" and "argv" in command:
+            self._requests.append(SizeRequests(command["output"], self.spools[command["output"]]))
+
+    def watched(self) -> list[Any]:
+        """What to wait on."""
+        return [] if sys.platform == "win32" else [*self.spools.values(), *self._requests]
+
+    def attend(self, ready: list[Any]) -> None:
+        for each in ready:
+            if each in self._requests:
+                each.answer()
+            elif isinstance(each, Spool):
+                each.drain()
+
+    def drain(self) -> None:
+        for each in self.spools.values():
+            each.drain()
+
+    def error(self) -> str:
+        """Why output was dropped, if any was."""
+        return next((each.error for each in self.spools.values() if each.error), "")
+
+    def close(self) -> None:
+        for each in (*self.spools.values(), *self._requests):
+            each.close()
+        self.spools, self._requests = {}, []
 
 
 def drained_size(path: str | os.PathLike[str]) -> int:

@@ -6,10 +6,7 @@ import ntpath
 import os
 import re
 import subprocess
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 LINE_VARIABLE = "JR_BATCH_LINE"
 _BATCH = (".bat", ".cmd")
@@ -50,7 +47,7 @@ def launch(
 
 
 def kill_tree(process: subprocess.Popen[bytes]) -> None:
-    """If taskkill is missing or fails, end the first process. The controller then finds the rest, as it does strays."""
+    """If taskkill is missing or fails, end the first process. jr then finds the rest, as it does strays."""
     try:
         subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True, check=True, timeout=10)
     except (OSError, subprocess.SubprocessError):

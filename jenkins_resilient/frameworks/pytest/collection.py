@@ -12,6 +12,7 @@ from jenkins_resilient.processes.host import TERMINATE
 from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.store.masking import Masker
+from jenkins_resilient.worker.messages import ToKeeper
 
 _MOST_DEADLY_FILES = 10
 _LEAST_IMPORT_SECONDS = 60.0
@@ -37,7 +38,7 @@ def _wait(launcher: Launcher, interpreter: Interpreter) -> bool:
     limit = max(host.settings.timeout, _LEAST_IMPORT_SECONDS)
     while not host.wait_for(lambda: "collected" in heard or "gave_way" in heard or interpreter.over, 1.0):
         if time.monotonic() - interpreter.last_heard > limit:
-            interpreter.keeper.send({"end": [("SIGABRT", 1.0), *TERMINATE]})
+            interpreter.keeper.send(ToKeeper(end=[("SIGABRT", 1.0), *TERMINATE]))
             host.wait_for(lambda: interpreter.over, limit)
             return True
     if interpreter.over:

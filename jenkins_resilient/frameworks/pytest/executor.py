@@ -33,6 +33,7 @@ from jenkins_resilient.processes.machine import allow_open_files
 from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_status
 from jenkins_resilient.store.files import excerpt
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
+from jenkins_resilient.worker.messages import ToKeeper
 from jenkins_resilient.worker.plugin import messages
 from jenkins_resilient.worker.plugin.messages import Close, JobOrder, Order
 from jenkins_resilient.worker.spool import drained_size
@@ -176,13 +177,15 @@ class PytestExecutor(LocalExecutor):
         if slot not in self._forkers or any(link.closed for link in self._forkers[slot]):
             for stale in self._forkers.get(slot, ()):
                 stale.close()
-            link = self.host.board.expect(lambda message: self._converse(slot, message), started_by=first.link)
-            request = {"talk": link.quick_address, "output": str(self.output_of(slot)), "slot": job.place}
+            link = self.host.board.expect(
+                "pytest forks", lambda message: self._converse(slot, message), started_by=first.link
+            )
+            request = {"talk": link.address, "output": str(self.output_of(slot)), "slot": job.place}
             self._forkers[slot] = self.host.keeper(self.listener(slot), first.link, request), link
         keeper, link = self._forkers[slot]
         talk = _Talk(link, self._job_order(job), None, None)
         self._begin_talk(job, keeper, talk, self.output_of(slot))
-        keeper.send({"start": talk.order})
+        keeper.send(ToKeeper(start=talk.order))
 
     def _spawn(self, job: Job, *, one_file: bool) -> None:
         assert self._launcher.facts
@@ -375,7 +378,7 @@ class PytestExecutor(LocalExecutor):
             if os.path.exists(path) and os.path.getsize(path):
                 os.truncate(path, 0)
         if talk.interpreter:
-            talk.interpreter.keeper.send({"quit": True})
+            talk.interpreter.keeper.send(ToKeeper(quit=True))
             talk.interpreter.keeper.close()
             talk.link.close()
 

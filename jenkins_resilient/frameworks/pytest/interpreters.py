@@ -14,13 +14,14 @@ from typing import Any
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.model import Attempt
-from jenkins_resilient.processes.host import WORKER, Host, Process
+from jenkins_resilient.processes.host import SCRIPT, Host, Process
 from jenkins_resilient.processes.links import Listener, Message
 from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import excerpt, writing
 from jenkins_resilient.store.masking import Masker, secret_names
 from jenkins_resilient.worker.channel import LINK_VARIABLE
+from jenkins_resilient.worker.messages import FromKeeper, Program
 from jenkins_resilient.worker.plugin import messages
 from jenkins_resilient.worker.plugin.draws import ATTEMPT_VARIABLE, SLOT_VARIABLES
 from jenkins_resilient.worker.plugin.messages import Facts, JobOrder, Launch, Role
@@ -82,7 +83,7 @@ class Launcher:
             }
         return variables
 
-    def command(self, interpreter: "Interpreter", describes: bool, job: JobOrder | None, only: str) -> Message:
+    def command(self, interpreter: "Interpreter", describes: bool, job: JobOrder | None, only: str) -> Program:
         settings, role, slot = self.host.settings, interpreter.role, interpreter.slot
         env = {LINK_VARIABLE: interpreter.link.address}
         if role == "follower" or self.slots == 1:
@@ -115,8 +116,8 @@ class Launcher:
         file = self.host.path("launch")
         with writing(file):
             file.write_text(json.dumps(launch))
-        argv = [self.python, "-u", WORKER, "pytest", str(file)]
-        order = self.host.order(argv, settings.cwd, env, interpreter.output)
+        argv = [self.python, "-u", SCRIPT, "pytest", str(file)]
+        order = self.host.program(argv, settings.cwd, env, interpreter.output)
         return {**order, "spools": messages.spools(str(interpreter.output))}
 
 
@@ -141,11 +142,11 @@ class Interpreter(Process):
         self.last_heard = time.monotonic()
         self.relay: Listener | None = None
         """Also hears its keeper, once it runs a job."""
-        self.link = launcher.host.board.expect(self._hear_pytest)
+        self.link = launcher.host.board.expect("pytest", self._hear_pytest)
         super().__init__(launcher.host, launcher.command(self, describes, job, only))
         self.keeper.dependants.append(self.link)
 
-    def _hear(self, message: Message | None) -> None:
+    def _hear(self, message: FromKeeper | None) -> None:
         super()._hear(message)
         if self.relay:
             self.relay(message)

@@ -29,7 +29,7 @@ class ForkingKeeper(Keeper):
         # What was registered during collection is for the first process to run, once.
         internals.forget_exit_handlers()
 
-    def start(self, command: dict[str, Any]) -> None:
+    def start(self, command: Any) -> None:
         self._status = None
         self.child = fork()
         if self.child:
