@@ -1,6 +1,8 @@
 """Errors that name their cause and their remedy, and the exit statuses."""
 
+from collections.abc import Collection
 from enum import IntEnum
+from itertools import islice
 
 
 class ExitStatus(IntEnum):
@@ -41,3 +43,9 @@ class Aborted(BaseException):
     def __init__(self, signal: int) -> None:
         super().__init__(signal)
         self.signal = signal
+
+
+def some(names: Collection[str], most: int = 3) -> str:
+    """Name a few of many."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(islice(names, most)) + rest

@@ -218,7 +218,10 @@ class QuarantineEntry(Value, frozen=True):
     reason: str
     added: date
     days_left: int
-    """0 or less once it has expired."""
+
+    @property
+    def expired(self) -> bool:
+        return self.days_left <= 0
 
 
 class Discovery(Value, frozen=True):

@@ -42,7 +42,7 @@ def _measured(history: str | None, k: int | None, target: float | None) -> "Hist
         remedy = "run 'jr run' or 'jr history import' first, or give --n and --pf"
         raise UsageError(f"there is no history in {settings.history}", remedy)
     cases = [Case(test, parent=past.parent) for test, past in pasts.items()]
-    free = in_quarantine(read_quarantine(settings, time.time()), cases)
+    free = in_quarantine(read_quarantine(settings, time.time()))
 
     from jenkins_resilient.policy.chance.from_history import estimate_from_history
 

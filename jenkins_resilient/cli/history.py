@@ -36,7 +36,7 @@ def show(history: str | None, everything: bool, as_json: bool) -> None:
         return
     from jenkins_resilient.policy.history.listing import list_history
 
-    answer = list_history(known, quarantine, settings.nightly_streak, settings.attempts, now)
+    answer = list_history(known, quarantine, settings, now)
     if as_json:
         print_json(answer)
     else:

@@ -30,8 +30,8 @@ def command() -> None:
 @ca_option
 def create_job(job: str, repository: str | None, dry_run: bool, ca_file: str | None, **options: str) -> None:
     """Create the worker job, or update one that this command created."""
-    from jenkins_resilient.jenkins.checkout import repository_url
     from jenkins_resilient.jenkins.worker_job import Blueprint, install, job_xml
+    from jenkins_resilient.store.git import repository_url
 
     settings, name = load_settings(ca_file=ca_file), full_name(job)
     blueprint = Blueprint(repository_url(settings.cwd, repository), **options)

@@ -8,7 +8,6 @@ from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import ExitStatus, JrError
 from jenkins_resilient.model import FindingKind
-from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.quarantine import problems
 from jenkins_resilient.policy.history.suggestions import findings_about
@@ -72,10 +71,8 @@ def list_(history: str | None, as_json: bool) -> int:
     """Show the quarantine, and the tests that history suggests adding or releasing."""
     settings, now = load_settings(history=history), time.time()
     entries, suite = quarantine_file.read_quarantine(settings, now), _history(settings).suite
-    k = 1 if settings.fail_on_flaky else settings.attempts or max_attempts(max(1, len(suite)))
-    suggestions = [
-        each for each in findings_about(suite, k, {entry.id for entry in entries}) if each.kind in _SUGGESTIONS
-    ]
+    findings = findings_about(suite, entries, settings.attempts, settings.fail_on_flaky)
+    suggestions = [each for each in findings if each.kind in _SUGGESTIONS]
     if as_json:
         print_json({"limit": settings.quarantine_limit, "tests": entries, "suggestions": suggestions})
     else:

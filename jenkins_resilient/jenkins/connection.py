@@ -116,6 +116,7 @@ class Connection:
         server = jenkins.Jenkins(url)
         session = server._session
         # These undo PYTHONHTTPSVERIFY=0, the search of ~/.netrc, and the following of redirects.
+        # ~/.netrc would replace our own header: https://github.com/psf/requests/issues/3929
         session.verify = True
         session.auth = lambda request: request
         session.get_redirect_target = lambda response: None

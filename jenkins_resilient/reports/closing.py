@@ -8,7 +8,8 @@ from jenkins_resilient.model import Attempt, Phase, RunRecord, TestResult
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
 from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import block, chance, clip, counted, duration, first_line, inline, percent
+from jenkins_resilient.reports.wording import block, chance, counted, duration, first_line, inline, percent
+from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import HTML, RESULTS
 
 Item = TypeVar("Item")

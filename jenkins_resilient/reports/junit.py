@@ -10,7 +10,7 @@ from lxml import etree
 
 from jenkins_resilient.model import Attempt, Phase, RunRecord, TestResult, Verdict
 from jenkins_resilient.reports import evidence, summary
-from jenkins_resilient.reports.wording import clip
+from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.ownership import OUR_SUITE
 
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")

@@ -127,7 +127,7 @@ def why_not_run(test: TestResult) -> str:
 
 
 def days_text(entry: QuarantineEntry) -> str:
-    return f"{counted(entry.days_left, 'day')} left" if entry.days_left > 0 else "expired, so it gates again"
+    return "expired, so it gates again" if entry.expired else f"{counted(entry.days_left, 'day')} left"
 
 
 def ending(attempt: Attempt) -> str:

@@ -3,6 +3,8 @@
 import re
 from decimal import Decimal
 
+from jenkins_resilient.store.clipping import clip
+
 # Controls, line separators, marks that reorder text, surrogates, and the two characters that XML forbids besides.
 _UNSEEN = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
 _COLOUR = r"\x1b\[[0-9;]*[mK]"
@@ -32,11 +34,6 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def clip(text: str, most: int) -> str:
-    """Cut the middle, since both ends of an id or a message tell more."""
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}...{text[len(text) - (most + 1) // 2 + 2 :]}"
 
 
 def _escape(match: re.Match[str]) -> str:

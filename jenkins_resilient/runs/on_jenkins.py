@@ -5,17 +5,17 @@ import os
 from msgspec.structs import replace
 
 from jenkins_resilient import frameworks
-from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.errors import InfrastructureError, UsageError, some
 from jenkins_resilient.events import Progress
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.builds import BuildExecutor, Pace
-from jenkins_resilient.jenkins.checkout import head, inspect_checkout, listing
 from jenkins_resilient.jenkins.client import About, JobClient
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.selection import selection_for
 from jenkins_resilient.model import Isolation, RunRecord
 from jenkins_resilient.runs.lifecycle import Run, conduct
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.git import head, inspect_checkout
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
 
@@ -65,7 +65,7 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress, pace: Pac
             raise about
         run.notice(f"testing commit {checkout.commit[:12]} in builds of {job.url()}")
         if checkout.untracked:
-            run.notice(f"worker builds do not see these uncommitted files: {listing(checkout.untracked)}")
+            run.notice(f"worker builds do not see these uncommitted files: {some(checkout.untracked, 5)}")
         if os.environ.get("PYTEST_ADDOPTS") and run.framework == "pytest":
             run.notice("worker builds do not see this PYTEST_ADDOPTS; set it in the worker job, or use jr.toml")
         if not about.concurrent_build and slots > 1:

@@ -1,10 +1,8 @@
 """One run on several machines: making the plan, and running a shard of it."""
 
 import os
-import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,20 +14,13 @@ from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, part, split
 from jenkins_resilient.runs.lifecycle import Run, conduct, open_run
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.store import git
 from jenkins_resilient.store.files import excerpt
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.store.plan_file import PLAN_VERSION, PlanFile, carried, write_plan
 
 _MOST_LOG_BYTES = 100_000
-
-
-def _tree(folder: Path) -> str:
-    """Not the commit itself: for a pull request each agent makes its own merge commit of the same content."""
-    with suppress(OSError, subprocess.SubprocessError):
-        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD^{tree}"]
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60).stdout.strip()
-    return ""
 
 
 def _planned(run: Run, count: int, shared_environment: bool) -> PlanFile:
@@ -46,7 +37,7 @@ def _planned(run: Run, count: int, shared_environment: bool) -> PlanFile:
         plan=replace(plan, problems=(*plan.problems, *run.problems), notices=(*run.notices, *plan.notices)),
         folder=settings.cwd.relative_to(settings.root).as_posix(),
         settings=carried(replace(settings, framework=run.framework), out.masker),
-        tree=_tree(settings.cwd),
+        tree=git.tree(settings.cwd),
         shared_environment=shared_environment,
         left_out=tuple(
             Case(case.id, source=case.source, address=case.address, identity=case.identity, drawn=case.drawn)
@@ -80,7 +71,7 @@ def is_current(file: PlanFile, run: Run) -> bool:
     """Whether this checkout is the one that was planned. If not, the run gets a problem that says how."""
     found = run.discovery
     changes = differences(file.plan, file.left_out, found)
-    if file.tree and (tree := _tree(run.settings.cwd)) and tree != file.tree:
+    if file.tree and (tree := git.tree(run.settings.cwd)) and tree != file.tree:
         changes.insert(0, "another commit is checked out")
     if changes:
         errors = [result.attempts[0].detail for result in found.settled if result.verdict is Verdict.FAILED]

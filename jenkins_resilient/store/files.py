@@ -1,14 +1,23 @@
 """Reading and replacing files, with errors that a user can act on."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+import msgspec
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
 
+T = TypeVar("T")
 MEGABYTE = 1 << 20
+_MOST_JSON_MEGABYTES = 512
+
+
+class _Versioned(msgspec.Struct):
+    version: int
 
 
 def read_bytes(path: Path, most_megabytes: int) -> bytes:
@@ -28,6 +37,19 @@ def read_text(path: Path, most_megabytes: int) -> str:
         return read_bytes(path, most_megabytes).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text (byte {error.start})", "save it as UTF-8") from error
+
+
+def read_versioned(path: Path, kind: type[T], newest: int, foreign: str, remedy: str) -> T:
+    """One of jr's JSON files. The version is read first, since a newer file may not fit `kind`."""
+    data = read_bytes(path, _MOST_JSON_MEGABYTES).removeprefix(b"\xef\xbb\xbf")
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version > newest:
+            upgrade = "upgrade jenkins-resilient, and use the same jr on every agent"
+            raise UsageError(f"{path} has format {version}, from a newer jr", upgrade)
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is truncated or {foreign}: {error}", remedy) from error
 
 
 @contextmanager
@@ -80,17 +102,21 @@ def make_ignored_folder(folder: Path) -> None:
             (folder / ".gitignore").write_text("*\n")
 
 
-def excerpt(path: Path, most_bytes: int) -> str:
-    """The start and the end of a file of any size, as text. A missing file is empty."""
+def excerpt(path: Path, most_bytes: int, start: int = 0, end: int = sys.maxsize, whole_lines: bool = False) -> str:
+    """The head and the tail of a file of any size, or of a part of it, as text. A missing file is empty."""
     try:
         with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size <= most_bytes:
-                data = file.read(most_bytes)
-            else:
+            end = min(end, os.fstat(file.fileno()).st_size)
+            file.seek(start)
+            head = b""
+            if (skipped := end - start - most_bytes) > 0:
                 head = file.read(most_bytes // 4)
-                file.seek(size - most_bytes + len(head))
-                data = b"%b\n[... %d bytes left out ...]\n%b" % (head, size - most_bytes, file.read(most_bytes))
+                file.seek(skipped, os.SEEK_CUR)
+                if whole_lines:
+                    # So that no secret is cut in two and missed by the mask.
+                    head = head.rpartition(b"\n")[0]
+                    file.readline(MEGABYTE)
+                head += b"\n[... %d bytes left out ...]\n" % (file.tell() - start - len(head))
+            return (head + file.read(max(0, end - file.tell()))).decode(errors="replace")
     except OSError:
         return ""
-    return data.decode(errors="replace")

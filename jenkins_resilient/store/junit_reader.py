@@ -6,7 +6,6 @@
 import codecs
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,7 +15,9 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.model import Attempt, Case, Outcome, TestResult, Value, Verdict
+from jenkins_resilient.model import Attempt, Case, Outcome, TestResult, Value
+from jenkins_resilient.policy.ids import with_distinct_ids
+from jenkins_resilient.policy.scheduling.verdicts import final_verdict
 from jenkins_resilient.store.files import read_bytes
 
 if TYPE_CHECKING:
@@ -201,14 +202,6 @@ def read_report(path: Path) -> Report:
     return parse_report(read_bytes(path, MOST_MEGABYTES), str(path))
 
 
-def verdict_of(attempts: Sequence[Attempt]) -> Verdict:
-    """A skip after a failure is no pass."""
-    failed = any(attempt.failed for attempt in attempts)
-    if attempts[-1].outcome is Outcome.PASSED:
-        return Verdict.FLAKY if failed else Verdict.PASSED
-    return Verdict.FAILED if failed else Verdict.SKIPPED
-
-
 def _reruns(suite: Suite, repeats: list[CaseElement], distinct: int) -> list[Attempt] | None:
     """The attempts of one test, if the file shows that these entries of one name are that; else None."""
     attempts = [attempt for entry in repeats for attempt in entry.attempts]
@@ -238,19 +231,8 @@ def _tests(suite: Suite) -> Iterator[CaseElement]:
 def fold(report: Report) -> list[TestResult]:
     """One result for each test. Tests that merely share a name get the ids `ID`, `ID #2` and so on."""
     entries = [entry for suite in report.suites for entry in _tests(suite)]
-    taken = {entry.case.id for entry in entries}
-    counts: Counter[str] = Counter()
-    results = []
-    for entry in entries:
-        case = entry.case
-        counts[case.id] += 1
-        if counts[case.id] > 1:
-            while f"{case.id} #{counts[case.id]}" in taken:
-                counts[case.id] += 1
-            case = replace(case, id=f"{case.id} #{counts[case.id]}")
-        results.append(TestResult(case.id, verdict_of(entry.attempts), entry.attempts, case))
-    return results
-
-
-def read_junit(path: Path) -> list[TestResult]:
-    return fold(read_report(path))
+    cases = with_distinct_ids([entry.case for entry in entries])
+    return [
+        TestResult(case.id, final_verdict(entry.attempts), entry.attempts, case)
+        for case, entry in zip(cases, entries, strict=True)
+    ]

@@ -5,7 +5,7 @@ import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -15,8 +15,10 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment
 from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
+from jenkins_resilient.policy.ids import with_distinct_ids
 from jenkins_resilient.store import ownership
-from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_bytes, replacing, writing
+from jenkins_resilient.store.clipping import clip
+from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_versioned, replacing, writing
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.ownership import Kind
 
@@ -35,7 +37,6 @@ _REPORTS = {
 }
 _LOGS = "logs"
 _OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
-_MOST_RESULTS_MEGABYTES = 512
 _MOST_MESSAGE = 1000
 _MOST_DETAIL = 6000
 
@@ -47,30 +48,20 @@ def file_chunks(path: Path, start: int = 0, end: int = sys.maxsize) -> Iterator[
             yield chunk
 
 
-def _shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 3]}\n[...]\n{text[-2 * most // 3 :]}"
+@contextmanager
+def folder_lock(folder: Path) -> Iterator[None]:
+    import filelock
 
-
-def _lock(file: BinaryIO) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def take_lock(folder: Path) -> BinaryIO:
-    """Closing the file releases the folder."""
-    file = (folder / ".jr-lock").open("ab")
     try:
-        _lock(file)
-    except (BlockingIOError, PermissionError):
-        file.close()
+        held = filelock.FileLock(folder / ".jr-lock", thread_local=False).acquire(blocking=False)
+    except filelock.Timeout:
         raise UsageError(f"another run is writing to {folder}", "give each run its own --out") from None
-    return file
+    with held:
+        yield
+
+
+def _shorten(text: str, most: int) -> str:
+    return clip(text, most, gap="\n[...]\n", head_share=1 / 3)
 
 
 def report_files(folder: Path, junit: Path | None) -> dict[Path, Kind]:
@@ -94,19 +85,18 @@ class OutputFolder:
         self.masker = masker
 
     def __enter__(self) -> Self:
-        with writing(self.path):
-            for file, kind in self._reports.items():
-                ownership.check_replaceable(file, kind)
-            make_ignored_folder(self.path)
-            self._held = take_lock(self.path)
         with ExitStack() as undo:
-            undo.callback(self._held.close)
+            with writing(self.path):
+                for file, kind in self._reports.items():
+                    ownership.check_replaceable(file, kind)
+                make_ignored_folder(self.path)
+                undo.enter_context(folder_lock(self.path))
             self.remove_reports()
             for log in (self.path / _LOGS).glob("*.log"):
                 if _OUR_LOG.fullmatch(log.name):
                     with writing(log):
                         log.unlink()
-            undo.pop_all()
+            self._held = undo.pop_all()
         return self
 
     def remove_reports(self) -> None:
@@ -178,17 +168,7 @@ class OutputFolder:
                 )
                 if hidden != case:
                     result[index] = replace(hidden, classname=mask(case.classname))
-        taken = {case.id for case in result}
-        if len(taken) < len(result):
-            seen: dict[str, int] = {}
-            for index, case in enumerate(result):
-                count = seen.get(case.id, 0) + 1
-                while count > 1 and f"{case.id} #{count}" in taken:
-                    count += 1
-                seen[case.id] = count
-                if count > 1:
-                    result[index] = replace(case, id=f"{case.id} #{count}")
-        return result
+        return list(with_distinct_ids(result))
 
     def write_results(self, record: RunRecord, summary: str) -> None:
         """The whole record, and a summary that is small enough for a pipeline to read."""
@@ -216,18 +196,6 @@ class OutputFolder:
         return data if self.masker.data(data) == data else re.sub(rb'"selector":("(?:[^"\\]|\\.)*")', hide, data)
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 def read_results(folder: Path) -> RunRecord:
     """The record of the run that wrote `folder`."""
-    path = folder / RESULTS
-    data = read_bytes(path, _MOST_RESULTS_MEGABYTES).removeprefix(b"\xef\xbb\xbf")
-    try:
-        version = msgspec.json.decode(data, type=_Versioned).version
-        if version > RESULTS_VERSION:
-            raise UsageError(f"{path} has format {version}, from a newer jr", "upgrade jenkins-resilient")
-        return msgspec.json.decode(data, type=RunRecord)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is truncated or was not written by jr: {error}", "run the tests again") from error
+    return read_versioned(folder / RESULTS, RunRecord, RESULTS_VERSION, "was not written by jr", "run the tests again")

@@ -12,24 +12,19 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS, Case, Plan, Value
 from jenkins_resilient.policy.shards.splitting import Shard
 from jenkins_resilient.settings import Settings
-from jenkins_resilient.store.files import read_bytes
+from jenkins_resilient.store.files import read_versioned
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.store.ownership import PLAN_FILE, replacing_ours
 from jenkins_resilient.store.settings_file import load_settings
 
 PLAN_VERSION = 1
-_MOST_MEGABYTES = 512
 _SELECTING = ("paths", "args", "framework", "command", "list_command", "tier")
 _FIXED = (*_SELECTING, "isolation", "timeout", "attempts", "target", "fail_on_flaky")
 _CARRIED = (*_FIXED, "python", "history")
 # No argument can hold a NUL, so a pair of them is free to enclose a variable's name; an empty name is the root folder.
 _REFERENCE = re.compile("\0([^\0]*)\0")
 _REPLAN = "make it again with 'jr plan'"
-
-
-class _Versioned(Value, frozen=True):
-    version: int
 
 
 class PlanFile(Value, frozen=True):
@@ -116,14 +111,7 @@ def write_plan(file: PlanFile, path: Path, out: OutputFolder) -> None:
 
 
 def read_plan(path: Path) -> PlanFile:
-    data = read_bytes(path, _MOST_MEGABYTES).removeprefix(b"\xef\xbb\xbf")
-    try:
-        version = msgspec.json.decode(data, type=_Versioned).version
-        if version > PLAN_VERSION:
-            raise UsageError(f"{path} has format {version}, from a newer jr", "use the same jr on every agent")
-        file = msgspec.json.decode(data, type=PlanFile)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is truncated or is no plan of jr: {error}", _REPLAN) from error
+    file = read_versioned(path, PlanFile, PLAN_VERSION, "is no plan of jr", _REPLAN)
     planned = {case.id for case in file.plan.cases}
     assigned = [test for shard in file.shards for test in shard.tests]
     if not file.shards or set(assigned) != planned or not len(assigned) == len(planned) == len(file.plan.cases):

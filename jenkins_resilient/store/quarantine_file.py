@@ -81,18 +81,18 @@ def read_quarantine(settings: Settings, now: float) -> tuple[QuarantineEntry, ..
 
 
 @contextmanager
-def _turn(path: Path) -> Iterator[None]:
+def _edit_lock(path: Path) -> Iterator[None]:
     """Keep two commands from editing at once. The lock is on the folder, since the file is replaced."""
     if sys.platform == "win32":
         yield
         return
-    import fcntl
+    import filelock
 
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         folder = os.open(path.parent, os.O_RDONLY)
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        filelock.lock_descriptor(folder)
         yield
     finally:
         os.close(folder)
@@ -125,7 +125,7 @@ def add(settings: Settings, test: str, reason: str, now: float) -> QuarantineEnt
     for name, value in fields.items():
         if not value or value.encode(errors="replace").decode() != value:
             raise UsageError(f"the {name} is empty or is not valid text", f"give the {name} in plain words")
-    with _turn(path):
+    with _edit_lock(path):
         old = _text(path)
         entries = _entries(old, settings, now)
         check_admission(entries, fields["id"], settings.quarantine_limit)
@@ -150,7 +150,7 @@ def remove(settings: Settings, test: str, now: float) -> None:
     import tomlkit
 
     path = settings.quarantine_file
-    with _turn(path):
+    with _edit_lock(path):
         old = _text(path)
         ids = [entry.id for entry in _entries(old, settings, now)]
         if test.strip() not in ids:

@@ -14,7 +14,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS, WINDOW, Isolation, Rule, Tier
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.settings import FILE_NAME, FRAMEWORKS, Settings
-from jenkins_resilient.store.files import read_text
+from jenkins_resilient.store.files import read_text, relative
 
 DEFAULT_OUT = "jr-results"
 MOST_JOBS = 1000
@@ -130,7 +130,7 @@ def _read(table: Mapping[str, Any], base: Path, cwd: Path, where: str) -> dict[s
             paths = value if isinstance(value, list | tuple) else [value]
             paths = [os.fspath(path) if isinstance(path, os.PathLike) else path for path in paths]
             moved = base != cwd and all(isinstance(path, str) for path in paths)
-            values[key] = [os.path.join(os.path.relpath(base, cwd), path) for path in paths] if moved else paths
+            values[key] = [os.path.join(relative(base, cwd), path) for path in paths] if moved else paths
         elif key == "rule" and isinstance(value, list | tuple):
             values[key] = [
                 _normalise(rule, Rule, f"rule {number} of {where}") if isinstance(rule, dict) else rule

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jenkins_resilient.errors import JrError
 from jenkins_resilient.store.files import MEGABYTE, excerpt
-from jenkins_resilient.store.outputs import remove_ours, report_files, take_lock
+from jenkins_resilient.store.outputs import folder_lock, remove_ours, report_files
 from jenkins_resilient.store.settings_file import DEFAULT_OUT, find_settings, load_settings
 
 _Given = str | os.PathLike[str] | None
@@ -58,7 +58,7 @@ def withdrawing_on_failure(
         with suppress(JrError):
             remove_ours({file: kind for file, kind in stale.items() if file.parent != folder})
         if any(file.parent == folder for file in stale):
-            with suppress(JrError, OSError), take_lock(folder):
+            with suppress(JrError, OSError), folder_lock(folder):
                 if rescue:
                     rescue(folder)
                 remove_ours({file: kind for file, kind in stale.items() if _version(file) == earlier[file]})

@@ -23,7 +23,7 @@ from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.planning import informed
 from jenkins_resilient.policy.history.recording import with_run
 from jenkins_resilient.policy.history.timeouts import drift
-from jenkins_resilient.store.junit_reader import read_junit
+from jenkins_resilient.store.junit_reader import fold, read_report
 
 TARGET = 0.999
 PLACES = 8
@@ -150,7 +150,7 @@ def reports(folder):
         rows = list(csv.DictReader(file))
     print(f"{len(rows)} JUnit reports; those read otherwise than by counting their elements:")
     for row in rows:
-        verdicts = Counter(test.verdict for test in read_junit(folder / row["file"]))
+        verdicts = Counter(test.verdict for test in fold(read_report(folder / row["file"])))
         verdicts["passed"] += verdicts["flaky"]
         read = {name: verdicts[name] for name in ("passed", "failed", "skipped", "flaky")}
         if read != {name: int(row[name]) for name in read}:

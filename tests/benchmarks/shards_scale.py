@@ -1,15 +1,13 @@
 """How even the shards are, and what planning and merging cost: python -m tests.benchmarks.shards_scale"""
 
 import contextlib
-import heapq
 import os
 import random
 import time
 
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Attempt, Case, Outcome, Plan, RunRecord, TestResult, Verdict
-from jenkins_resilient.policy.shards.packing import fullest, lower_bound, pack
-from jenkins_resilient.policy.shards.splitting import split
+from jenkins_resilient.policy.shards.splitting import longest_first, lower_bound, split
 from jenkins_resilient.runs.merge import merge_shards
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -36,25 +34,16 @@ def log_normal(chance, count):
     return [chance.lognormvariate(0, 1.5) for _ in range(count * chance.randint(10, 100))]
 
 
-def longest_first(sizes, count):
-    loads = [0.0] * count
-    for size in sorted(sizes, reverse=True):
-        heapq.heapreplace(loads, loads[0] + size)
-    return max(loads)
-
-
 def balance():
     print(f"Worst excess of the longest shard over a lower bound, in {SUITES} suites on 2 to 64 shards")
-    print("| Durations | Longest first | jr | jr's longest time |\n|---|--:|--:|--:|")
+    print("| Durations | Excess |\n|---|--:|")
     for make in (log_normal, cut_up, alike):
-        chance, rows = random.Random(7), []
+        chance, excesses = random.Random(7), []
         for _ in range(SUITES):
             sizes = make(chance, count := chance.randint(2, 64))
-            bound, began = lower_bound(sizes, count), time.process_time()
-            ours = fullest(pack(sizes, count), sizes)
-            rows.append((longest_first(sizes, count) / bound - 1, ours / bound - 1, time.process_time() - began))
-        plain, ours, seconds = map(max, zip(*rows, strict=True))
-        print(f"| {make.__name__} | {plain:.1%} | {ours:.1%} | {seconds:.2f} s |")
+            longest = max(sum(sizes[index] for index in shard) for shard in longest_first(sizes, count))
+            excesses.append(longest / lower_bound(sizes, count) - 1)
+        print(f"| {make.__name__} | {max(excesses):.1%} |")
 
 
 @contextlib.contextmanager

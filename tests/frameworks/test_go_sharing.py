@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from jenkins_resilient.frameworks.go.endings import Ending, ending_of
-from jenkins_resilient.frameworks.go.reading import Process
+from jenkins_resilient.frameworks.go.reading import ProcessOutput
 from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.transcript import Transcript, first_error, plain
 from jenkins_resilient.frameworks.protocol import Ended
@@ -166,7 +166,7 @@ def test_a_panic_is_traced_to_its_test_though_another_spoke_in_between(tmp_path)
         b"\x16=== RUN   TestA\n\x16=== RUN   TestB\n\x16--- FAIL: TestA (0.00s)\n\x16=== RUN   TestB/x\n"
         b"panic: boom [recovered]\n\ngoroutine 7 [running]:\ntesting.tRunner.func1()\nexample.test/m.TestA(0x1)\n"
     )
-    process = Process(cases, Ended(2, tmp_path, 0), output, {})
+    process = ProcessOutput(cases, Ended(2, tmp_path, 0), output, {})
     assert (process.blamed, process.outside()) == ({"TestA"}, None)
     assert process.failure("TestA").attempt.message == "panic: boom [recovered]"
 

@@ -6,12 +6,12 @@ from lxml import etree
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job
 from jenkins_resilient.jenkins import orders
-from jenkins_resilient.jenkins.checkout import inspect_checkout, repository_url
 from jenkins_resilient.jenkins.description import with_line
 from jenkins_resilient.jenkins.names import full_name
 from jenkins_resilient.jenkins.selection import selection_for, worker_settings
 from jenkins_resilient.jenkins.worker_job import Blueprint, install, job_xml
 from jenkins_resilient.model import Case, Isolation
+from jenkins_resilient.store.git import inspect_checkout, repository_url
 from jenkins_resilient.store.settings_file import load_settings
 from tests.jenkins.support import client, commit, git
 from tests.support import Project, eventually

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from jenkins_resilient.policy.chance.from_history import estimate_from_history
-from jenkins_resilient.policy.chance.rates import rate_of, retries_of
+from jenkins_resilient.policy.chance.rates import rate_of, retry_statistics
 from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of
 from jenkins_resilient.policy.history.past import Past
 from tests.policy.making import history_of, past_of
@@ -78,10 +78,12 @@ def test_a_suite_that_is_all_in_quarantine_is_sure_to_be_green():
 def test_uneven_but_independent_rates_are_not_called_dependent():
     chance = random.Random(1)
     suites = ({rate: observed(chance, rate, rate, 100, 7) for rate in (0.01, 0.05, 0.3, 0.6)} for _ in range(100))
-    assert sum(retries_of(evidences).dependent for evidences in suites) <= 2
+    assert sum(retry_statistics(evidences).dependent for evidences in suites) <= 2
 
 
 def test_retries_that_fail_more_often_than_first_attempts_are_called_dependent():
     chance = random.Random(1)
-    retries = retries_of({"sticky": observed(chance, 0.1, 0.7, 150, 7), "fair": observed(chance, 0.4, 0.4, 150, 7)})
+    retries = retry_statistics(
+        {"sticky": observed(chance, 0.1, 0.7, 150, 7), "fair": observed(chance, 0.4, 0.4, 150, 7)}
+    )
     assert (retries.dependent, retries.tests) == (True, ("sticky",))

@@ -7,7 +7,8 @@ import pytest
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Outcome, Problem, RunEstimate, Tier
 from jenkins_resilient.reports.summary import one_line, story
-from jenkins_resilient.reports.wording import chance, clip, duration, percent
+from jenkins_resilient.reports.wording import chance, duration, percent
+from jenkins_resilient.store.clipping import clip
 from tests.reports.records import OUTLOOK, failed, passed, record, result, skipped
 
 PASSED, FLAKY, FAILED = result("a", passed()), result("b", failed(), passed()), result("c", failed(), failed())

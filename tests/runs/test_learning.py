@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from datetime import date, timedelta
 
 import jenkins_resilient
 from jenkins_resilient.model import Attempt, Outcome, TestResult, Verdict
@@ -37,6 +38,27 @@ SUITE = """
 def shown(project, *args):
     tests = json.loads(project.jr("history", "show", "--json", *args).stdout)["tests"]
     return {test["id"].rpartition("::test_")[2].partition("[")[0]: test for test in tests}
+
+
+def test_history_show_and_quarantine_list_go_by_the_rules_of_a_run(project):
+    flaky = '<testsuite name="{}"><testcase classname="c" name="t"><flakyFailure/></testcase></testsuite>'
+    for number in range(3):
+        project.write(f"old/{number}.xml", flaky.format(number))
+    project.jr("history", "import", "old")
+
+    def said(settings):
+        project.write("jr.toml", f"attempts = 20\n{settings}")
+        history = json.loads(project.jr("history", "show", "--json").stdout)
+        findings = history.get("findings", [])
+        assert json.loads(project.jr("quarantine", "list", "--json").stdout)["suggestions"] == findings
+        return history["tests"][0]["quarantined"], len(findings)
+
+    assert (said(""), said("fail-on-flaky = true")) == ((False, 0), (False, 1))
+    (test,) = json.loads(project.jr("history", "show", "--json").stdout)["tests"]
+    added = date.today() - timedelta(days=10)
+    project.write("jr-quarantine.toml", f'[[test]]\nid = "{test["id"]}"\nreason = "why"\nadded = {added}')
+    assert said("fail-on-flaky = true\nquarantine-days = 30") == (True, 0)
+    assert said("fail-on-flaky = true") == (False, 1)
 
 
 def test_a_team_seeds_history_then_moves_between_the_tiers(project):

@@ -1,12 +1,13 @@
 """jr replaces only its own files, and leaves no green report behind a failure."""
 
+import fcntl
 import json
 import shutil
 
 import pytest
 
 import jenkins_resilient
-from jenkins_resilient.store.outputs import take_lock
+from jenkins_resilient.store.outputs import folder_lock
 from tests.support import Project
 
 REPORTS = ["junit.xml", "results.json", "summary.json", "report.html", "report.css"]
@@ -50,6 +51,13 @@ def test_another_tool_s_file_is_refused_and_kept(reused, name, text, arguments, 
     assert (ran.status, remedy in ran.stderr, file.read_text()) == (2, True, text)
 
 
+def test_a_plain_flock_on_the_folder_s_lock_file_keeps_a_run_out(reused):
+    with (reused.path / "my reports" / ".jr-lock").open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        ran = reused.jr("run", "--out", "my reports")
+    assert (ran.status, "another run is writing" in ran.stderr) == (2, True)
+
+
 def test_jr_replaces_its_own_files_also_through_a_link_and_without_its_lock_file(reused):
     (reused.path / "my reports" / ".jr-lock").unlink()
     (reused.path / "link.xml").symlink_to("copy.xml")
@@ -89,7 +97,7 @@ def test_help_and_commands_that_write_no_report_leave_them(reused):
 
 
 def test_a_folder_that_another_run_holds_is_left_alone(reused):
-    with take_lock(reused.path / "my reports"):
+    with folder_lock(reused.path / "my reports"):
         ran = reused.jr("run", "--out", "my reports", "--junit", "copy.xml")
     assert (ran.status, "another run" in ran.stderr, left(reused)) == (2, True, REPORTS)
 

@@ -18,7 +18,7 @@ from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.targets import Target, targets
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.model import Case, Discovery, Isolation, Problem, TestResult
-from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
+from jenkins_resilient.store.files import MEGABYTE, excerpt, relative, writing
 
 _PROFILE = "cover.out"
 # The seed is a marker of each case, so that it travels with the plan to every shard and build.
@@ -99,8 +99,10 @@ class GoTest:
         group = path if self._grouped else ""
         # Where each test has a process, -parallel would otherwise limit nothing.
         locks = frozenset([f"go test -parallel {path}"] if "parallel" in self._flags.values else [])
-        # With no test to run, a TestMain may still be a whole suite of its own.
-        names = runner.wanted if package.tests else [MAIN] * bool(package.ending and runner.selection.wants(MAIN))
+        names = runner.wanted
+        if not package.tests:
+            # With no test to run, a TestMain may still be a whole suite of its own.
+            names = [MAIN] if package.ending and runner.selection.wants(MAIN) else []
         if not names and ("", "") in narrowings:
             # go test starts it all the same, and init or TestMain may fail. A container that passes is no test.
             yield Case(path, path, path, MAIN, path, container=True)
@@ -173,7 +175,7 @@ class GoTest:
             ours["run"] = (runner.selection if runner else flags.NameFilter(())).pattern([case.selector])
         words = [f"-{name}={value}" for name, value in ours.items() if value]
         words += flags.without(ours, self._flags.words)
-        move = ["-C", os.path.relpath(runner.cwd, here)] if runner and runner.cwd != here else []
+        move = ["-C", relative(runner.cwd, here)] if runner and runner.cwd != here else []
         return ["go", "test", *move, case.file or "./...", *words, *self._flags.rest]
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.model import Value
-from jenkins_resilient.store.files import MEGABYTE, excerpt
+from jenkins_resilient.store.files import MEGABYTE, excerpt, relative
 
 _IGNORED = ("vendor", "testdata", "node_modules")
 
@@ -50,7 +50,7 @@ def _local(folder: Path, cwd: Path, reach: Collection[Path | None], ending: str 
     module = _above(folder, "go.mod")
     if module and module not in reach:
         cwd = module
-    return Target(cwd, f"./{Path(os.path.relpath(folder, cwd), ending).as_posix()}", file)
+    return Target(cwd, f"./{Path(relative(folder, cwd), ending).as_posix()}", file)
 
 
 def _recursive(base: Path, tools: Tools) -> list[Path]:
@@ -58,7 +58,7 @@ def _recursive(base: Path, tools: Tools) -> list[Path]:
     owner, below = _above(base, "go.mod"), list(_modules_below(base))
     members = _workspace(base, tools) if below else None
     chosen = [module for module in below if (module in members if members is not None else not owner)]
-    if others := [os.path.relpath(module, tools.settings.cwd) for module in below if module not in chosen]:
+    if others := [relative(module, tools.settings.cwd) for module in below if module not in chosen]:
         tools.notice(
             f"as under 'go test', separate modules run only if named, as in ./{others[0]}/...: {', '.join(others)}"
         )

@@ -19,7 +19,7 @@ from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.jest import journal, options
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.model import Case, Discovery, Problem
-from jenkins_resilient.store.files import excerpt
+from jenkins_resilient.store.files import excerpt, relative
 
 _HERE = Path(__file__).parent
 _MOST_SAID = 20_000
@@ -79,13 +79,13 @@ class Jest:
             if runner:
                 remedy = "leave that project out with -- --ignoreProjects NAME, or use --framework command"
                 raise UsageError(f"jr cannot drive the custom Jest runner {runner}", remedy)
-            relative = Path(os.path.relpath(path, self._root)).as_posix()
-            seen[relative, name] += 1
-            project = name if seen[relative, name] == 1 else f"{name} {seen[relative, name]}".strip()
-            self._files[relative, project] = (path, place)
+            from_root = Path(relative(path, self._root)).as_posix()
+            seen[from_root, name] += 1
+            project = name if seen[from_root, name] == 1 else f"{name} {seen[from_root, name]}".strip()
+            self._files[from_root, project] = (path, place)
             self._named.add(name)
             self._wanted.append(index)
-            file, selector = f"{relative}[{project}]" if project else relative, journal.selector(relative, project)
+            file, selector = f"{from_root}[{project}]" if project else from_root, journal.selector(from_root, project)
             cases.append(Case(file, file, selector=selector, source=fingerprint(path), container=True))
         if cases and (idle := next((path for path in paths if path not in matched and path.is_file()), None)):
             raise UsageError(f"Jest does not take {idle} for a test file", "check testMatch and the ignore patterns")
@@ -103,9 +103,9 @@ class Jest:
         return dict(ready["env"])
 
     def further(self, case: Case, folder: Path) -> dict[str, Any]:
-        relative, project, test = json.loads(case.selector)
+        from_root, project, test = json.loads(case.selector)
         # A file that was planned on another machine may be missing here, and then fails to load.
-        path, place = self._files.get((relative, project), (str(self._store / "missing" / relative), 0))
+        path, place = self._files.get((from_root, project), (str(self._store / "missing" / from_root), 0))
         alone = bool(test) and not test.endswith(journal.WITH_FILE)
         return {"path": path, "project": place, "test": test, "alone": alone, "journal": str(folder / journal.NAME)}
 
@@ -138,8 +138,8 @@ class Jest:
         return problems
 
     def reproduce(self, case: Case) -> Sequence[str]:
-        relative, project, test = json.loads(case.selector)
-        path = os.path.join(os.curdir, os.path.relpath(self._root / relative, self._settings.cwd))
+        from_root, project, test = json.loads(case.selector)
+        path = os.path.join(os.curdir, relative(self._root / from_root, self._settings.cwd))
         title = re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", case.name.removeprefix(" "))
         chosen = ["-t", f"^{title}$"] if test and not test.endswith(journal.WITH_FILE) else []
         chosen += ["--selectProjects", project] if project and project in self._named else []

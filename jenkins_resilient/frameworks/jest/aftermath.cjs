@@ -104,7 +104,7 @@ module.exports = class Aftermath {
 
   /** Wait for the work that the file has left, and return how that failed. A `last` file has no other after it. */
   async end(job, {failed, last}) {
-    // Jest 29 does not put the listener back.
+    // Jest 29 does not put the listener back: https://github.com/jestjs/jest/pull/16347
     process.off('uncaughtException', this.#uncaught).on('uncaughtException', this.#uncaught);
     this.#watchConsole(job);
     for (const {error, sure} of failed ? job.strays : []) {

@@ -17,6 +17,8 @@ final class Journal {
     private static final Pattern UNSTEADY =
             Pattern.compile("(?m)^\\[\\d+\\] |(?<=\\])\\(\\d+\\)$|@[0-9a-f]{4,8}\\b|(?<=\\$\\$Lambda)[$/0-9a-fx]+");
 
+    private final long startMillis = System.currentTimeMillis();
+    private final long startNanos = System.nanoTime();
     private final FileOutputStream events;
     private final FileOutputStream output = new FileOutputStream(FileDescriptor.out);
     private final OutputSize written;
@@ -54,7 +56,9 @@ final class Journal {
             labels.add(fields.get("label"));
             methods.add(fields.get("method"));
         }
-        Map<String, Object> event = Json.object("kind", kind, "unit", unit, "time", System.currentTimeMillis());
+        // Durations are differences of these times, so a wall clock that is set meanwhile must not move them.
+        long time = startMillis + (System.nanoTime() - startNanos) / 1_000_000;
+        Map<String, Object> event = Json.object("kind", kind, "unit", unit, "time", time);
         event.put("at", written.get());
         event.putAll(fields);
         try {

@@ -48,7 +48,7 @@ def _failure(output: Path) -> Attempt:
         raise UsageError(f"Maven refused its arguments: {misuse[1]}", "check what follows '--'")
     errors = _ERROR.findall(said.partition("[ERROR] To see the full stack trace")[0])
     located = [error for error in errors if re.search(r"\.\w+:? ?[\[(]?\d+[,:]", error)]
-    message = [*located, *errors, "Maven failed"][0]
+    message = next(iter(located or errors), "Maven failed")
     detail = "\n".join(dict.fromkeys(errors)) or said
     return Attempt(Outcome.FAILED, 0.0, phase=Phase.COLLECT, message=message, detail=detail)
 

@@ -61,7 +61,8 @@ class Tally:
                 count.failed.add(test)
             elif attempt.outcome is Outcome.PASSED and test not in count.passed:
                 count.passed.add(test)
-                seconds += attempt.seconds * (not reading.case.container)
+                if not reading.case.container:
+                    seconds += attempt.seconds
         # Tests may run side by side within a JVM.
         count.seconds += min(seconds, job_seconds)
 

@@ -15,11 +15,10 @@ from jenkins_resilient.frameworks.maven.forks import Execution, Fork
 from jenkins_resilient.frameworks.maven.holders import Holder, Namer, selector_of
 from jenkins_resilient.frameworks.maven.journal import EVENTS, Event, read_events
 from jenkins_resilient.frameworks.maven.naming import Register
-from jenkins_resilient.frameworks.maven.paths import relative
 from jenkins_resilient.frameworks.maven.reading import Reader
 from jenkins_resilient.frameworks.protocol import Command, Ended, Reading, Tools
 from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Problem, TestResult, Tier, Verdict
-from jenkins_resilient.store.files import writing
+from jenkins_resilient.store.files import relative, writing
 
 _TERMS = ("owner", "method", "label", "key", "name")
 _BUILD = Case("pom.xml", file="pom.xml", classname="maven", name="build")
@@ -191,9 +190,13 @@ class Maven:
         argv += ["verify" if execution.failsafe or execution.id != "default-test" else "test", *settings.args]
         if len({each.fork.execution.module for each in self._holders.values()}) > 1 or "/" in holder.id:
             argv += ["-pl", execution.coordinates, "-am", "-Dsurefire.failIfNoSpecifiedTests=false"]
-            argv += ["-Dfailsafe.failIfNoSpecifiedTests=false"] * execution.failsafe
+            if execution.failsafe:
+                argv.append("-Dfailsafe.failIfNoSpecifiedTests=false")
         test = holder.classname
         if wanted.owner.startswith(test) and wanted.method.isidentifier() and not holder.tied:
-            # JUnit 4 counts a parameter as part of the method's name.
-            test = f"{wanted.owner}#{wanted.method}{'[*]' * ('[' in wanted.name)}"
-        return [*argv, f"-D{'it.' * execution.failsafe}test={test}"] if holder.classname else argv
+            test = f"{wanted.owner}#{wanted.method}"
+            if "[" in wanted.name:
+                test += "[*]"  # JUnit 4 counts a parameter as part of the method's name.
+        if holder.classname:
+            argv.append(f"-Dit.test={test}" if execution.failsafe else f"-Dtest={test}")
+        return argv

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from jenkins_resilient.frameworks.maven.forks import Fork
-from jenkins_resilient.frameworks.maven.paths import relative
 from jenkins_resilient.model import Case, Value
+from jenkins_resilient.store.files import relative
 
 _LANGUAGES = (".java", ".kt", ".groovy", ".scala")
 
@@ -115,7 +115,9 @@ class Namer:
 
     def classes(self, fork: Fork) -> Iterator[Holder]:
         prefix, execution = self._prefix(fork), fork.execution
-        batch = f"{execution.coordinates} {execution.failsafe:d} {execution.id} {fork.provider}" * execution.reuses
+        batch = (
+            f"{execution.coordinates} {execution.failsafe:d} {execution.id} {fork.provider}" if execution.reuses else ""
+        )
         for name, classes in _families(fork.numbered("tc.")).items():
             identity = self._claim(fork, prefix + name)
             path, file, source = _source_file(fork, name), identity, ""

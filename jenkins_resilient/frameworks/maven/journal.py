@@ -18,7 +18,7 @@ class Event(Value, frozen=True, rename="camel"):
     unit: int
     """The index of a case in the job; -1 for the job as a whole."""
     time: int = 0
-    """Milliseconds since the epoch."""
+    """Milliseconds since the epoch: the wall clock at the JVM's start, and a monotonic one from there."""
     at: int = 0
     """The size of the job's output so far."""
     key: str = ""
@@ -87,8 +87,10 @@ class Journal:
         self.again = self.done = False
         self.expired = ""
         """Why the JVM ended itself, if it did."""
+        self.times: list[int] = []
         self._runs: dict[str, TestEvents] = {}
         for event in read_events(folder):
+            self.times.append(event.time)
             self.again |= event.again
             self.done |= event.kind == "done"
             if event.unit >= 0:

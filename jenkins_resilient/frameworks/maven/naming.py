@@ -8,6 +8,7 @@ from functools import cache
 from jenkins_resilient.frameworks.maven.forks import Execution
 from jenkins_resilient.frameworks.maven.holders import Holder
 from jenkins_resilient.frameworks.maven.journal import Event
+from jenkins_resilient.policy.ids import numbered
 
 # TestNG's count of invocations, and the address of an object, change from run to run.
 _UNSTEADY = re.compile(r"(?<=\])\(\d+\)$|@[0-9a-f]{4,8}\b|(?<=\$\$Lambda)[$/0-9a-fx]+")
@@ -73,7 +74,7 @@ class Register:
         for test in tests:
             identity = _plain_id(holder, test)
             counts[identity] += 1
-            identity += f" #{counts[identity]}" * (counts[identity] > 1)
+            identity = numbered(identity, counts[identity])
             if self._labels.setdefault(identity, test.label) != test.label:
                 identity += f" #{test.label[:8]}"
             yield self._ids.setdefault((holder.id, test.label), identity) if bearers[test.label] == 1 else identity

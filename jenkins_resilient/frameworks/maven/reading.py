@@ -13,7 +13,7 @@ from jenkins_resilient.frameworks.maven.journal import CaseEvents, Event, Journa
 from jenkins_resilient.frameworks.maven.naming import Register, xml_names
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
-from jenkins_resilient.store.files import MEGABYTE
+from jenkins_resilient.store.files import MEGABYTE, excerpt
 
 MOST_OUTPUT_BYTES = 8 * MEGABYTE
 _FRAME = re.compile(r"\.([\w$ ]+)\([^():\n]+:(\d{1,9})\)")
@@ -24,20 +24,6 @@ _MACHINERY = re.compile(
     r"|org\.junit\.(?:runners?|internal|platform|vintage|jupiter\.engine)|org\.testng\.internal"
     r"|java\.util\.ArrayList(?=\.forEach))\.[^\n]*"
 )
-
-
-def _output(path: Path, start: int, end: int) -> str:
-    if end <= start:
-        return ""
-    with path.open("rb") as file:
-        file.seek(start)
-        data = file.read(min(end - start, MOST_OUTPUT_BYTES // 2))
-        if (skipped := end - start - MOST_OUTPUT_BYTES) > 0:
-            # Whole lines go, so that no secret is cut in two and missed by the mask.
-            file.seek(skipped, 1)
-            file.readline(MEGABYTE)
-            data = data.rpartition(b"\n")[0] + b"\n[... about %d bytes left out ...]\n" % skipped
-        return (data + file.read(max(0, end - file.tell()))).decode(errors="replace")
 
 
 def _failure(attempt: Attempt, trace: str, method: str = "") -> Attempt:
@@ -69,7 +55,11 @@ class Reader:
         self._register = register
         self._size = ended.output.stat().st_size if ended.output.exists() else 0
         self._died = bool(ended.status) or not self._journal.done
-        self._last = Event("", -1, round(time.time() * 1000), self._size)
+        now = round(time.time() * 1000)
+        if times := self._journal.times:
+            # A JVM that died noted no end. Whatever the wall clock says, that came within the job's own duration.
+            now = max(times[-1], min(now, times[0] + round(ended.seconds * 1000)))
+        self._last = Event("", -1, now, self._size)
 
     def read(self, cases: Sequence[Case], holders: Sequence[Holder]) -> list[Reading]:
         journal = self._journal
@@ -88,6 +78,9 @@ class Reader:
             if unit.opened or len(cases) == 1 or not (self._died or journal.faults)
         )
         return [reading for reading in readings if reading]
+
+    def _output(self, start: int, end: int) -> str:
+        return excerpt(self._ended.output, MOST_OUTPUT_BYTES, start, end, whole_lines=True) if start < end else ""
 
     def _own(self, unit: CaseEvents) -> Attempt:
         """How a case fared apart from its tests."""
@@ -120,6 +113,7 @@ class Reader:
         runs = [run for run in unit.runs if run.end or (self._died and not unit.closed)]
         runs.sort(key=_in_order)
         parts = []
+        by_name = holder.fork.provider in ("JUnit4", "JUnitCore")
         shapes = Counter(run.last.shape for run in runs)
         for run, identity in zip(runs, self._register.ids(holder, [run.start for run in runs]), strict=True):
             event = run.last
@@ -129,12 +123,12 @@ class Reader:
                 event.owner,
                 event.method,
                 event.label,
-                key=event.key * event.generated,
-                name=event.name.removesuffix(f"({event.owner})") * (holder.fork.provider in ("JUnit4", "JUnitCore")),
+                key=event.key if event.generated else "",
+                name=event.name.removesuffix(f"({event.owner})") if by_name else "",
                 nameless=bool(event.shape) and shapes[event.shape] > 1,
             )
             case = Case(identity, holder.file, classname, name, holder.classname, selector.encode(), holder.source)
-            output = _output(self._ended.output, run.output_from, (run.end or self._last).at)
+            output = self._output(run.output_from, (run.end or self._last).at)
             parts.append((run, Reading(case, self._attempt(run), output)))
         parts = self._without_doubtful_passes(holder, parts)
         if self._journal.again and not holder.fork.on_platform:
@@ -172,7 +166,7 @@ class Reader:
             start = unit.opened.at if unit.opened and len(self._journal.units) > 1 else 0
         else:
             start = unit.output_from if unit.opened else self._size
-        return Reading(case, attempt, _output(self._ended.output, start, (unit.closed or self._last).at), parts)
+        return Reading(case, attempt, self._output(start, (unit.closed or self._last).at), parts)
 
     def _retry(self, case: Case, holder: Holder, unit: CaseEvents) -> Reading | None:
         """The test is known by its label. Where that has changed, every test of its method must pass in its place."""

@@ -8,6 +8,8 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.store.files import excerpt, replacing, writing
@@ -67,13 +69,14 @@ def _compile(tools: Tools, home: Path, jar: Path) -> None:
 def our_jar(tools: Tools, maven: tuple[str, ...], folder: Path) -> Path:
     """Compiled once for each user and release. The run has a copy of its own, in case the cache is cleared."""
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in _SOURCES)).hexdigest()[:16]
-    cache = Path(tools.environment.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    cached, jar = cache / "jenkins-resilient" / f"maven-{digest}.jar", tools.scratch / "jr-maven.jar"
-    with suppress(OSError):
-        if cache.is_absolute() and zipfile.is_zipfile(cached):
+    name, jar = f"maven-{digest}.jar", tools.scratch / "jr-maven.jar"
+    cached = None
+    with suppress(OSError, RuntimeError):  # The latter is for a user without a home, as in many containers.
+        cached = user_cache_path("jenkins-resilient", appauthor=False) / name
+        if zipfile.is_zipfile(cached):
             return Path(shutil.copyfile(cached, jar))
     _compile(tools, maven_home(tools, maven, folder), jar)
-    if cache.is_absolute():
+    if cached:
         with suppress(InfrastructureError), replacing(cached) as file:
             file.write(jar.read_bytes())
     return jar

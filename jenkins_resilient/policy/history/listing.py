@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from jenkins_resilient.model import Finding, QuarantineEntry, Tier, Value
-from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.chance.rates import Rate, rate_of
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.flakiness import evidence_of
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
+from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.suggestions import RECENT, findings_about
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit
+from jenkins_resilient.settings import Settings
 
 
 class ListedTest(Value, frozen=True):
@@ -60,17 +61,17 @@ def _listed(test: str, past: Past, history: History, nightly: bool, quarantined:
 
 
 def list_history(
-    history: History, quarantine: Sequence[QuarantineEntry], streak: int, attempts: int | None, now: float
+    history: History, quarantine: Sequence[QuarantineEntry], settings: Settings, now: float
 ) -> HistoryListing:
     suite, listed = history.suite, {entry.id for entry in quarantine}
-    listed |= {test for test, past in suite.items() if past.parent in listed}
-    nightly = tiers.nightly(history, streak, listed) & suite.keys()
-    tests = [_listed(test, past, history, test in nightly, test in listed) for test, past in suite.items()]
+    quarantined = in_quarantine(quarantine)
+    nightly = tiers.nightly(history, settings.nightly_streak, listed) & suite.keys()
+    tests = [_listed(test, past, history, test in nightly, test in quarantined) for test, past in suite.items()]
     return HistoryListing(
         version=1,
         runs=len(history.times),
         tests=tuple(sorted(tests, key=lambda test: (-test.flakes, -test.failures, test.id))),
         gone=tuple(test for test, past in history.tests.items() if past.gone and not past.container),
-        findings=tuple(findings_about(suite, attempts or max_attempts(max(1, len(suite))), listed)),
+        findings=tuple(findings_about(suite, quarantine, settings.attempts, settings.fail_on_flaky)),
         warnings=tuple(filter(None, [tiers.overdue(history, nightly, now)])),
     )

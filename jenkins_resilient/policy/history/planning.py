@@ -52,7 +52,7 @@ def _for_the_target(plan: Plan, history: History, target: float) -> Plan:
         return plan
     from jenkins_resilient.policy.chance.from_history import MOST_RAISED, allocate
 
-    free = in_quarantine(plan.quarantine, tests)
+    free = in_quarantine(plan.quarantine)
     allocation = allocate(pasts, plan.max_attempts, target, ruled_attempts(tests, plan.rules), free)
     notices = list(plan.notices)
     if count := len(allocation.raised):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.model import Case, Problem, QuarantineEntry
+from jenkins_resilient.model import Problem, QuarantineEntry
 
 
 def days_left(added: date, today: date, days: int) -> int:
@@ -13,10 +13,9 @@ def days_left(added: date, today: date, days: int) -> int:
     return 0 if age < -1 else days - max(age, 0)
 
 
-def in_quarantine(entries: Sequence[QuarantineEntry], cases: Sequence[Case]) -> set[str]:
-    """The cases whose failure does not gate."""
-    listed = {entry.id for entry in entries if entry.days_left > 0}
-    return {case.id for case in cases if case.id in listed}
+def in_quarantine(entries: Sequence[QuarantineEntry]) -> set[str]:
+    """The ids whose failure does not gate. A container's entry does not reach the tests in it."""
+    return {entry.id for entry in entries if not entry.expired}
 
 
 def problems(entries: Sequence[QuarantineEntry], today: date, limit: int) -> list[Problem]:
@@ -35,7 +34,7 @@ def expiry_notices(entries: Sequence[QuarantineEntry]) -> list[str]:
     return [
         f"the quarantine of {entry.id} (added {entry.added}) has expired, so it gates again; remove its entry"
         for entry in entries
-        if entry.days_left <= 0
+        if entry.expired
     ]
 
 

@@ -1,11 +1,13 @@
 """What history has to say about the tests of a run."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from jenkins_resilient.model import Finding, FindingKind, Insights, RunRecord, Verdict
+from jenkins_resilient.model import Finding, FindingKind, Insights, QuarantineEntry, RunRecord, Verdict
+from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.flakiness import evidence_of, newly_flaky
 from jenkins_resilient.policy.history.past import FLAKY, PASSED, History, Past
+from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import drift
 
 RECENT = 30
@@ -34,8 +36,12 @@ def _about(test: str, past: Past, k: int, quarantined: bool) -> Iterator[tuple[f
         yield now - before, Finding(FindingKind.DRIFTING, test, f"slowed from {before:.2f} s to {now:.2f} s")
 
 
-def findings_about(pasts: Mapping[str, Past], k: int, quarantined: Collection[str]) -> list[Finding]:
+def findings_about(
+    pasts: Mapping[str, Past], quarantine: Sequence[QuarantineEntry], attempts: int | None, fail_on_flaky: bool
+) -> list[Finding]:
     """By kind, the weightiest first. A slower machine makes every test drift, so each kind has a bound."""
+    k = 1 if fail_on_flaky else attempts or max_attempts(max(1, len(pasts)))
+    quarantined = in_quarantine(quarantine)
     found = [each for test, past in pasts.items() for each in _about(test, past, k, test in quarantined)]
     found.sort(key=lambda each: (-each[0], each[1].id))
     result = []
@@ -56,8 +62,7 @@ def insights(history: History, record: RunRecord, streak: int) -> Insights:
     # A new flake is news in the run in which it strikes, not in each of the next ten.
     calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.FAILED)}
     pasts = {test.id: history.tests[test.id] for test in tests if not test.case.container}
-    inside = {test.id for test in tests if test.case.parent in listed}
-    found = findings_about(pasts, 1 if record.fail_on_flaky else record.max_attempts, listed | inside)
+    found = findings_about(pasts, record.quarantine, record.max_attempts, record.fail_on_flaky)
     suite = history.suite
     nightly = len(tiers.nightly(history, streak, listed) & suite.keys())
     return Insights(

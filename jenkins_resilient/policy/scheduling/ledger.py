@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.model import Attempt, Case, Outcome, Plan, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.scheduling import file_order
 from jenkins_resilient.policy.scheduling.terms import Rulebook, Terms
 from jenkins_resilient.policy.scheduling.verdicts import hangs, in_doubt, judge, tried
@@ -45,7 +46,7 @@ class Ledger:
     def __init__(self, plan: Plan, earlier: Iterable[TestResult]) -> None:
         self._plan = plan
         self.rulebook = Rulebook(plan.rules, plan.timeout)
-        self._quarantined = {entry.id for entry in plan.quarantine if entry.days_left > 0}
+        self._quarantined = in_quarantine(plan.quarantine)
         self.has_failure = any(result.verdict is Verdict.FAILED for result in plan.settled)
         """Whether a test that gates has failed for good."""
         self._red = bool(plan.problems) or self.has_failure

@@ -39,6 +39,11 @@ def judge(attempts: Sequence[Attempt], allowed: int, timeout: float) -> Verdict 
     return Verdict.FAILED if len(attempts) >= allowed or hangs(attempts, timeout) else None
 
 
+def final_verdict(attempts: Sequence[Attempt]) -> Verdict:
+    """The verdict when these are all the attempts there will be."""
+    return judge(attempts, len(attempts), DEFAULT_TIMEOUT) or Verdict.NOT_RUN
+
+
 def hangs(attempts: Sequence[Attempt], timeout: float) -> bool:
     """Nothing but a real hang reaches the default limit. A limit that the user chose may just be tight."""
     strikes = sum(attempt.outcome is Outcome.TIMED_OUT and not attempt.learned for attempt in attempts)

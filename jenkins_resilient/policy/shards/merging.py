@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from jenkins_resilient.errors import ExitStatus
+from jenkins_resilient.errors import ExitStatus, some
 from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Value, Verdict
 from jenkins_resilient.policy.history.quarantine import in_quarantine
-from jenkins_resilient.policy.scheduling.verdicts import in_doubt, judge
-from jenkins_resilient.policy.shards.splitting import Shard, some
+from jenkins_resilient.policy.scheduling.verdicts import final_verdict, in_doubt
+from jenkins_resilient.policy.shards.splitting import Shard
 
 _RERUN = "run that shard again with this plan"
 
@@ -51,10 +51,10 @@ def admit(
     return admitted, problems
 
 
-def _is_proven(test: TestResult, plan: Plan) -> bool:
+def _is_proven(test: TestResult) -> bool:
     """A verdict that lets the run be green must follow from the attempts."""
     red = test.verdict in (Verdict.FAILED, Verdict.NOT_RUN)
-    return red or judge(test.attempts, len(test.attempts), plan.timeout) is test.verdict
+    return red or final_verdict(test.attempts) is test.verdict
 
 
 def _on_shard(test: TestResult, number: int) -> TestResult:
@@ -72,7 +72,7 @@ def _believed(
         "has results that were not planned for it": [test.id for test in strangers if not test.case.ending],
         "has more than one verdict": [test for test, count in times.items() if count > 1],
         "has a verdict that its attempts do not bear out": [
-            *(test.id for test in everything if not _is_proven(test, plan)),
+            *(test.id for test in everything if not _is_proven(test)),
             *(test.id for test in record.containers if not test.case.container or test.verdict is not Verdict.PASSED),
         ],
         "is truncated, with no verdict": [test for test in shard.tests if test not in times],
@@ -91,7 +91,7 @@ def _shared(said: Iterable[tuple[int, Problem]]) -> list[Problem]:
     for number, problem in said:
         where[problem].append(str(number))
     return [
-        replace(problem, message=f"shard{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {problem.message}")
+        replace(problem, message=f"{'shards' if len(numbers) > 1 else 'shard'} {', '.join(numbers)}: {problem.message}")
         for problem, numbers in where.items()
     ]
 
@@ -105,7 +105,7 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
     """`records` are those that `admit` let in."""
     by_number = {record.shard: record for record in records}
     cases = {case.id: case for case in plan.cases}
-    quarantined = in_quarantine(plan.quarantine, plan.cases)
+    quarantined = in_quarantine(plan.quarantine)
     tests, containers, problems = list(plan.settled), [], list(plan.problems)
     for number, shard in enumerate(shards, 1):
         record, answered = by_number.get(number), set()

@@ -1,15 +1,16 @@
 """Splits a plan into shards of equal duration, and tells whether a shard's checkout is the one that was planned."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from msgspec.structs import replace
 
+from jenkins_resilient.errors import some
 from jenkins_resilient.model import Case, Discovery, Plan, Value, Verdict
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import family, match
-from jenkins_resilient.policy.shards.packing import fullest, lower_bound, pack
 
 MOST_SHARDS = 1000
 # Even an empty test costs the start of a process.
@@ -77,6 +78,25 @@ def _groupings(plan: Plan, seconds: Sequence[float], share: float) -> Iterator[l
         yield _joined([[*names, ("file", whole[at])] if at in whole else names for at, names in enumerate(ties)])
 
 
+def lower_bound(sizes: Sequence[float], count: int) -> float:
+    """No split has its longest shard below this."""
+    ordered = sorted(sizes, reverse=True)
+    # Of the k * count + 1 largest, some shard holds k + 1.
+    crowded = (sum(ordered[k * count - k : k * count + 1]) for k in range(20) if k * count < len(ordered))
+    return max([sum(ordered) / count, *crowded])
+
+
+def longest_first(sizes: Sequence[float], count: int) -> list[list[int]]:
+    """The indices of the sizes in each shard. Each goes to the shard that is shortest so far."""
+    shards: list[list[int]] = [[] for _ in range(count)]
+    loads = [(0.0, number) for number in range(count)]
+    for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
+        load, number = loads[0]
+        shards[number].append(index)
+        heapq.heapreplace(loads, (load + sizes[index], number))
+    return shards
+
+
 def split(plan: Plan, count: int) -> tuple[Shard, ...]:
     """Exactly `count` shards, the longest first; the last may be empty. Each keeps the plan's order."""
     seconds = durations(plan)
@@ -84,15 +104,20 @@ def split(plan: Plan, count: int) -> tuple[Shard, ...]:
     def weigh(groups: Sequence[Sequence[int]]) -> list[float]:
         return [sum(seconds[index] for index in group) for group in groups]
 
+    def deal(groups: Sequence[Sequence[int]]) -> list[list[int]]:
+        return [
+            sorted(index for at in chosen for index in groups[at]) for chosen in longest_first(weigh(groups), count)
+        ]
+
     groupings = _groupings(plan, seconds, sum(seconds) / count)
     required = next(groupings)
     enough = _PRICE_OF_WHOLE_FILES * lower_bound(weigh(required), count)
     for groups in groupings:
-        if fullest(bins := pack(sizes := weigh(groups), count), sizes) <= enough:
+        members = deal(groups)
+        if max(weigh(members)) <= enough:
             break
     else:
-        groups, bins = required, pack(weigh(required), count)
-    members = [sorted(index for group in chosen for index in groups[group]) for chosen in bins]
+        members = deal(required)
     shards = (
         Shard(tuple(plan.cases[index].id for index in inside), round(total, 3))
         for inside, total in zip(members, weigh(members), strict=True)
@@ -112,11 +137,6 @@ def part(plan: Plan, shards: Sequence[Shard], number: int) -> Plan:
         problems=(),
         notices=() if mine else (f"shard {number} of {len(shards)} is empty: the plan has no test left for it",),
     )
-
-
-def some(ids: Sequence[str]) -> str:
-    """Name a few of many."""
-    return ", ".join(ids[:3]) + (f" and {len(ids) - 3:,} more" if len(ids) > 3 else "")
 
 
 def differences(plan: Plan, left_out: Sequence[Case], found: Discovery) -> list[str]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from jenkins_resilient.model import Attempt, FindingKind, RunRecord, TestResult, Verdict
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.html.elements import Child, Element, fitting, table, tag, test_name
-from jenkins_resilient.reports.wording import clip, counted, duration, inline
+from jenkins_resilient.reports.wording import counted, duration, inline
+from jenkins_resilient.store.clipping import clip
 
 _LETTERS = {"P": "passed", "K": "flaky", "F": "failed", "S": "skipped"}
 _MOST_RUNS = 30
@@ -104,7 +105,7 @@ class Cards:
     def _attempts(self, test: TestResult) -> Iterator[Element]:
         stacks: set[str] = set()
         for index, (number, attempt) in enumerate(_furthest_first(test)):
-            place = [f"shard {attempt.shard}"] * bool(attempt.shard) + [f"slot {attempt.slot}"] * bool(attempt.slot)
+            place = [f"{name} {at}" for name, at in (("shard", attempt.shard), ("slot", attempt.slot)) if at]
             line = tag(
                 "p",
                 tag("b", f"Attempt {number} "),

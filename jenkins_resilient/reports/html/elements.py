@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lxml import etree
 
-from jenkins_resilient.reports.wording import block, clip, inline
+from jenkins_resilient.reports.wording import block, inline
+from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import RESULTS
 
 Element = etree._Element

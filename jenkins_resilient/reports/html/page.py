@@ -16,7 +16,8 @@ from jenkins_resilient.reports.html.cards import Cards, history
 from jenkins_resilient.reports.html.elements import Child, Element, fitting, more, section, table, tag, test_name
 from jenkins_resilient.reports.html.timeline import timeline
 from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import chance, clip, counted, duration, first_line, percent
+from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
+from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import JUNIT, RESULTS, STYLESHEET
 
 Groups = dict[Standing, list[TestResult]]
@@ -106,7 +107,7 @@ def _quarantine(record: RunRecord) -> Iterator[Element]:
             (
                 test_name(entry.id),
                 f"{clip(entry.reason, 600)} (since {entry.added})",
-                tag("b" if entry.days_left > 0 else "b.outcome.failed", summary.days_text(entry)),
+                tag("b.outcome.failed" if entry.expired else "b", summary.days_text(entry)),
                 verdicts.get(entry.id, "not in this run"),
                 history(record, entry.id),
             )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from jenkins_resilient.model import Attempt, Outcome, RunRecord
 from jenkins_resilient.reports.html.elements import Element, fitting, tag
 from jenkins_resilient.reports.summary import ending
-from jenkins_resilient.reports.wording import clip, counted, duration, inline
+from jenkins_resilient.reports.wording import counted, duration, inline
+from jenkins_resilient.store.clipping import clip
 
 _WIDTH, _LEFT, _RIGHT = 1040, 110, 1020
 _MOST_LANES = 96

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from jenkins_resilient.frameworks.maven import paths
 from jenkins_resilient.frameworks.maven.demands import Tally, is_serial
 from jenkins_resilient.frameworks.maven.forks import Execution
 from jenkins_resilient.frameworks.protocol import Reading
 from jenkins_resilient.model import Attempt, Case, Outcome
+from jenkins_resilient.store import files
 
 FLAKE = [("a", Outcome.FAILED), ("b", Outcome.PASSED), ("a", Outcome.PASSED)]
 
@@ -52,6 +52,6 @@ def test_a_test_that_took_its_class_down_is_one_flake():
 
 
 def test_a_path_on_another_drive_stays_whole(monkeypatch):
-    monkeypatch.setattr(paths, "os", SimpleNamespace(path=ntpath))
-    assert paths.relative(r"C:\maven\mvn.cmd", r"D:\shop") == r"C:\maven\mvn.cmd"
-    assert paths.relative(r"D:\shop\mvnw.cmd", r"D:\shop\core") == r"..\mvnw.cmd"
+    monkeypatch.setattr(files, "os", SimpleNamespace(path=ntpath))
+    assert files.relative(r"C:\maven\mvn.cmd", r"D:\shop") == r"C:\maven\mvn.cmd"
+    assert files.relative(r"D:\shop\mvnw.cmd", r"D:\shop\core") == r"..\mvnw.cmd"

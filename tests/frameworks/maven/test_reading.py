@@ -1,6 +1,7 @@
 """What jobs prove when they end in ways that are slow to bring about with a real JVM."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -127,7 +128,7 @@ def test_a_long_output_loses_whole_lines_from_its_middle(read, monkeypatch):
     (found,) = read([*whole(0, start, end | {"at": len(output)}), DONE], output=output)
     lines = found.parts[0].output.splitlines()
     assert (lines[0], lines[-1]) == ("line 000", "line 099")
-    assert [line for line in lines if len(line) != 8] == ["[... about 800 bytes left out ...]"]
+    assert [line for line in lines if len(line) != 8] == ["[... 811 bytes left out ...]"]
 
 
 def test_a_nested_class_goes_with_the_listed_class_around_it():
@@ -149,3 +150,11 @@ def test_names_follow_the_version_of_surefire(version, phrased, expected):
     execution = Execution("", "", "", version, suffix="x", phrased_class=phrased, phrased_method=phrased)
     names = {"source": "Cart", "source_text": "The cart", "qualified": "Cart$In", "name_text": "It adds"}
     assert xml_names(execution, Event("end", 0, name="adds(int)", **names)) == expected
+
+
+@pytest.mark.parametrize("jump", [-3600, 3600])
+def test_a_wall_clock_that_is_set_does_not_stretch_the_test_that_killed_its_jvm(read, jump):
+    began = round((time.time() - jump) * 1000)
+    events = [{"kind": "open", "unit": 0, "time": began}, ran("a", None)[0] | {"time": began + 200}]
+    (found,) = read(events, status=-9)
+    assert 0 <= found.parts[0].attempt.seconds <= 0.8

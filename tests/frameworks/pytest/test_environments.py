@@ -2,30 +2,39 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.frameworks.pytest.test_endings import SUITE, check_endings, check_endings_in_shared_sessions
+from tests.support import require, unavailable
 
 
 def oldest_python():
-    """Python 3.9 if this machine has it, else ours."""
-    found = [*Path("/usr/bin").glob("python3.9"), *Path.home().glob(".pyenv/versions/3.9.*/bin/python")]
-    return found[0] if found else sys.executable
+    """A version manager may have a python3.9 on PATH that only says it is not installed."""
+    python = require("python3.9")
+    if subprocess.run([python, "-c", ""], capture_output=True).returncode:
+        unavailable(f"{python} does not start")
+    return python
 
 
-def environment(folder, *requirements):
-    subprocess.run([oldest_python(), "-m", "venv", folder], check=True)
+def environment(base, folder, requirement):
+    subprocess.run([base, "-m", "venv", folder], check=True)
     python = folder / "bin" / "python"
-    if requirements:
-        subprocess.run([python, "-m", "pip", "install", "-q", *requirements], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", requirement], check=True)
     return python
 
 
 @pytest.mark.parametrize("version", ["7.0.1", "8.4.2"])
-def test_endings_are_the_same_with_older_pytests(project, tmp_path, version):
-    python = environment(tmp_path / "env", f"pytest=={version}")
+def test_endings_are_the_same_with_older_pytests_on_the_oldest_python(project, tmp_path, version):
+    check_pytest(project, environment(oldest_python(), tmp_path / "env", f"pytest=={version}"))
+
+
+def test_endings_are_the_same_with_the_newest_pytest(project, tmp_path):
+    """The plugin uses private names, which any release may change."""
+    check_pytest(project, environment(sys.executable, tmp_path / "env", "pytest"))
+
+
+def check_pytest(project, python):
     project.copy(SUITE)
     check_endings(project.jr("run", "-j4", "--isolation", "test", "--python", python))
     check_endings_in_shared_sessions(project, "--python", python)

@@ -3,10 +3,9 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterable
 from pathlib import Path
 
-from jenkins_resilient.errors import UsageError
+from jenkins_resilient.errors import UsageError, some
 from jenkins_resilient.model import Value
 from jenkins_resilient.settings import FILE_NAME, Settings
 
@@ -33,9 +32,15 @@ def head(folder: Path) -> str:
     return _git(folder, "rev-parse", "--verify", "HEAD")
 
 
-def listing(names: Iterable[str]) -> str:
-    first = list(names)
-    return ", ".join(first[:5]) + (f" and {len(first) - 5:,} more" if len(first) > 5 else "")
+def tree(folder: Path) -> str:
+    """What git calls the content of the commit; empty outside a repository.
+
+    Not the commit itself: for a pull request each agent makes its own merge commit of the same content.
+    """
+    try:
+        return _git(folder, "rev-parse", "--verify", "HEAD^{tree}")
+    except (UsageError, OSError):
+        return ""
 
 
 def inspect_checkout(settings: Settings) -> Checkout:
@@ -54,7 +59,7 @@ def inspect_checkout(settings: Settings) -> Checkout:
         changed.append(FILE_NAME)
     if changed:
         raise UsageError(
-            f"there are uncommitted changes, which worker builds cannot see: {listing(dict.fromkeys(changed))}",
+            f"there are uncommitted changes, which worker builds cannot see: {some(dict.fromkeys(changed), 5)}",
             "commit and push them, or set them aside with 'git stash'",
         )
     return Checkout(top, commit, tuple(untracked))

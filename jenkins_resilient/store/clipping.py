@@ -1,0 +1,12 @@
+"""Shortening text that is too long to keep or to show."""
+
+import math
+
+
+def clip(text: str, most: int, gap: str = "...", head_share: float = 0.5) -> str:
+    """Cut the middle, since both ends of an id or a message tell more."""
+    if len(text) <= most:
+        return text
+    kept = most - len(gap)
+    head = math.ceil(kept * head_share)
+    return text[:head] + gap + text[len(text) - (kept - head) :]
