@@ -7,6 +7,7 @@ from pathlib import Path
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.protocol import Framework, Tools
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.files import upwards
 
 _SIGNS = {
     "pytest": ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "test_*.py", "*_test.py", "test*/test_*.py"),
@@ -33,10 +34,7 @@ def _in_folder(folder: Path) -> set[str]:
 
 
 def _nearest(start: Path) -> set[str]:
-    for folder in (start, *start.parents):
-        if (found := _in_folder(folder)) or (folder / ".git").exists():
-            return found
-    return set()
+    return next(filter(None, map(_in_folder, upwards(start))), set())
 
 
 def recognise(settings: Settings) -> str:

@@ -51,7 +51,7 @@ class Collector:
             lines = self._out.masker.data(file.read()).decode(errors="replace").splitlines()
         ours = [line.removeprefix(orders.TROUBLE) for line in lines if line.startswith(orders.TROUBLE)]
         said = " | ".join(ours[-1:] or [line.strip() for line in lines if not _ROUTINE.match(line)][-3:])
-        return said and f": {said[-1000:]}"
+        return f": {said[-1000:]}" if said else ""
 
     def _events(self, job: Job, ticket: str, url: str, colour: str, parcel: Parcel) -> list[Event]:
         result, mask = parcel.result, self._out.masker.text

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from jenkins_resilient.model import Attempt, Outcome
+from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import excerpt
 
 
@@ -37,8 +38,7 @@ def output(out: Path, attempt: Attempt, most_bytes: int) -> str:
     if start and attempt.outcome is not Outcome.FAILED:
         # A dying process also prints its stack, which would push its last words out of sight.
         text = _before(text, start.partition("\n")[0] + "\n")
-    if len(text) > most_bytes:
-        text = f"{text[: most_bytes // 4]}\n[... the log has the rest ...]\n{text[-most_bytes * 3 // 4 :]}"
+    text = clip(text, most_bytes, gap="\n[... the log has the rest ...]\n", head_share=1 / 4)
     # For a plain command, the stack is no more than its output.
     return "" if text.strip() in stack(attempt) else text
 

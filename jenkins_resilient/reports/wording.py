@@ -7,7 +7,6 @@ from jenkins_resilient.store.clipping import clip
 
 # Controls, line separators, marks that reorder text, surrogates, and the two characters that XML forbids besides.
 _UNSEEN = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
-_COLOUR = r"\x1b\[[0-9;]*[mK]"
 
 
 def percent(share: float) -> str:
@@ -45,9 +44,13 @@ def inline(text: str) -> str:
     return text if text.isprintable() else re.sub(f"[\t\n{_UNSEEN}]", _escape, text)
 
 
+def uncoloured(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*[mK]", "", text)
+
+
 def block(text: str) -> str:
     """A program's output, without its colours and with other controls spelled out."""
-    return re.sub(f"[{_UNSEEN}]", _escape, re.sub(_COLOUR, "", text).replace("\r\n", "\n"))
+    return re.sub(f"[{_UNSEEN}]", _escape, uncoloured(text).replace("\r\n", "\n"))
 
 
 def first_line(text: str, most: int = 200) -> str:

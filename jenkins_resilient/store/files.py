@@ -93,6 +93,14 @@ def relative(path: Path | str, start: Path | str) -> str:
         return str(path)
 
 
+def upwards(start: Path) -> Iterator[Path]:
+    """This folder and those above it, as far as the top of its repository."""
+    for folder in (start, *start.parents):
+        yield folder
+        if (folder / ".git").exists():
+            return
+
+
 def make_ignored_folder(folder: Path) -> None:
     """Create a folder that git ignores. One that exists already may be the user's, and is left as it is."""
     with writing(folder):

@@ -180,7 +180,7 @@ class OutputFolder:
             "quarantined_failures": sum(test.quarantined and test.verdict is Verdict.FAILED for test in record.tests),
             "flaked": sum(test.flaked and not test.quarantined for test in record.tests),
             "left_out": record.left_out,
-            "success_probability": record.outlook and record.outlook.success_probability,
+            "success_probability": record.outlook.success_probability if record.outlook else None,
         }
         for name, body in ((RESULTS, msgspec.structs.asdict(record)), (SUMMARY, brief)):
             with self.report(name) as file:

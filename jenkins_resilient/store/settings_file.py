@@ -14,7 +14,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS, WINDOW, Isolation, Rule, Tier
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.settings import FILE_NAME, FRAMEWORKS, Settings
-from jenkins_resilient.store.files import read_text, relative
+from jenkins_resilient.store.files import read_text, relative, upwards
 
 DEFAULT_OUT = "jr-results"
 MOST_JOBS = 1000
@@ -152,12 +152,7 @@ def _convert(values: Mapping[str, Any], where: str) -> Settings:
 
 
 def find_settings(cwd: Path) -> Path | None:
-    for folder in (cwd, *cwd.parents):
-        if (folder / FILE_NAME).exists():
-            return folder / FILE_NAME
-        if (folder / ".git").exists():
-            break
-    return None
+    return next(filter(Path.exists, (folder / FILE_NAME for folder in upwards(cwd))), None)
 
 
 def load_settings(cwd: Path | None = None, **options: Any) -> Settings:

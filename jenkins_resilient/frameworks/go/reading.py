@@ -108,9 +108,9 @@ class ProcessOutput:
             return Reading(
                 self._cases[name], replace(attempt, final=True, message=f"data race: {attempt.message}"), self.whole
             )
-        ending = "" if text.endswith(self.last_words) else self.last_words
-        told = name in self._victims or self.transcript.closed
-        return Reading(self._cases[name], attempt, self._log(name, self._opening + text + ending * told))
+        if (name in self._victims or self.transcript.closed) and not text.endswith(self.last_words):
+            text += self.last_words
+        return Reading(self._cases[name], attempt, self._log(name, self._opening + text))
 
     def _casualty(self, name: str, text: str) -> Attempt:
         crash = _CRASH.search(self.last_words) or _CRASH.search(text)
@@ -151,7 +151,7 @@ class ProcessOutput:
             return Reading(case, Attempt(Outcome.FAILED, 0, message=message), self._log(name, text))
         # What TestMain says is kept once, with the first test.
         if name == next(iter(self.transcript.stories)):
-            text = self._opening + text + self.last_words * self.transcript.closed
+            text = self._opening + text + (self.last_words if self.transcript.closed else "")
         # Most tests say nothing, and writing a log for each would cost more than running them.
         return Reading(case, Attempt(Outcome.PASSED, 0), self._log(name, text) if _OWN_LINE.search(text) else "")
 

@@ -130,7 +130,7 @@ class Jest:
             for late in sorted(self._store.glob("leftovers/*.late"))
         ]
         if status:
-            message = f"after the tests, Jest exited with status {status}" + (said and f":\n{said}")
+            message = f"after the tests, Jest exited with status {status}" + (f":\n{said}" if said else "")
             remedy = "check coverageThreshold, globalTeardown and obsolete snapshots, which 'jest -u' removes"
             problems.append(Problem(message, remedy))
         elif said:

@@ -10,6 +10,7 @@ from typing import Any
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
 from jenkins_resilient.policy.scheduling.verdicts import after_failure
+from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import MEGABYTE
 from jenkins_resilient.store.outputs import file_chunks
 
@@ -20,7 +21,6 @@ _RUNNER_FRAME = re.compile(
     r"|node:internal|\(<anonymous>\)|frameworks[/\\]jest[/\\]).*\n?",
     re.M,
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 WITH_FILE = "+file"
 """Ends the key of a test that an uncaught error failed. Any test may be the cause, so all of them run again."""
 _UNCOPIED = "Under jr, tests get only plain data from globalSetup's globals, and so not: {}. Use process.env."
@@ -36,8 +36,8 @@ def _entries(folder: Path) -> list[dict[str, Any]]:
 
 
 def _failure(errors: list[str], case: Case, seconds: float, phase: Phase) -> Attempt:
-    detail = _RUNNER_FRAME.sub("", _COLOUR.sub("", "\n\n".join(dict.fromkeys(errors)))).strip()
-    first = _COLOUR.sub("", errors[0]) if errors else "it failed"
+    detail = _RUNNER_FRAME.sub("", uncoloured("\n\n".join(dict.fromkeys(errors)))).strip()
+    first = uncoloured(errors[0]) if errors else "it failed"
     message = re.split(r"\n +at ", first)[0].strip().removeprefix("Error: ")
     # The outermost frame in the file is the test's body.
     lines = re.findall(rf"{re.escape(os.path.basename(path_of(case)))}:(\d{{1,9}}):\d", first)

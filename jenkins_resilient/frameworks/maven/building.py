@@ -21,6 +21,7 @@ from jenkins_resilient.frameworks.maven.toolchain import find_maven, maven_home,
 from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.model import Attempt, Outcome, Phase, Problem
 from jenkins_resilient.processes.machine import available_cpus
+from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 
 _FEW_CPUS = 4
@@ -33,7 +34,6 @@ _NO_CACHE = (
 )
 _COMPLAINT = re.compile(r"^\[(?:WARNING|ERROR)\] +\S.*", re.MULTILINE)
 _MOST_COMPLAINTS = 10
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ERROR = re.compile(r"^\[(?:ERROR|FATAL)\] +(\S.*)", re.MULTILINE)
 _MISUSE = re.compile(
     r"^(?:\[ERROR\] )*((?:Unable to parse command line|Unknown lifecycle phase|Could not find the selected project"
@@ -43,7 +43,7 @@ _MISUSE = re.compile(
 
 
 def _failure(output: Path) -> Attempt:
-    said = _COLOUR.sub("", excerpt(output, MEGABYTE))
+    said = uncoloured(excerpt(output, MEGABYTE))
     if misuse := _MISUSE.search(said):
         raise UsageError(f"Maven refused its arguments: {misuse[1]}", "check what follows '--'")
     errors = _ERROR.findall(said.partition("[ERROR] To see the full stack trace")[0])
@@ -130,7 +130,7 @@ class MavenBuild:
         if not self._await(maven):
             return []
         # Maven sums the build up before it waits. A check names what it found in warnings, and only then fails.
-        said = _COLOUR.sub("", excerpt(maven.output, MEGABYTE)).rpartition("BUILD SUCCESS")[2]
+        said = uncoloured(excerpt(maven.output, MEGABYTE)).rpartition("BUILD SUCCESS")[2]
         complaints = _COMPLAINT.findall(said.partition("[ERROR] To see the full stack trace")[0])
         message = "\n".join(["Maven failed after the tests:", *complaints[-_MOST_COMPLAINTS:]])
         return [Problem(message, "run 'mvn verify' to see all of it")]

@@ -1,12 +1,12 @@
 """Test classes as containers: their ids, their source files, and the selectors of what is in them."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
+from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.maven.forks import Fork
 from jenkins_resilient.model import Case, Value
 from jenkins_resilient.store.files import relative
@@ -115,14 +115,14 @@ class Namer:
 
     def classes(self, fork: Fork) -> Iterator[Holder]:
         prefix, execution = self._prefix(fork), fork.execution
-        batch = (
-            f"{execution.coordinates} {execution.failsafe:d} {execution.id} {fork.provider}" if execution.reuses else ""
-        )
+        batch = ""
+        if execution.reuses:
+            batch = f"{execution.coordinates} {execution.failsafe:d} {execution.id} {fork.provider}"
         for name, classes in _families(fork.numbered("tc.")).items():
             identity = self._claim(fork, prefix + name)
             path, file, source = _source_file(fork, name), identity, ""
             if path:
-                source = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+                source = fingerprint(str(path))
                 # `--isolation file` gives the cases of one file to one JVM, which can serve only one execution.
                 if path not in self._files:
                     self._files.add(path)

@@ -27,7 +27,7 @@ def xml_names(execution: Execution, event: Event) -> tuple[str, str]:
     """The `classname` and `name` that Surefire's StatelessXmlReporter writes."""
     release = _release(execution.version)
     classname, name = event.source or event.owner, event.name
-    suffix = execution.suffix and f"({execution.suffix})"
+    suffix = f"({execution.suffix})" if execution.suffix else ""
     if release < (3, 0, 0, 4):
         return classname + suffix, name[: name.rfind("(")] if name.rfind("(") > 0 else name
     if execution.phrased_class:

@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.frameworks.protocol import Command, Tools
-from jenkins_resilient.store.files import excerpt, replacing, writing
+from jenkins_resilient.store.files import excerpt, replacing, upwards, writing
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.java"))
 _WRAPPER = "mvnw.cmd" if os.name == "nt" else "mvnw"
@@ -21,12 +21,7 @@ _COMPILER_OPTIONS = ("-J-XX:TieredStopAtLevel=1", "-proc:none", "-nowarn", "-sou
 
 def nearest(folder: Path, name: str) -> Path | None:
     """A file in this folder or above it, within the repository."""
-    for each in (folder, *folder.parents):
-        if (each / name).is_file():
-            return each / name
-        if (each / ".git").exists():
-            break
-    return None
+    return next(filter(Path.is_file, (each / name for each in upwards(folder))), None)
 
 
 def find_maven(tools: Tools) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict
+from jenkins_resilient.policy.ids import numbered
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 from jenkins_resilient.worker.plugin.messages import Collected, Facts
@@ -56,7 +57,7 @@ def settled(node: str, attempt: Attempt, facts: Facts | None) -> TestResult:
 
 
 def ending(name: str, count: int, check: str) -> Case:
-    case = _case(name if count == 1 else f"{name} #{count}", None, ending=True)
+    case = _case(numbered(name, count), None, ending=True)
     return replace(case, selector=check)
 
 
