@@ -20,6 +20,7 @@ from jenkins_resilient.worker.plugin.resources import Resources
 Wrapper = Generator[None, Any, None]
 # pytest numbers the values that it cannot name, and a long run of digits may have been drawn.
 _MAY_BE_DRAWN = re.compile(r"[A-Za-z_]\d+($|-)|[0-9a-f.]{8,}")
+_TIME_OR_ADDRESS = re.compile(r"\d\d:\d\d:\d\d|\b[12]\d{9}|0x[0-9a-f]{9}")
 
 
 class _GivingWay(Exception):
@@ -122,6 +123,7 @@ class Collecting:
                 extras[name].update(terms)
         pinned = [name for item, name in zip(items, names) if str(item.path) in self.draws.files]
         drawn = [name for name in pinned if _MAY_BE_DRAWN.search(name.partition("[")[2][:-1])]
+        drawn += [name for name in names if name.endswith("]") and _TIME_OR_ADDRESS.search(name.partition("[")[2])]
         unshareable = self.draws.shared
         if self._launch["role"] != "first":
             pinned = drawn  # Each session has made values of its own.
