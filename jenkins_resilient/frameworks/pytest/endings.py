@@ -9,6 +9,10 @@ from jenkins_resilient.worker.plugin import messages
 from jenkins_resilient.worker.plugin.messages import Ended, Failure
 
 
+def _failure(check: str, since: int, message: str, *, doubt: bool) -> Failure:
+    return Failure(check=check, since=since, doubt=doubt, final=False, message=message, detail="")
+
+
 @dataclass(slots=True)
 class Checks:
     ran: list[str] = field(default_factory=list)
@@ -16,6 +20,8 @@ class Checks:
     unchecked: int | None = None
     """The first of them whose doings are still to be checked."""
     ended: Ended | None = None
+    doubted: set[str] = field(default_factory=set)
+    """The checks that it passed, but that have failed after a retry of one of its tests."""
     _failures: dict[str, tuple[Failure, int | None]] = field(default_factory=dict)
     """By check, with the number of tests that had begun by its last failure; None for all."""
 
@@ -26,12 +32,15 @@ class Checks:
             failure = {**chosen, "since": min(first["since"], failure["since"])}
         self._failures[failure["check"]] = failure, len(self.ran) + 1 if in_a_test else None
 
+    def interrupt(self, since: int, message: str) -> None:
+        """The checks on the tests from this one on will never see them all."""
+        self.fail(_failure(messages.UNCHECKED, since, message, doubt=True), in_a_test=False)
+
     def cut_short(self) -> bool:
         """The process has died in a test. Say whether the tests before that one were left unchecked."""
         if self.ended or self.unchecked is None or self.unchecked >= len(self.ran):
             return False
-        message = "the process died before its fixtures and hooks had checked what these tests did"
-        self.fail(Failure(check=messages.UNCHECKED, since=self.unchecked, doubt=True, message=message, detail=""))
+        self.interrupt(self.unchecked, "the process died before its fixtures and hooks had checked what its tests did")
         return True
 
     def end(self, death: str, said: str) -> None:
@@ -41,7 +50,7 @@ class Checks:
             self.fail({**failure, "message": message, "detail": failure["detail"] or said}, in_a_test=False)
         if death:
             message = f"the process {death} after its last test had ended"
-            self.fail(Failure(check=messages.EXIT, since=0, doubt=False, message=message, detail=said), in_a_test=False)
+            self.fail({**_failure(messages.EXIT, 0, message, doubt=False), "detail": said}, in_a_test=False)
 
     def failures(self) -> Iterator[tuple[str, Attempt]]:
         for check, (failure, until) in self._failures.items():
@@ -55,6 +64,7 @@ class Checks:
                         message=failure["message"],
                         detail=failure["detail"],
                         late=check == messages.LATE and until is not None,
+                        final=failure["final"],
                         unfair=failure["doubt"],
                         shared_with=tests,
                     ),

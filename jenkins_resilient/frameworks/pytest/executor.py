@@ -80,6 +80,8 @@ class PytestExecutor(LocalExecutor):
         """The jobs so far, and those of them that could go on from test to test."""
         self._own_checks: dict[str, list[str] | None] = {}
         """For a failed test, the checks that its retry must pass too; None for all."""
+        self._first_sessions: dict[str, Checks] = {}
+        """For each test that may run again."""
         self._ending_names: Counter[str] = Counter()
         self._crashed: list[int] = []
         self._had_last_word = False
@@ -152,7 +154,7 @@ class PytestExecutor(LocalExecutor):
         return self._launcher.slots == 1 and job.extensible and self._sessions > 1
 
     def _counted_checks(self, job: Job, ending: Case | None) -> list[str] | None:
-        """A retry is only a part of the suite, so it need not pass the checks that its first session has passed."""
+        """A retry is only a part of the suite, so a check that its first session has passed cannot fail it."""
         if ending:
             return None if ending.selector in ("", messages.UNCHECKED) else [ending.selector]
         if not (job.retry and self._sessions) or len(self._found.discovery.cases) == 1:
@@ -235,12 +237,9 @@ class PytestExecutor(LocalExecutor):
             self._begin_test(running, talk)
         elif "missing" in message:
             talk.testing = False
-        elif "tolerated" in message:
-            self._tolerate(running, message["tolerated"], message["message"])
-
-    def _tolerate(self, running: Running, check: str, message: str) -> None:
-        test = running.job.assignments[-1].case.id
-        self.host.notice(f"the {check} may need the whole suite, so does not fail the retry of {test}: {message}")
+        elif "interrupted" in message:
+            reason = "its fixtures were torn down halfway, so their checks never saw all of its tests"
+            talk.checks.interrupt(message["interrupted"], reason)
 
     def _hear_request(self, running: Running, talk: _Talk, message: Message) -> None:
         # The test's clock stands while it waits for us.
@@ -277,6 +276,8 @@ class PytestExecutor(LocalExecutor):
         kept = self.out.keep(assignment, attempt, self._output(talk, ends))
         talk.checks.ran.append(assignment.case.id)
         talk.failed |= attempt.failed
+        if attempt.outcome is not Outcome.PASSED and not running.job.retry:
+            self._first_sessions[assignment.case.id] = talk.checks
         if attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT):
             output = excerpt(self.out.path / kept.log, _STACK_BYTES) if kept.log else ""
             closing.save_crash(self._launcher, assignment.case.selector, assignment.number, kept, output)
@@ -337,28 +338,35 @@ class PytestExecutor(LocalExecutor):
         self._report(running, talk, assignment, replace(attempt, slot=running.job.place), ends)
 
     def _report_endings(self, running: Running, talk: _Talk) -> None:
-        job, counted = running.job, talk.order["counted"]
-        failures = []
+        job, counted, now = running.job, talk.order["counted"], round(time.time(), 3)
+        failures: list[tuple[str, Attempt]] = []
+        tolerated: list[tuple[str, Attempt]] = []
         for check, attempt in talk.checks.failures():
-            if check == messages.HOOKS and counted is not None and check not in counted:
-                if not talk.failed:
-                    self._tolerate(running, check, attempt.message)
-            else:
-                failures.append((check, replace(attempt, started=round(time.time(), 3), slot=job.place)))
+            counts = counted is None or check in (*counted, messages.LATE, messages.EXIT)
+            (failures if counts else tolerated).append((check, replace(attempt, started=now, slot=job.place)))
         if talk.ending:
             if not running.owed and (failures or talk.checks.ended):
-                passed = Attempt(Outcome.PASSED, 0.0, round(time.time(), 3), job.place)
+                passed = Attempt(Outcome.PASSED, 0.0, now, job.place)
                 attempt = replace(failures[0][1], unfair=False, shared_with=()) if failures else passed
                 self.emit(AttemptFinished(job.id, talk.ending.case.id, self.out.keep(talk.ending, attempt)))
         elif not (job.retry and talk.failed):
             for check, attempt in failures:
-                self._report_ending(job, check, attempt)
+                doubt = attempt.unfair or self._continues_the_one_session(job)
+                self._report_ending(job, check, replace(attempt, unfair=doubt, final=attempt.final and not doubt))
+            for check, attempt in tolerated:
+                self._doubt(job, check, attempt)
+
+    def _doubt(self, job: Job, check: str, attempt: Attempt) -> None:
+        """A check has failed after a retry. Only its first session can tell whether the check needs more tests."""
+        for assignment in job.assignments:
+            first = self._first_sessions.get(assignment.case.id)
+            if first and check not in first.doubted:
+                first.doubted.add(check)
+                self._report_ending(
+                    job, check, replace(attempt, unfair=True, final=False, shared_with=tuple(first.ran))
+                )
 
     def _report_ending(self, job: Job, check: str, attempt: Attempt) -> None:
-        if self._continues_the_one_session(job):
-            attempt = replace(attempt, unfair=True)
-        # A hook's verdict on tests that all passed is no flake.
-        attempt = replace(attempt, final=check == messages.HOOKS and not attempt.unfair)
         name = f"{attempt.shared_with[-1]} ({check})"
         self._ending_names[name] += 1
         case = reading.ending(name, self._ending_names[name], check)

@@ -193,7 +193,8 @@ class Scheduler:
         if flight is None or assignment is None:
             return None
         case = assignment.case
-        if case.ending and flight.failed and not event.attempt.failed:
+        must_be_disproved = case.ending and not self.ledger.entries[case.id].attempts[0].unfair
+        if must_be_disproved and flight.failed and not event.attempt.failed:
             return None  # A test that failed on the way may not have got as far as its leak.
         del flight.owed[event.id]
         flight.last = case

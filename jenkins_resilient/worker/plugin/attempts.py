@@ -7,7 +7,6 @@ import os
 import sys
 import tempfile
 import threading
-import traceback
 import warnings
 from collections.abc import Callable, Generator
 from functools import partial
@@ -21,7 +20,7 @@ from jenkins_resilient.worker.plugin import checks, finality, internals, message
 from jenkins_resilient.worker.plugin.agenda import Agenda
 from jenkins_resilient.worker.plugin.capture import Capture
 from jenkins_resilient.worker.plugin.describing import plain
-from jenkins_resilient.worker.plugin.messages import Failure, JobOrder, Order
+from jenkins_resilient.worker.plugin.messages import JobOrder, Order
 from jenkins_resilient.worker.plugin.reports import Reports
 from jenkins_resilient.worker.plugin.reruns import Reruns
 from jenkins_resilient.worker.plugin.watchdog import Watchdog
@@ -65,6 +64,7 @@ class Attempts:
         self._depth = 0
         self._streak, self._patience, self._doubting = 0, _FAILURES_IN_A_ROW, False
         self._unchecked: int | None = None
+        self._interrupted_checks: int | None = None
         self.ran = 0
         self.had_failure = False
 
@@ -97,6 +97,8 @@ class Attempts:
             going = self._attempt(item, order)
             if going and self._doubting:
                 self._agenda.ask(self._clock(), doubting=True)
+                if self._agenda.orders and self._interrupted_checks is not None:
+                    self.channel.send({"interrupted": self._interrupted_checks})
                 self._streak, self._patience, self._doubting = 0, 4 * self._patience, False
                 self.channel.send({"ready": self.capture.sizes()})
         self._watchdog.stop()
@@ -162,10 +164,10 @@ class Attempts:
         unchecked = self._fixtures.unchecked_since()
         try:
             internals.tear_down_everything(self._session)
-        except BaseException:
-            self._note(traceback.format_exc())
+        except BaseException as error:
+            self._note(outcomes.stack(error))
             if unchecked is not None and unchecked < self.ran:
-                self._report_ending(messages.UNCHECKED, unchecked, True, "a teardown failed after an interruption", "")
+                self._report_ending(messages.UNCHECKED, unchecked, error, doubt=True)
 
     def _take_waits(self) -> list[Any]:
         try:
@@ -200,6 +202,7 @@ class Attempts:
             return None
         if self._job["may_doubt"] and self._streak + 1 >= self._patience and now.failed:
             self._doubting = True  # The retry that settles it must not meet this session's database or ports.
+            self._interrupted_checks = self._fixtures.unchecked_since()
             return None
         if self._job["extensible"] and self._agenda.wants_more(clock := self._clock()):
             self._agenda.ask(clock)
@@ -225,47 +228,50 @@ class Attempts:
 
     def _phase(self, now: _Attempt, when: Any, action: Callable[[], None], hook: Any) -> bool:
         call = pytest.CallInfo.from_call(action, when=when, reraise=_ENDS_THE_SESSION)
-        if call.excinfo is None:
-            self._leave_if_forked_by_the_test(0)
-            report = hook.pytest_runtest_makereport(item=now.item, call=call)
-            hook.pytest_runtest_logreport(report=report)
-            return bool(report.passed)
-        error = call.excinfo.value
-        code = getattr(error, "code", 1)
+        code = getattr(call.excinfo.value, "code", 1) if call.excinfo else 0
         self._leave_if_forked_by_the_test(code if isinstance(code, int) else int(code is not None))
-        teardowns, nothing_else = self._fixtures.blame(error)
-        counted = self._job["counted"]
-        counts = counted is None or any(check in counted for check in teardowns)
-        if nothing_else and when == "teardown" and not counts:
-            self.channel.send({"tolerated": next(iter(teardowns)), "message": outcomes.headline(error)})
+        if call.excinfo and when == "teardown" and self._tolerates(call.excinfo.value):
             call.excinfo = None
+        # For unittest and some plugins, it is only now that the call gets its error.
         report = hook.pytest_runtest_makereport(item=now.item, call=call)
         hook.pytest_runtest_logreport(report=report)
-        if call.excinfo:
-            if self._pass_on(now, error, teardowns, when) and nothing_else:
+        if call.excinfo or report.failed:
+            error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
+            if self._pass_on(now, error) and when == "teardown":
                 now.not_its_own.append(report)
             else:
                 self._examine(now, error, report)
-            if report.failed:
+            if call.excinfo and report.failed:
                 hook.pytest_exception_interact(node=now.item, call=call, report=report)
         return bool(report.passed)
 
-    def _pass_on(self, now: _Attempt, error: BaseException, teardowns: dict[str, int], when: str) -> bool:
-        """Report the failed teardowns that served other tests too. Say whether that leaves the test blameless."""
+    def _tolerates(self, error: BaseException) -> bool:
+        """Whether it comes only from teardowns that do not count in this job."""
+        teardowns, nothing_else = self._fixtures.blame(error)
+        counted = self._job["counted"]
+        if not nothing_else or counted is None or any(check in counted for check in teardowns):
+            return False
+        for check in teardowns:
+            self._report_ending(check, 0, error, doubt=True)
+        return True
+
+    def _pass_on(self, now: _Attempt, error: BaseException) -> bool:
+        """Report the failed teardowns that served other tests too. Say whether nothing else is wrong."""
+        teardowns, nothing_else = self._fixtures.blame(error)
         shared = {
             check: first for check, first in teardowns.items() if first < self.ran or not self._job["owns_checks"]
         }
         for check, first in shared.items():
-            self._report_ending(check, first, False, outcomes.headline(error), outcomes.stack(error))
+            self._report_ending(check, first, error, final=bool(finality.golden_file(now.item, error, now.stamp)))
         if own := [check for check in teardowns if check not in shared]:
             now.message["own_checks"] = own
-        return bool(shared) and not own and when == "teardown"
+        return nothing_else and not own
 
     def _examine(self, now: _Attempt, error: BaseException, report: Any) -> None:
         late = checks.late_errors(error)
         foreign = any(f"thread {name}" in str(each) for each in late for name in now.earlier_threads)
         if late and (self.ran or not self._job["owns_checks"]) and (report.failed or foreign):
-            self._report_ending(messages.LATE, 0, report.failed, outcomes.headline(late[0]), outcomes.stack(late[0]))
+            self._report_ending(messages.LATE, 0, late[0], doubt=report.failed)
         if not report.failed:
             return
         now.result.setdefault("position", outcomes.position(now.item, error.__traceback__))
@@ -282,14 +288,17 @@ class Attempts:
             return f"it wrote {file}, on which a retry would pass"
         return "the options or the marker for reruns forbid it" if self._reruns.forbid(now.item, error) else ""
 
-    def _report_ending(self, check: str, since: int, doubt: bool, message: str, detail: str) -> None:
-        failure = Failure(check=check, since=since, doubt=doubt, message=message, detail=detail)
-        self.channel.send({"failure": failure})
+    def _report_ending(
+        self, check: str, since: int, error: BaseException, *, doubt: bool = False, final: bool = False
+    ) -> None:
+        self.channel.send({"failure": outcomes.failure(check, since, error, doubt=doubt, final=final)})
 
     @pytest.hookimpl(trylast=True)
-    def pytest_exception_interact(self) -> None:
+    def pytest_exception_interact(self, call: Any, report: Any) -> None:
         if self._now is not None:
             self._watchdog.resume()  # pytest has just stopped it.
+            if hasattr(report, "context"):  # A subtest's failure comes only this way.
+                self._examine(self._now, call.excinfo.value, report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.count(report)
@@ -304,11 +313,11 @@ class Attempts:
             return
         self._lift_learned_limit(now, True)
         self._depth += 1
-        began = self._clock()
+        began, finalizers = self._clock(), internals.count_finalizers(fixturedef)
         yield
         self._depth -= 1
         now.shared_seconds += 0 if self._depth else self._clock() - began
-        self._fixtures.set_up(fixturedef, self.ran)
+        self._fixtures.set_up(fixturedef, self.ran, tears_down=internals.count_finalizers(fixturedef) > finalizers)
         # Finalizers run last to first, so this one runs just before the fixture's own teardown.
         request.addfinalizer(partial(self._tearing_down, fixturedef))
 

@@ -10,6 +10,7 @@ from typing import Any
 from jenkins_resilient.worker.plugin import internals
 from jenkins_resilient.worker.plugin.origins import is_project
 
+_CLASSIC = ("xunit", "unittest")
 _LATE = ("PytestUnraisableExceptionWarning", "PytestUnhandledThreadExceptionWarning")
 
 
@@ -29,14 +30,10 @@ def late_errors(error: BaseException) -> list[BaseException]:
     return [leaf for leaf, _ in _leaves(error) if type(leaf).__name__ in _LATE]
 
 
-def _has_own_teardown(fixture: Any) -> bool:
-    """Whether the project's code runs as it is torn down, and so may check something."""
-    function = inspect.unwrap(fixture.func)
-    code = getattr(function, "__code__", None)
-    if code is None or not (is_project(code.co_filename) or fixture.argname.lstrip("_").startswith(("xunit", "unit"))):
-        return False
-    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-    return yields or "addfinalizer" in code.co_names
+def _is_the_projects(fixture: Any) -> bool:
+    """pytest calls methods such as `tearDownClass` from fixtures of its own."""
+    code = getattr(inspect.unwrap(fixture.func), "__code__", None)
+    return code is not None and (is_project(code.co_filename) or fixture.argname.lstrip("_").startswith(_CLASSIC))
 
 
 class WideFixtures:
@@ -46,9 +43,9 @@ class WideFixtures:
         self._first_users: dict[Any, int] = {}
         self._checking: dict[Any, int] = {}
 
-    def set_up(self, fixture: Any, test: int) -> None:
+    def set_up(self, fixture: Any, test: int, *, tears_down: bool) -> None:
         self._first_users[fixture] = test
-        if _has_own_teardown(fixture):
+        if tears_down and _is_the_projects(fixture):
             self._checking[fixture] = test
 
     def torn_down(self, fixture: Any) -> None:

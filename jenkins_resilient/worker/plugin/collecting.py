@@ -52,13 +52,13 @@ class Collecting:
         if self._launch["role"] == "first":
             self._resources = Resources()
 
-    def _look_for_obstacles(self, config: pytest.Config, *, children: bool) -> None:
+    def _look_for_obstacles(self, config: pytest.Config, *, thorough: bool) -> None:
         if self._resources is None or self.obstacle:
             return
         if self._plugins != (count := len(config.pluginmanager.get_plugins())):
             self._plugins, self.obstacle = count, listeners.obstacle(config)
         self.obstacle = self.obstacle or self.draws.bound or self._resources.obstacle()
-        self.obstacle = self.obstacle or (self._resources.child() if children else "")
+        self.obstacle = self.obstacle or (self._resources.further_obstacle() if thorough else "")
         self.gives_way = self.may_give_way and bool(self.obstacle)
 
     def _turn_to(self, config: pytest.Config, file: str) -> None:
@@ -67,13 +67,13 @@ class Collecting:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_collection")
     def pytest_collection_watched(self, session: pytest.Session) -> Wrapper:
-        self._look_for_obstacles(session.config, children=True)
+        self._look_for_obstacles(session.config, thorough=True)
         outcome = yield
         self._turn_to(session.config, "")
         self.draws.stop()
         if outcome.excinfo and outcome.excinfo[0] is _GivingWay:
             outcome.force_result(True)
-        self._look_for_obstacles(session.config, children=True)
+        self._look_for_obstacles(session.config, thorough=True)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool | None:
@@ -88,7 +88,7 @@ class Collecting:
         if not isinstance(collector, pytest.File):
             return
         if self.may_give_way:
-            self._look_for_obstacles(collector.config, children=False)
+            self._look_for_obstacles(collector.config, thorough=False)
             if self.gives_way:
                 raise _GivingWay
         self._turn_to(collector.config, str(collector.path))

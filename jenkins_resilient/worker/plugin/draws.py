@@ -64,7 +64,8 @@ class Draws:
         self.reads_attempt = False
         self._watching = False
         self._undo = ExitStack()
-        self._generators: weakref.WeakSet[random.Random] = weakref.WeakSet()
+        self._generators: weakref.WeakKeyDictionary[random.Random, Any] = weakref.WeakKeyDictionary()
+        """Those that were given no seed, each with its state when it was last looked at."""
         self._seeded = False
         self._state = random.getstate()
 
@@ -80,14 +81,20 @@ class Draws:
             (random, "seed", partial(setattr, self, "_seeded", True)),
         ):
             self._replace(owner, name, _Wrapped(getattr(owner, name), note))
-        seed, bind = random.Random.seed, socket.socket.bind
+        seed, bind, finalize = random.Random.seed, socket.socket.bind, weakref.finalize.__init__
 
         def seed_noted(generator: random.Random, a: Any = None, *args: Any, **keywords: Any) -> None:
-            self._generators.discard(generator)
-            if a is None:
-                self._generators.add(generator)
-                self._drew("a random generator")
             seed(generator, a, *args, **keywords)
+            self._generators.pop(generator, None)
+            # tempfile's generator notices a fork by itself.
+            if a is None and sys._getframe(2).f_globals.get("__name__") != "tempfile":
+                self._generators[generator] = generator.getstate()
+                self._drew("a random generator")
+
+        def finalize_noted(*args: Any, **keywords: Any) -> None:
+            if sys._getframe(1).f_globals.get("__name__") != "tempfile":
+                self._tied("registers an exit handler")
+            finalize(*args, **keywords)
 
         def bind_noted(bound: socket.socket, address: Any) -> None:
             self._drew("a port")
@@ -95,6 +102,7 @@ class Draws:
 
         self._replace(random.Random, "seed", seed_noted)
         self._replace(socket.socket, "bind", bind_noted)
+        self._replace(weakref.finalize, "__init__", finalize_noted)
         self._watch_environment()
 
     def stop(self) -> None:
@@ -156,7 +164,11 @@ class Draws:
     def turn_to(self, file: str, *, reseeded: bool) -> None:
         """`reseeded` says that a plugin gives `random` the same seed in every process."""
         state, self._state = self._state, random.getstate()
-        if state != self._state and not (reseeded or self._seeded):
+        used = state != self._state and not self._seeded
+        for generator, state in list(self._generators.items()):
+            self._generators[generator] = generator.getstate()
+            used = used or state != self._generators[generator]
+        if used and not reseeded:
             if self.file:
                 self.files.add(self.file)
             else:
@@ -165,7 +177,7 @@ class Draws:
 
     def renew_generators(self) -> None:
         """In a fork: seed afresh the generators that were given no seed, and only those."""
-        for generator in self._generators:
+        for generator in list(self._generators):
             generator.seed()
         if self._seeded:
             random.setstate(self._state)

@@ -11,22 +11,25 @@ from pathlib import PurePath
 
 import pytest
 
-_COUNTEREXAMPLE = re.compile(r"(Falsifying|Failing) (explicit )?(example|test case)")
-# With these Hypothesis says that the example is not to blame.
-_NO_COUNTEREXAMPLE = {"Flaky", "DeadlineExceeded", "FailedHealthCheck"}
-_GOLDEN = re.compile(r"golden|snapshot|\bsnap\b|baseline|expected|approved|reference|regression|cassette", re.I)
+_GOLDEN = re.compile(r"golden|snapshot|\bsnap\b|baseline|expected|approved|reference|cassette", re.I)
 _SAYS_WRITTEN = re.compile(r"creat|generat|writ|wrote|record|saved|stored|updat|modified", re.I)
+_FAILED = pytest.fail.Exception
 _FILE_CLOCK_LAG = 0.01
-_MOST_FILES = 5000
+_MOST_FILES = 2000
 
 
 def counterexample(error: BaseException) -> bool:
     """Whether Hypothesis has found an input on which the test fails every time."""
-    if any(kind.__name__ in _NO_COUNTEREXAMPLE for kind in type(error).__mro__):
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return "hypothesis.core" in modules and _is_the_tests(error)
+
+
+def _is_the_tests(error: BaseException) -> bool:
+    """With errors of its own, Hypothesis says that a failure did not repeat, or that the test was slow."""
+    if type(error).__module__ == "hypothesis.errors":
         return False
-    inside = getattr(error, "exceptions", ())
-    notes = (str(note) for note in getattr(error, "__notes__", ()))
-    return any(map(_COUNTEREXAMPLE.match, notes)) or (isinstance(inside, tuple) and any(map(counterexample, inside)))
+    inside = getattr(error, "exceptions", None)
+    return any(map(_is_the_tests, inside)) if isinstance(inside, tuple) else isinstance(error, (Exception, _FAILED))
 
 
 def _paths_at_hand(error: BaseException) -> Iterator[str]:
@@ -40,17 +43,15 @@ def _paths_at_hand(error: BaseException) -> Iterator[str]:
 
 
 def _golden_files(item: pytest.Item) -> Iterator[str]:
-    """Those beside the test: under a telling name, or in a folder named after its module."""
-    left = _MOST_FILES
-    with suppress(OSError):
-        for name in os.listdir(item.path.parent):
-            if name == item.path.stem or (_GOLDEN.search(name) and not name.endswith(".py")):
-                path = os.path.join(item.path.parent, name)
-                yield path
-                for folder, _, names in os.walk(path):
-                    yield from (os.path.join(folder, each) for each in names if not each.endswith(".pyc"))
-                    if (left := left - len(names)) < 0:
-                        return
+    """Those near the test that have a telling name, or lie in a folder that is named after its module."""
+    top, left = str(item.path.parent), _MOST_FILES
+    for folder, folders, names in os.walk(top):
+        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__", "node_modules", "venv"))]
+        inside = folder[len(top) + 1 :]
+        telling = inside.partition(os.sep)[0] == item.path.stem or _GOLDEN.search(inside)
+        yield from (os.path.join(folder, name) for name in names if telling or _GOLDEN.search(name))
+        if (left := left - len(names) - 10) < 0:
+            return
 
 
 def golden_file(item: pytest.Item, error: BaseException, began: float) -> str:
@@ -61,13 +62,15 @@ def golden_file(item: pytest.Item, error: BaseException, began: float) -> str:
     root = f"{item.config.rootpath}{os.sep}"
 
     def written(path: str) -> bool:
+        if not path.startswith(root) or path.endswith((".log", ".py", ".pyc")):
+            return False
         with suppress(OSError, ValueError):
-            return path.startswith(root) and os.path.isfile(path) and os.stat(path).st_mtime >= began - _FILE_CLOCK_LAG
+            return os.path.isfile(path) and os.stat(path).st_mtime >= began - _FILE_CLOCK_LAG
         return False
 
     message = "".join(traceback.format_exception_only(type(error), error))
     for path in filter(written, _paths_at_hand(error)):
         named = _GOLDEN.search(message) or os.path.basename(path) in message
-        if _GOLDEN.search(path[len(root) :]) or (named and _SAYS_WRITTEN.search(message)):
+        if _GOLDEN.search(os.path.relpath(path, item.path.parent)) or (named and _SAYS_WRITTEN.search(message)):
             return path[len(root) :]
     return next((path[len(root) :] for path in _golden_files(item) if written(path)), "")

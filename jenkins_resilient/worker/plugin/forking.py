@@ -26,8 +26,8 @@ class ForkingKeeper(Keeper):
         spool.close()
         super().__init__(request["keeper"])
         os.environ[KEEPER_VARIABLE] = self.mark
-        # What was registered during collection is for the first process to run, once.
-        internals.forget_exit_handlers()
+        # The temporary folders from collection are for the first process to remove, once.
+        internals.forget_finalizers()
 
     def start(self, command: Any) -> None:
         self._status = None

@@ -44,6 +44,10 @@ def redirect_uncaptured(config: pytest.Config, descriptor: int) -> None:
         os.dup2(descriptor, capture.targetfd_save, inheritable=False)
 
 
+def count_finalizers(fixture: Any) -> int:
+    return len(fixture._finalizers)
+
+
 def fixture_being_finished(frame: FrameType) -> Any:
     """The definition of the fixture that this frame of pytest's tears down, if it does."""
     if frame.f_code.co_name == "finish" and frame.f_globals.get("__name__") == "_pytest.fixtures":
@@ -69,13 +73,11 @@ def tear_down_everything(session: pytest.Session) -> None:
     session._setupstate.teardown_exact(None)
 
 
-def forget_exit_handlers() -> None:
-    """Those that are registered from now on still run, the finalizers of temporary files among them."""
-    atexit._clear()
+def forget_finalizers() -> None:
+    """Those that are made from now on still run at exit."""
     finalize: Any = weakref.finalize
     for finalizer in list(finalize._registry):
         finalizer.atexit = False
-    finalize._registered_with_atexit = False
 
 
 def renew_native_thread_id() -> None:

@@ -9,11 +9,13 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from typing import NoReturn
 
 from jenkins_resilient.worker.channel import Channel, take_address
 from jenkins_resilient.worker.plugin.messages import Launch
 
 _USAGE_ERROR = 4
+_SECONDS_FOR_THREADS = 2.0
 
 
 def main(launch_file: str) -> None:
@@ -53,14 +55,25 @@ def main(launch_file: str) -> None:
 
 def _leave(status: int, *, brief: bool) -> None:
     """Exit handlers and the interpreter's shutdown run as under pytest, since either may crash."""
+    faulthandler.enable(2)
+    if brief:
+        _leave_now(status)
+    if _has_other_threads():
+        # Python would wait for ever for a thread that a test has leaked.
+        timer = threading.Timer(_SECONDS_FOR_THREADS, lambda: _has_other_threads() and _leave_now(status))
+        timer.daemon = True
+        timer.start()
+    gc.freeze()
+    sys.exit(status)
+
+
+def _has_other_threads() -> bool:
+    return any(not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate())
+
+
+def _leave_now(status: int) -> NoReturn:
     from jenkins_resilient.worker.plugin import internals
 
-    faulthandler.enable(2)
-    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
-    if not brief and all(thread.daemon for thread in others):
-        gc.freeze()
-        sys.exit(status)
-    # Python would wait for ever for a thread that a test has leaked.
     internals.run_exit_handlers()
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):

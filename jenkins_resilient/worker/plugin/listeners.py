@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import sys
+from collections.abc import Iterable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import pytest
@@ -18,13 +21,17 @@ _ENDING_HOOKS = (
     "pytest_configure_node",
     "pytest_testnodeready",
     "pytest_testnodedown",
+    "pytest_runtest_logreport",
 )
+# In an installed plugin these alone gather nothing from other sessions.
+_ONLY_THE_PROJECTS = ("pytest_unconfigure", "pytest_runtest_logreport")
 # Their hooks neither stop what forks would share nor need the other sessions' reports, or else jr handles them itself.
 _HARMLESS = re.compile(
     r"(_pytest|jenkins_resilient|xdist|pytest_cov|_?hypothesis\w*|pytest_asyncio|anyio|pytest_django|pytest_timeout"
     r"|pytest_randomly|pytest_benchmark|pytest_playwright\w*|pytest_base_url|pytest_metadata|pytest_subtests)\b"
 )
-_SETS_STATUS = re.compile(r"\.exitstatus\s*\|?=[^=]|\b(pytest|sys)\.exit\(")
+_SETS_STATUS = re.compile(r"""\.exitstatus\s*\|?=[^=]|["']exitstatus["']\s*,""")
+_EXITS = re.compile(r"\b(pytest|sys)\.exit\(")
 _KNOWS_OF_WORKERS = re.compile(r"workerinput|is_xdist_|get_xdist_|add_cleanup")
 
 
@@ -38,19 +45,25 @@ def listeners(config: pytest.Config) -> list[Listener]:
     for hook in _ENDING_HOOKS:
         for each in getattr(config.hook, hook).get_hookimpls():
             file = getattr(getattr(each.function, "__code__", None), "co_filename", "")
-            tidies_up = hook == "pytest_unconfigure" and not is_project(file)
-            if not (tidies_up or _HARMLESS.match(str(each.function.__module__))):
+            counts = is_project(file) or hook not in _ONLY_THE_PROJECTS
+            if counts and not _HARMLESS.match(str(each.function.__module__)):
                 found.append(Listener(hook, file))
     return found
 
 
 def may_fail_the_session(config: pytest.Config) -> bool:
-    """Whether one of them seems to set the exit status."""
-    return any(_SETS_STATUS.search(source(listener.file)) for listener in listeners(config))
+    """Whether one of them seems to set the exit status, itself or through other code of the project."""
+    files = {listener.file for listener in listeners(config)}
+    if any(_SETS_STATUS.search(source(file)) or _EXITS.search(source(file)) for file in files):
+        return True
+    modules = _project_files(sys.modules.values()) if files else ()
+    return any(_SETS_STATUS.search(source(file)) for file in modules)
 
 
 def has_checks(config: pytest.Config) -> bool:
-    return may_fail_the_session(config) or any(is_project(listener.file) for listener in listeners(config))
+    """Whether a session's end may be failed by what its tests did."""
+    at_the_end = [listener.file for listener in listeners(config) if listener.hook != "pytest_runtest_logreport"]
+    return any(is_project(file) or _SETS_STATUS.search(source(file)) for file in at_the_end)
 
 
 def has_installed(config: pytest.Config) -> bool:
@@ -62,7 +75,7 @@ def obstacle(config: pytest.Config) -> str:
     """Why a fork would not be a whole session: it would stop what it never started, or be told too late who it is."""
     for listener in listeners(config):
         return f"{_name(config, listener.file)} has {listener.hook}"
-    for file in _project_plugins(config):
+    for file in _project_files(config.pluginmanager.get_plugins()):
         if word := _KNOWS_OF_WORKERS.search(source(file)):
             return f"{_name(config, file)} uses {word[0]}"
     return ""
@@ -71,7 +84,9 @@ def obstacle(config: pytest.Config) -> str:
 def wants_reports(config: pytest.Config) -> bool:
     option: Any = config.option
     summaries = getattr(option, "durations", None) is not None or getattr(option, "hypothesis_show_statistics", False)
-    asks_terminal = any("terminalreporter" in source(file) for file in _project_plugins(config))
+    asks_terminal = any(
+        "terminalreporter" in source(file) for file in _project_files(config.pluginmanager.get_plugins())
+    )
     return bool(summaries or asks_terminal or listeners(config))
 
 
@@ -83,8 +98,8 @@ def reads_reports(config: pytest.Config) -> bool:
     return wants_reports(config) or not all(_HARMLESS.match(str(each.function.__module__)) for each in hooks)
 
 
-def _project_plugins(config: pytest.Config) -> list[str]:
-    files = (getattr(plugin, "__file__", None) for plugin in config.pluginmanager.get_plugins())
+def _project_files(modules: Iterable[object]) -> list[str]:
+    files = (vars(module).get("__file__") for module in list(modules) if type(module) is ModuleType)
     return sorted(file for file in files if isinstance(file, str) and is_project(file))
 
 

@@ -132,6 +132,8 @@ class Failure(TypedDict):
     check: str
     since: int
     doubt: bool
+    """Another test's failure, or the absence of other tests, may explain it."""
+    final: bool
     message: str
     detail: str
 

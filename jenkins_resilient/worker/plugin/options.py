@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 
 import pytest
 
@@ -75,6 +76,8 @@ def refuse(options: argparse.Namespace) -> None:
     refused = [flag for name, flag in _REFUSED.items() if getattr(options, name, False)]
     if getattr(options, "max_suite_reruns", None) is not None:
         refused.append("--max-suite-reruns")
+    if re.search("create|fix|update|trim|review", str(getattr(options, "inline_snapshot", ""))):
+        refused.append(f"--inline-snapshot={options.inline_snapshot}")
     if getattr(options, "dist", "") == "each":
         refused.append("--dist each")
     if refused:

@@ -16,7 +16,6 @@ def is_project(file: str) -> bool:
     return not (_INSTALLED.search(file) or file.startswith((_PYTHON, _OURS)))
 
 
-@cache
 def source(file: str) -> str:
     try:
         with open(file, encoding="utf-8", errors="replace") as opened:

@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from jenkins_resilient.worker.plugin.describing import code_of, plain
+from jenkins_resilient.worker.plugin.messages import Failure
 from jenkins_resilient.worker.plugin.watchdog import RUNNER_FILE
 
 _MOST_CHARACTERS = 200_000
@@ -48,6 +49,10 @@ def stack(error: BaseException) -> str:
     found = traceback.TracebackException.from_exception(error)
     found.stack[:] = [frame for frame in found.stack if not re.search(RUNNER_FILE, frame.filename)]
     return _bounded("".join(found.format()))
+
+
+def failure(check: str, since: int, error: BaseException, *, doubt: bool, final: bool = False) -> Failure:
+    return Failure(check=check, since=since, doubt=doubt, final=final, message=headline(error), detail=stack(error))
 
 
 def _is_declared(item: pytest.Item, report: Any) -> bool:

@@ -19,6 +19,7 @@ if sys.platform == "linux":
         def __init__(self) -> None:
             self._targets = set(_open_files().values())
             self._threads = set(os.listdir(_TASKS))
+            self._mapped = _shared_memory()
 
         def obstacle(self) -> str:
             """Why forking is unsafe now, or "" if it is safe."""
@@ -46,12 +47,19 @@ if sys.platform == "linux":
                 self._threads.add(task)
             return ""
 
-        def child(self) -> str:
+        def further_obstacle(self) -> str:
+            """Those that take longer to look for."""
+            if _shared_memory() - self._mapped:
+                return "shared memory or a lock between processes is made at import time"
             try:
                 os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             except ChildProcessError:
                 return ""
             return "a process is started at import time"
+
+    def _shared_memory() -> set[bytes]:
+        with open("/proc/self/maps", "rb") as maps:
+            return {line for line in maps if b" rw-s " in line}
 
     def _open_files() -> dict[int, str]:
         found = {}
@@ -77,5 +85,5 @@ else:
         def obstacle(self) -> str:
             return "forking is not safe on this system"
 
-        def child(self) -> str:
+        def further_obstacle(self) -> str:
             return ""

@@ -112,7 +112,6 @@ class Session:
         self._reports.failures = session.testsfailed
         self._reports.configure(config, self._launch["wants_reports"])
         self._has_checks = listeners.has_checks(config)
-        self._may_be_failed = listeners.may_fail_the_session(config)
         plugins.mute_idle_plugins(config)
         if self._role == "first":
             self._channel.send({"facts": self._facts(config)})
@@ -192,7 +191,7 @@ class Session:
             plugins.hand_over_coverage(session.config)
         self._failed_by_plugin = session.testsfailed > self._reports.failures
         # Failed tests may yet pass. A hook that can fail the session must not hide behind them, so it is shown none.
-        self._tests_failed = self._attempts.had_failure and not self._may_be_failed
+        self._tests_failed = self._attempts.had_failure and not listeners.may_fail_the_session(session.config)
         session.testsfailed = max(session.testsfailed, 1) if self._tests_failed else int(self._failed_by_plugin)
 
     def _close(self, session: pytest.Session, message: dict[str, Any]) -> None:
@@ -206,7 +205,10 @@ class Session:
         else:
             plugins.hand_over_coverage(session.config)
         self._tests_failed = message["failed"] > 0
-        session.testsfailed = message["failed"] + max(0, session.testsfailed - self._reports.failures)
+        by_plugins = max(0, session.testsfailed - self._reports.failures) or bool(
+            session.shouldfail or session.shouldstop
+        )
+        session.testsfailed = message["failed"] + by_plugins
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Wrapper:
@@ -230,7 +232,8 @@ class Session:
 
     @property
     def brief(self) -> bool:
-        return self._forked and self._job is not None and self._job["brief"]
+        """Whether the interpreter's shutdown can be left out: where sessions have run tests, they went through it."""
+        return self._job["brief"] and self._forked if self._job else self._config is not None
 
     def conclude(self, status: int, error: BaseException | None) -> bool:
         """Tell jr how the session has ended. Return False if it never got as far as that."""
@@ -251,10 +254,10 @@ class Session:
         if error is not None:
             late = checks.late_errors(error)
             check = messages.LATE if late else messages.EXIT if self._hooks_done else messages.HOOKS
-            message = outcomes.headline(late[0] if late else error)
-            return Failure(check=check, since=0, doubt=doubt, message=message, detail=outcomes.stack(error))
+            final = check == messages.HOOKS and not doubt
+            return outcomes.failure(check, 0, late[0] if late else error, doubt=doubt, final=final)
         as_expected = status in _GOOD or (status == pytest.ExitCode.TESTS_FAILED and self._tests_failed)
         if as_expected and not self._failed_by_plugin:
             return None
         message = f"a plugin or a conftest made pytest exit with status {int(status) or 1}"
-        return Failure(check=messages.HOOKS, since=0, doubt=doubt, message=message, detail="")
+        return Failure(check=messages.HOOKS, since=0, doubt=doubt, final=not doubt, message=message, detail="")

@@ -9,13 +9,14 @@ def test_a_counterexample_is_final_but_an_example_that_passes_when_replayed_is_n
     project.write(
         "test_it.py",
         """
-        import os
-        from hypothesis import given, settings, strategies
+        import os, unittest
+        from hypothesis import Verbosity, given, settings, strategies
         calls = []
 
-        @settings(database=None, deadline=None)
-        @given(strategies.integers())
-        def test_bug(number): assert number < 50 or os.environ["JR_ATTEMPT"] != "1"
+        class Classic(unittest.TestCase):
+            @settings(database=None, deadline=None, verbosity=Verbosity.quiet)
+            @given(strategies.integers())
+            def test_bug(self, number): assert number < 50 or os.environ["JR_ATTEMPT"] != "1"
 
         @settings(database=None, deadline=None)
         @given(strategies.integers())
@@ -45,17 +46,21 @@ def test_no_retry_passes_on_the_golden_file_that_its_failure_wrote(project):
 
         def test_plugin(data_regression): data_regression.check({"total": 1})
 
-        def test_by_its_name():
-            file = pathlib.Path("out.golden")
+        def is_unchanged():
+            file = pathlib.Path("data", "out.golden")
             existed = file.exists()
+            file.parent.mkdir(exist_ok=True)
             file.write_text("1")
-            assert existed
+            return existed
 
-        def test_by_its_message():
+        def test_by_its_name(): assert is_unchanged()
+
+        def test_by_its_message(subtests):
             file = pathlib.Path("out.txt")
-            if not file.exists():
-                file.write_text("1")
-                pytest.fail("created the expected output; run again")
+            with subtests.test():
+                if not file.exists():
+                    file.write_text("1")
+                    pytest.fail("created the expected output; run again")
 
         def test_a_mere_flake():
             file = pathlib.Path("tried")

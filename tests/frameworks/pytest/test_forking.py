@@ -38,6 +38,7 @@ def seen(project, prelude, value):
         ("import socket; PAIR = socket.socketpair()", "a socket"),
         ("import subprocess; SERVER = subprocess.Popen(['sleep', '600'])", "a process is started"),
         ("import atexit; atexit.register(print)", "registers an exit handler"),
+        ("import multiprocessing; LOCK = multiprocessing.Lock()", "shared memory"),
         ("SLOT = os.environ['JR_SLOT']", "reads JR_SLOT"),
     ],
 )
@@ -55,10 +56,12 @@ def test_what_a_fork_would_lose_or_share_gives_each_slot_an_interpreter(project,
         ("import numpy.random; DICE = numpy.random.default_rng()", "DICE.random()"),
         ("import tempfile; FOLDER = tempfile.TemporaryDirectory()", "FOLDER.name"),
         ("from library import SESSION", "SESSION"),
+        ("from dice import DICE; NAME = DICE.random()", "NAME"),
     ],
 )
 def test_no_two_slots_have_the_same_random_value(project, prelude, value):
     project.write("site-packages/library.py", "import uuid; SESSION = str(uuid.uuid4())")
+    project.write("site-packages/dice.py", "import random; DICE = random.Random()")
     project.env["PYTHONPATH"] = "site-packages"
     assert len(set(seen(project, prelude, value)[2])) == 2
 

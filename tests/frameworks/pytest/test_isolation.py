@@ -40,7 +40,7 @@ def project(project):
 def either(request, project):
     """Both ways of starting a job; a live thread forces the one that Windows and macOS use."""
     if request.param == "spawned":
-        thread = "\n    import threading, time; threading.Thread(target=time.sleep, args=(600,)).start()\n"
+        thread = "\n    import threading, time; threading.Thread(target=time.sleep, args=(600,), daemon=True).start()\n"
         project.write("conftest.py", CONFTEST + thread)
     project.spawned = request.param == "spawned"
     return project

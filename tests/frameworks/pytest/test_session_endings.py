@@ -37,6 +37,7 @@ WHOLE_SUITE = """
         if len(ran) != 3:
             session.exitstatus = 1
 """
+TODAY = datetime.now(UTC).date()
 FIRST = "os.environ['JR_ATTEMPT'] == '1'"
 
 
@@ -57,7 +58,7 @@ def test_a_wide_fixtures_teardown_is_retried_once_with_the_tests_that_used_it(pr
 @pytest.mark.parametrize("last", ["@pytest.mark.xfail\ndef test_last(pool): 1 / 0", "def test_last(pool): 1 / 0"])
 def test_neither_xfail_nor_quarantine_excuses_another_tests_leak(project, last):
     project.write("conftest.py", POOL)
-    entry = f'id = "test_it.py::test_last"\nreason = "known"\nadded = {datetime.now(UTC).date()}'
+    entry = f'id = "test_it.py::test_last"\nreason = "known"\nadded = {TODAY}'
     project.write("jr-quarantine.toml", f"version = 1\n[[test]]\n{entry}")
     suite(project, "def test_leaks(pool): pool.append(True)", last)
     ran = project.jr("run", "-j1")
@@ -85,7 +86,39 @@ def test_a_check_that_needs_the_whole_suite_does_not_fail_a_retry(project, misha
     )
     ran = project.jr("run", "-j1")
     assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "flaky", "test_c": "passed"}), ran.text
-    assert len(ran.outcomes("test_a")) == (2 if "_exit" in mishap else 1)
+    assert len(ran.outcomes("test_a")) == 2
+
+
+def test_a_retry_that_leaks_is_red(project):
+    project.write("conftest.py", POOL)
+    suite(project, f"def test_a(pool): assert not {FIRST}; pool.append(True)", "def test_b(pool): pass")
+    ran = project.jr("run", "-j1")
+    assert (ran.status, ran.verdicts["test_b (teardown of fixture pool)"]) == (1, "failed"), ran.text
+
+
+def test_failures_in_a_row_do_not_halve_what_a_check_sees(project):
+    project.write("conftest.py", POOL.replace("not any(held)", "len(held) < 2"))
+    entries = (f'[[test]]\nid = "test_it.py::test_b[{n}]"\nreason = "known"\nadded = {TODAY}\n' for n in range(6))
+    project.write("jr-quarantine.toml", "version = 1\n" + "".join(entries))
+    broken = "@pytest.mark.parametrize('n', range(6))\ndef test_b(n): assert False"
+    suite(project, "def test_a(pool): pool.append(1)", broken, "def test_c(pool): pool.append(1)")
+    ran = project.jr("run", "-j1")
+    assert (ran.status, "never returned" in ran.text) == (1, True), ran.text
+
+
+def test_a_hook_that_counts_reports_hears_those_of_every_slot(project):
+    project.write(
+        "conftest.py",
+        """
+        skips = []
+        def pytest_sessionstart(session): skips.append(session)
+        def pytest_runtest_logreport(report):
+            skips.extend([report] if report.skipped else [])
+            skips[0].testsfailed += len(skips) > 2
+        """,
+    )
+    suite(project, "def test_a(): pytest.skip()", "def test_b(): pytest.skip()")
+    assert project.jr("run", "-j2").status == 1
 
 
 @pytest.mark.parametrize("isolation", ["auto", "test"])
@@ -103,9 +136,18 @@ def test_what_a_test_leaves_for_the_end_is_red(project, body, check, isolation):
     assert (ran.status, ran.verdicts) == (1, {"test_a": "passed", f"test_a ({check})": "failed"}), ran.text
 
 
-def test_a_crash_as_the_interpreter_shuts_down_is_red(project):
+@pytest.mark.parametrize(
+    "body",
+    ["os.kept = Bomb()", "os.kept = Bomb(), ThreadPoolExecutor(); os.kept[1].submit(int)", "library.open.append(1)"],
+)
+def test_a_crash_as_the_interpreter_shuts_down_is_red(project, body):
+    project.write(
+        "site-packages/library.py", "import atexit, os\nopen = []\natexit.register(lambda: open and os.abort())"
+    )
+    project.env["PYTHONPATH"] = "site-packages"
     bomb = "class Bomb:\n    def __del__(self, crash=ctypes.string_at): crash(0)"
-    suite(project, bomb, "def test_a(): os.kept = Bomb()")
+    imports = "import library; from concurrent.futures import ThreadPoolExecutor"
+    suite(project, imports, bomb, f"def test_a(): {body}")
     assert project.jr("run").verdicts == {"test_a": "passed", "test_a (exit)": "failed"}
 
 
