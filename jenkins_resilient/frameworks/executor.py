@@ -21,6 +21,7 @@ from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.channel import LINK_VARIABLE
 from jenkins_resilient.worker.messages import ToKeeper
+from jenkins_resilient.worker.spool import drained_size
 
 
 @dataclass(slots=True)
@@ -45,6 +46,7 @@ class CommandExecutor(LocalExecutor):
         self._reusable = framework if isinstance(framework, Reusable) else None
         self._timing = framework if isinstance(framework, Timing) else None
         self._rulebook = Rulebook(host.settings.rule, host.settings.timeout)
+        self._keepers: dict[int, Link] = {}
         self._work: dict[int, _Work] = {}
 
     def discover(self) -> Discovery:
@@ -70,8 +72,9 @@ class CommandExecutor(LocalExecutor):
         with writing(folder):
             folder.mkdir()
             command = self._framework.command([assignment.case for assignment in job.assignments], folder)
-        running = self.track(job, self.plain_keeper(job.slot))
-        running.output = folder / OUTPUT
+        if job.slot not in self._keepers or self._keepers[job.slot].closed:
+            self._keepers[job.slot] = self.host.keeper(self.listener(job.slot))
+        running = self.track(job, self._keepers[job.slot], folder / OUTPUT)
         work = self._work[job.slot] = _Work(folder)
         learned = [assignment.learned or 0.0 for assignment in job.assignments]
         timeout = max(assignment.timeout for assignment in job.assignments)
@@ -87,7 +90,7 @@ class CommandExecutor(LocalExecutor):
         if message is None or running.stopped or self.running.get(running.job.slot) is not running:
             return
         work = self._work[running.job.slot]
-        self.size(running)
+        drained_size(running.output)
         readings = self._report(running, 0)
         if running.job.extensible and message.get("more") and not running.owed and not any(map(_failed, readings)):
             running.set_limit(DEFAULT_TIMEOUT)
@@ -110,7 +113,7 @@ class CommandExecutor(LocalExecutor):
                 order = self._reusable.further(assignment.case, work.folder)
             running.owed.append(assignment)
             running.begin()
-            running.offset = self.size(running)
+            running.offset = drained_size(running.output)
             running.set_limit(assignment.timeout, assignment.learned)
         if work.link:
             work.link.send(order)
@@ -204,7 +207,7 @@ class CommandExecutor(LocalExecutor):
         output: Iterable[bytes] = ()
         if reading.output:
             output = [reading.output.encode(errors="backslashreplace")]
-        elif reading.output is None and (size := self.size(running)):
+        elif reading.output is None and (size := drained_size(running.output)):
             output = file_chunks(running.output, running.offset, size)
         attempt = replace(attempt, started=attempt.started or round(began, 3), slot=running.job.slot)
         return self.out.keep(assignment, attempt, output)

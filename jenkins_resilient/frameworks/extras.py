@@ -10,25 +10,6 @@ OUTPUT = "jr-output.log"
 """In a job's folder: its standard output and error so far, for `progress` to look at."""
 
 
-class Helper(Protocol):
-    """A process that runs beside the jobs, until it exits or the run ends.
-
-    It finds "PORT:NAME" in JR_LINK, connects to that port on loopback, and sends {"name": NAME, "pid": PID}. From then
-    on each side writes one JSON object a line.
-    """
-
-    @property
-    def output(self) -> Path: ...
-
-    def tell(self, message: dict[str, Any]) -> None: ...
-
-    def hear(self) -> dict[str, Any] | None:
-        """Wait for its next message. None means that it has ended."""
-
-    def wait(self) -> int:
-        """Wait for it to end, and return its exit status."""
-
-
 @runtime_checkable
 class Finishing(Protocol):
     def finish(self) -> Sequence[Problem]:

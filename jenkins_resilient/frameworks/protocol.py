@@ -1,12 +1,12 @@
 """What a framework must say: what to run and what came of it, never where or how often."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from jenkins_resilient.frameworks.extras import Helper
 from jenkins_resilient.model import Attempt, Case, Discovery, Value
 from jenkins_resilient.processes.commands import Command, Ended
+from jenkins_resilient.processes.host import Helper
 from jenkins_resilient.settings import Settings
 
 __all__ = ["Command", "Ended", "Framework", "Reading", "Tools"]
@@ -26,19 +26,12 @@ class Reading(Value, frozen=True):
 class Tools(Protocol):
     """What a framework may use to find and build its tests."""
 
-    @property
-    def settings(self) -> Settings: ...
-
-    @property
-    def environment(self) -> Mapping[str, str]:
-        """What the tests will see, with the variables that the setup command handed over."""
-
-    @property
-    def scratch(self) -> Path:
-        """A private folder that is removed after the run."""
-
-    @property
-    def slots(self) -> int: ...
+    settings: Settings
+    slots: int
+    environment: dict[str, str]
+    """What the tests will see, with the variables that the setup command handed over."""
+    scratch: Path
+    """A private folder that is removed after the run."""
 
     def run(self, command: Command, stdout: Path | None = None) -> Ended:
         """Run a command to its end. Standard output goes to `stdout` if that is given.

@@ -23,7 +23,7 @@ _ROUTINE = re.compile(r"Finished: |Archiving artifacts|Build step '|No artifacts
 class Collector:
     def __init__(self, job: JobClient, commit: str, out: OutputFolder, problems: list[Problem]) -> None:
         self._job = job
-        self._commit = commit
+        self.commit = commit
         self._out = out
         self._problems = problems
         self._complaints: set[str] = set()
@@ -57,8 +57,8 @@ class Collector:
         result, mask = parcel.result, self._out.masker.text
         if result.ticket != ticket:
             raise Unreadable("it is that of another attempt")
-        if result.commit != self._commit:
-            raise Unreadable(f"it is for commit {result.commit[:40]}, not {self._commit}")
+        if result.commit != self.commit:
+            raise Unreadable(f"it is for commit {result.commit[:40]}, not {self.commit}")
         # An abort kills the test first, and the worker may have finished before its own turn came.
         if colour == "ABORTED" and any(each.attempt.outcome is Outcome.CRASHED for each in result.attempts):
             raise Unreadable("the build was aborted")

@@ -6,7 +6,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from jenkins_resilient.errors import InfrastructureError
 from jenkins_resilient.events import Assignment, Event, Job, JobLost
@@ -15,11 +14,9 @@ from jenkins_resilient.jenkins.build_results import Collector
 from jenkins_resilient.jenkins.build_watch import Sight, Watch
 from jenkins_resilient.jenkins.client import About, Build, JobClient
 from jenkins_resilient.jenkins.connection import Refused, Unavailable
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Problem, Value
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Value
 from jenkins_resilient.policy.scheduling.scheduler import MOST_LOSSES
-from jenkins_resilient.processes.interrupts import Interrupts
-from jenkins_resilient.settings import Settings
-from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.processes.host import Host
 
 _CONNECTIONS = 4
 _MOST_TRIES = 6
@@ -63,30 +60,17 @@ class _Flight:
     events: Sequence[Event] = ()
 
 
-class Run(Protocol):
-    """What the builds need of the run that they serve."""
-
-    settings: Settings
-    slots: int
-    out: OutputFolder
-    problems: list[Problem]
-    interrupts: Interrupts
-
-    def notice(self, text: str) -> None: ...
-
-
 class BuildExecutor:
     def __init__(
-        self, run: Run, job: JobClient, about: About, commit: str, selection: orders.Selection, pace: Pace
+        self, host: Host, job: JobClient, about: About, selection: orders.Selection, collector: Collector, pace: Pace
     ) -> None:
-        self._run = run
+        self._host = host
         self._job = job
-        self._commit = commit
         self._selection = selection
         self._pace = pace
-        self._limit = run.settings.queue_timeout
-        self._watch = Watch(job, about, run.slots)
-        self._collector = Collector(job, commit, run.out, run.problems)
+        self._limit = host.settings.queue_timeout
+        self._watch = Watch(job, about, host.slots)
+        self._collector = collector
         self._flights: dict[str, _Flight] = {}
         self._finished: list[_Flight] = []
         self._pool = ThreadPoolExecutor(_CONNECTIONS)
@@ -123,7 +107,7 @@ class BuildExecutor:
         """A few results at a time, so that their slots are filled before the next are fetched."""
         unsent = [] if self._down_since else [flight for flight in self._flights.values() if not flight.seen]
         for first in range(0, len(unsent), _CONNECTIONS):
-            self._run.interrupts.check()
+            self._host.interrupts.check()
             self._at_once(self._send, unsent[first : first + _CONNECTIONS])
         if self._flights and time.monotonic() >= self._due and (self._down_since or not self._finished):
             self._poll()
@@ -152,11 +136,11 @@ class BuildExecutor:
         if down > self._limit:
             raise InfrastructureError(f"Jenkins has been down for {down:.0f} s: {error.message}", error.remedy)
         if down > self._pace.missing:
-            self._run.notice(f"waiting up to {self._limit:g} s for Jenkins to come back: {error.message}")
+            self._host.notice(f"waiting up to {self._limit:g} s for Jenkins to come back: {error.message}")
         self._due = now + min(_LONGEST_PAUSE, max(self._pace.poll, down / 4))
 
     def _send(self, flight: _Flight) -> None:
-        values = orders.parameters(flight.ticket, self._commit, self._selection, flight.job)
+        values = orders.parameters(flight.ticket, self._collector.commit, self._selection, flight.job)
         flight.seen, flight.misses = time.monotonic(), 0
         try:
             self._job.trigger(values)
@@ -237,7 +221,7 @@ class BuildExecutor:
                     raise InfrastructureError(message, remedy)
                 if waited > self._pace.patience and not self._mentioned_queue:
                     self._mentioned_queue = True
-                    self._run.notice(f"waiting up to {self._limit:g} s for an executor: {why}")
+                    self._host.notice(f"waiting up to {self._limit:g} s for an executor: {why}")
 
     def _fetch(self, flight: _Flight) -> None:
         try:
@@ -284,4 +268,4 @@ class BuildExecutor:
                 return
         except InfrastructureError as error:
             cause = error.message
-        self._run.notice(f"builds of this run may be left in {self._job.url()}: {cause}")
+        self._host.notice(f"builds of this run may be left in {self._job.url()}: {cause}")

@@ -28,7 +28,7 @@ from jenkins_resilient.worker.spool import drained_size
 
 SCRIPT = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
-_CLOSING_SECONDS = 10.0
+CLOSING_SECONDS = 10.0
 _STDERR = "nursery-stderr"
 
 
@@ -62,17 +62,19 @@ class Process:
             self.unwritten = message.get("unwritten", self.unwritten)
 
 
-class HelperProcess:
-    """A process that a framework keeps beside its jobs, and converses with."""
+class Helper:
+    """A process that a framework keeps beside its jobs, until it exits or the run ends.
+
+    It finds "PORT:NAME" in JR_LINK, connects to that port on loopback, and sends {"name": NAME, "pid": PID}. From then
+    on each side writes one JSON object a line.
+    """
 
     def __init__(self, host: "Host", command: Command) -> None:
         self.output = host.path("output")
         self._host = host
         self._program = command.argv[0]
         self._heard: deque[Message] = deque()
-        self._link = host.board.expect(
-            "helper", lambda message: None if message is None else self._heard.append(message)
-        )
+        self._link = host.board.expect("helper", lambda said: None if said is None else self._heard.append(said))
         env = {**command.env, LINK_VARIABLE: self._link.address}
         self._process = Process(host, host.program(command.argv, command.cwd, env, self.output))
 
@@ -80,6 +82,7 @@ class HelperProcess:
         self._link.send(message)
 
     def hear(self) -> Message | None:
+        """Wait for its next message. None means that it has ended."""
         limit = max(self._host.settings.timeout, DEFAULT_TIMEOUT)
         if not self._host.wait_for(lambda: bool(self._heard) or self._process.over, limit):
             raise InfrastructureError(f"{self._program} did not answer in {limit:g} s", "run it by hand to see why")
@@ -171,14 +174,7 @@ class Host:
         """End what a keeper could not: it was killed itself, or this system does not let it adopt orphans."""
         end_strays(self._mark, keeper.pid)
 
-    def interrupt(self, keepers: Sequence[Link]) -> None:
-        """Give the tests that these keepers run their time to clean up, and then dismiss the keepers."""
-        for keeper in keepers:
-            # Python's fixtures are torn down after SIGINT.
-            keeper.send(ToKeeper(end=[("SIGINT", self.settings.abort_timeout), ("SIGTERM", 1.0)]))
-        self.dismiss(keepers, self.settings.abort_timeout + _CLOSING_SECONDS)
-
-    def dismiss(self, links: Sequence[Link], seconds: float = _CLOSING_SECONDS) -> None:
+    def dismiss(self, links: Sequence[Link], seconds: float = CLOSING_SECONDS) -> None:
         """Have keepers end what they run and leave, and wait until they have."""
         for link in links:
             link.listener = lambda _: None
@@ -221,7 +217,7 @@ class Host:
         timed_out = not self.wait_for(lambda: process.over, max(self.settings.timeout, DEFAULT_TIMEOUT))
         if timed_out:
             process.keeper.send(ToKeeper(end=TERMINATE))
-            self.wait_for(lambda: process.over, _CLOSING_SECONDS)
+            self.wait_for(lambda: process.over, CLOSING_SECONDS)
         if process.refusal:
             raise UsageError(f"cannot start {what}: {process.refusal}", "install it, or check PATH")
         if process.status is None:
@@ -233,8 +229,8 @@ class Host:
             )
         return Ended(process.status, output, time.monotonic() - began, timed_out)
 
-    def helper(self, command: Command) -> HelperProcess:
-        return HelperProcess(self, command)
+    def helper(self, command: Command) -> Helper:
+        return Helper(self, command)
 
     def run(self, command: Command, stdout: Path | None = None) -> Ended:
         output = self.path("output")

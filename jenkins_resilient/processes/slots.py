@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, Event, Job, JobEnded, JobLost
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
-from jenkins_resilient.processes.host import TERMINATE, Host
+from jenkins_resilient.processes.host import CLOSING_SECONDS, TERMINATE, Host
 from jenkins_resilient.processes.links import Link, Listener
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.outputs import OutputFolder
@@ -78,7 +78,6 @@ class LocalExecutor(ABC):
         self.host = host
         self.out = out
         self.running: dict[int, Running] = {}
-        self._plain_keepers: dict[int, Link] = {}
         self._events: list[Event] = []
         self._held: list[Event] = []
         self._terminated_before: set[str] = set()
@@ -100,16 +99,16 @@ class LocalExecutor(ABC):
     @abstractmethod
     def reproduce(self, case: Case) -> Sequence[str]: ...
 
-    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
-        raise NotImplementedError("its jobs never ask for more")
+    @abstractmethod
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None: ...
 
+    @abstractmethod
     def finish(self, failed: int) -> list[Problem]:
         """Let the framework have the last word, once every job has ended."""
-        return []
 
+    @abstractmethod
     def release(self) -> None:
         """Let the framework stop what it started, when the tests were only listed or the run was cut short."""
-        self.finish(0)
 
     def inspect(self, running: Running) -> None:
         """Take one more look at a job before its limit is checked."""
@@ -118,16 +117,7 @@ class LocalExecutor(ABC):
     def listener(self, slot: int) -> Listener:
         return lambda message: self._hear(slot, message)
 
-    def plain_keeper(self, slot: int) -> Link:
-        if slot not in self._plain_keepers or self._plain_keepers[slot].closed:
-            self._plain_keepers[slot] = self.host.keeper(self.listener(slot))
-        return self._plain_keepers[slot]
-
-    def output_of(self, slot: int) -> Path:
-        return self.host.scratch / f"slot-{slot}.log"
-
-    def track(self, job: Job, keeper: Link) -> Running:
-        output = self.output_of(job.slot)
+    def track(self, job: Job, keeper: Link, output: Path) -> Running:
         self.running[job.slot] = Running(job, keeper, output, deque(job.assignments))
         return self.running[job.slot]
 
@@ -147,13 +137,9 @@ class LocalExecutor(ABC):
         """Events are held while an abort may be under way, so that it is blamed on no test and starts no retry."""
         (self._held if self._held or self.host.interrupts.expected else self._events).append(event)
 
-    def size(self, running: Running) -> int:
-        """How much the job has written. All of that is in its file when this returns."""
-        return drained_size(running.output)
-
     def unread_bytes(self, running: Running) -> int:
         """How much the test in hand has written."""
-        return self.size(running) - running.offset
+        return drained_size(running.output) - running.offset
 
     def casualty(self, running: Running, status: int, attempt: Attempt | None = None) -> Attempt:
         """The attempt of the test in hand when a job ended under it."""
@@ -194,7 +180,7 @@ class LocalExecutor(ABC):
 
     def end_job(self, running: Running, event: Event) -> None:
         del self.running[running.job.slot]
-        if self.size(running):
+        if drained_size(running.output):
             os.truncate(running.output, 0)
         self.emit(event)
 
@@ -245,4 +231,8 @@ class LocalExecutor(ABC):
     def stop(self) -> None:
         keepers = [running.keeper for running in self.running.values()]
         self.running.clear()
-        self.host.interrupt(keepers)
+        seconds = self.host.settings.abort_timeout
+        for keeper in keepers:
+            # The tests get their time to clean up. Python's fixtures are torn down after SIGINT.
+            keeper.send(ToKeeper(end=[("SIGINT", seconds), ("SIGTERM", 1.0)]))
+        self.host.dismiss(keepers, seconds + CLOSING_SECONDS)

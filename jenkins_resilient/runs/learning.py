@@ -1,7 +1,6 @@
 """Joins a run to its history: what history adds to the plan, and what the run adds to history."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 
@@ -38,33 +37,26 @@ class Learning:
         self._scope: Scope | None = None
 
     @cached_property
-    def _history(self) -> History:
+    def history(self) -> History:
         try:
             return load(self._settings.history)
         except JrError as error:
             self._trouble = self._mask(f"running without history: {error}")
             return History()
 
-    def preload(self) -> None:
-        """Read the history now, at a time when jr would only be waiting."""
-        _ = self._history
-
     def _quarantine(self, now: float) -> tuple[QuarantineEntry, ...]:
         entries = read_quarantine(self._settings, now)
         return tuple(replace(entry, id=self._mask(entry.id), reason=self._mask(entry.reason)) for entry in entries)
 
-    def _update(self, change: Callable[[History], History]) -> History:
-        return update(self._settings.history, change)[1]
-
     def apply(self, plan: Plan, now: float) -> Plan:
         """Select the tier from a plan of the whole suite, and fill in what has been learned."""
-        settings, entries, history = self._settings, self._quarantine(now), self._history
+        settings, entries, history = self._settings, self._quarantine(now), self.history
         self._scope = _scope(settings, plan.framework)
         if (adopted := adoptions(history, plan.cases, plan.framework)).tests:
             history = merged(history, [adopted])
             # Saved now, since a test that the daily tier leaves out needs its fingerprint for an edit to be noticed.
             with suppress(JrError):
-                self._update(lambda latest: merged(latest, [adopted]))
+                update(settings.history, lambda latest: merged(latest, [adopted]))
         notices = [*plan.notices, *filter(None, [self._trouble]), *quarantine.expiry_notices(entries)]
         if self._scope == ("",) and not any(case.container for case in plan.cases):
             ids = {case.id for case in plan.cases}
@@ -80,10 +72,12 @@ class Learning:
         if self._trouble:
             return _with_notice(record, self._trouble)
         if not any(test.attempts for test in (*record.tests, *record.containers)):
-            return replace(record, insights=insights(self._history, record, self._settings.nightly_streak))
+            return replace(record, insights=insights(self.history, record, self._settings.nightly_streak))
         allowed = record.raised | ruled_attempts((test.case for test in record.tests), self._settings.rule)
         try:
-            history = self._update(lambda latest: with_run(latest, record, allowed, self._scope, now))
+            _, history = update(
+                self._settings.history, lambda latest: with_run(latest, record, allowed, self._scope, now)
+            )
         except JrError as error:
             return _with_notice(record, self._mask(f"this run was not added to history: {error}"))
         return replace(record, insights=insights(history, record, self._settings.nightly_streak))

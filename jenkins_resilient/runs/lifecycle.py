@@ -75,8 +75,8 @@ class Run:
 
     def perform(self, body: Callable[["Run"], _Result]) -> _Result:
         """Call `body` between setup and teardown. However it ends, no process is left. An abort raises `Aborted`."""
-        self._host = Host(self.settings, self.slots, self.interrupts, self.notice)
-        with self._host, setup_and_teardown(self._host, self.out, self.complain):
+        self.host = Host(self.settings, self.slots, self.interrupts, self.notice)
+        with self.host, setup_and_teardown(self.host, self.out, self.complain):
             try:
                 result = body(self)
             finally:
@@ -128,10 +128,10 @@ class Run:
         if self.framework == "pytest":
             from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
 
-            return PytestExecutor(self._host, self.out, self._plan.run_id, self.runs_here)
+            return PytestExecutor(self.host, self.out, self._plan.run_id, self.runs_here)
         from jenkins_resilient.frameworks.executor import CommandExecutor
 
-        return CommandExecutor(self._host, self.out, frameworks.load(self.framework, self._host))
+        return CommandExecutor(self.host, self.out, frameworks.load(self.framework, self.host))
 
     @cached_property
     def discovery(self) -> Discovery:
@@ -275,7 +275,7 @@ def _preload(run: Run, shard: int) -> None:
         # Until that process has started, this thread would only be in the main one's way.
         time.sleep(0.05)
         if not shard:
-            run.learning.preload()
+            _ = run.learning.history
         reports.preload()
         if not shard:
             import_module("scipy.special")

@@ -8,6 +8,7 @@ from jenkins_resilient import frameworks
 from jenkins_resilient.errors import InfrastructureError, UsageError, some
 from jenkins_resilient.events import Progress
 from jenkins_resilient.jenkins import orders
+from jenkins_resilient.jenkins.build_results import Collector
 from jenkins_resilient.jenkins.builds import BuildExecutor, Pace
 from jenkins_resilient.jenkins.client import About, JobClient
 from jenkins_resilient.jenkins.connection import Refused
@@ -47,7 +48,7 @@ def _isolation(chosen: Isolation, framework: str) -> Isolation:
     return Isolation.AUTO if framework == "pytest" else Isolation.TEST
 
 
-def run_builds(settings: Settings, job: JobClient, progress: Progress, pace: Pace | None = None) -> RunRecord:
+def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRecord:
     slots, framework = settings.jobs or IN_FLIGHT, frameworks.recognise(settings)
     settings = replace(settings, jobs=slots, isolation=_isolation(settings.isolation, framework))
     # The checks come before the setup command, which may be slow, but must not leave an earlier run's green behind.
@@ -74,6 +75,7 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress, pace: Pac
         plan = run.plan()
         if head(settings.cwd) != checkout.commit:
             raise InfrastructureError("another commit was checked out while the tests were listed", "run again")
-        run.execute(plan, BuildExecutor(run, job, about, checkout.commit, selection, pace or Pace()))
+        collector = Collector(job, checkout.commit, run.out, run.problems)
+        run.execute(plan, BuildExecutor(run.host, job, about, selection, collector, Pace()))
 
     return conduct(settings, progress, body)

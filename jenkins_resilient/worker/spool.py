@@ -139,7 +139,7 @@ else:
         def fileno(self) -> int:
             return self._asked
 
-        def answer(self) -> None:
+        def drain(self) -> None:
             requests = _system.read(self._asked, 256)
             self._spool.drain()
             _system.write(self._done, requests)
@@ -169,10 +169,8 @@ class Outlets:
         return [] if sys.platform == "win32" else [*self.spools.values(), *self._requests]
 
     def attend(self, ready: list[Any]) -> None:
-        for each in ready:
-            if each in self._requests:
-                each.answer()
-            elif isinstance(each, Spool):
+        for each in self.watched():
+            if each in ready:
                 each.drain()
 
     def drain(self) -> None:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from jenkins_resilient.events import AttemptFinished, Progress
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.access import take_access
+from jenkins_resilient.jenkins.build_results import Collector
 from jenkins_resilient.jenkins.builds import BuildExecutor, Pace
 from jenkins_resilient.jenkins.client import JobClient
 from jenkins_resilient.jenkins.connection import Connection
@@ -91,6 +92,7 @@ class Pretence:
         selection = orders.Selection("pytest", Isolation.TEST, settings.jobs)
 
         def body(run):
-            run.execute(plan, BuildExecutor(run, job, job.about(), COMMIT, selection, pace))
+            collector = Collector(job, COMMIT, run.out, run.problems)
+            run.execute(plan, BuildExecutor(run.host, job, job.about(), selection, collector, pace))
 
         return conduct(settings, self.progress, body)

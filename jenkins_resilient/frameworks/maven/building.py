@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.extras import Helper
 from jenkins_resilient.frameworks.maven.forks import (
     FORK_MARK,
     QUICK_START,
@@ -20,6 +19,7 @@ from jenkins_resilient.frameworks.maven.forks import (
 from jenkins_resilient.frameworks.maven.toolchain import find_maven, maven_home, nearest, our_jar
 from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.model import Attempt, Outcome, Phase, Problem
+from jenkins_resilient.processes.host import Helper
 from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import MEGABYTE, excerpt, writing

@@ -167,8 +167,7 @@ class PytestExecutor(LocalExecutor):
         return counted
 
     def _begin_talk(self, job: Job, keeper: Link, talk: _Talk, output: Path) -> None:
-        running = self.track(job, keeper)
-        running.output = output
+        running = self.track(job, keeper, output)
         talk.ending = running.owed.pop() if running.owed[-1].case.ending else None
         talk.order["output"], talk.order["spools"] = str(output), messages.spools(str(output))
         self._talks[job.slot] = talk
@@ -176,17 +175,18 @@ class PytestExecutor(LocalExecutor):
     def _fork(self, job: Job) -> None:
         slot, first = job.slot, self._found.first
         assert first
+        output = self.host.scratch / f"slot-{slot}.log"
         if slot not in self._forkers or any(link.closed for link in self._forkers[slot]):
             for stale in self._forkers.get(slot, ()):
                 stale.close()
             link = self.host.board.expect(
                 "pytest forks", lambda message: self._converse(slot, message), started_by=first.link
             )
-            request = {"talk": link.address, "output": str(self.output_of(slot)), "slot": job.place}
+            request = {"talk": link.address, "output": str(output), "slot": job.place}
             self._forkers[slot] = self.host.keeper(self.listener(slot), first.link, request), link
         keeper, link = self._forkers[slot]
         talk = _Talk(link, self._job_order(job), None, None)
-        self._begin_talk(job, keeper, talk, self.output_of(slot))
+        self._begin_talk(job, keeper, talk, output)
         keeper.send(ToKeeper(start=talk.order))
 
     def _spawn(self, job: Job, *, one_file: bool) -> None:
