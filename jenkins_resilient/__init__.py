@@ -32,23 +32,16 @@ __all__ = [
     "success_probability",
     "wait_until",
 ]
-_HOMES = {
-    "api": ("run",),
-    "errors": ("InfrastructureError", "JrError", "UsageError"),
-    "events": ("Progress",),
-    "model": ("Attempt", "Outcome", "RunRecord", "TestResult", "Verdict"),
-    "policy.chance.from_one_rate": ("Estimate", "estimate"),
-    "policy.chance.probability": ("max_attempts", "success_probability"),
-    "waiting": ("wait_until",),
-}
+# Searched in this order, so the quickest to import come first.
+_HOMES = ("waiting", "errors", "model", "events", "policy.chance.probability", "policy.chance.from_one_rate", "api")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
-                return globals()[name]
+        for home in _HOMES if name in __all__ else ():
+            if found := getattr(import_module(f"{__name__}.{home}"), name, None):
+                globals()[name] = found
+                return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -117,7 +117,8 @@ class Executor(Protocol):
     def start(self, job: Job) -> None: ...
 
     def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
-        """Answer `MoreWanted`."""
+        """Answer `MoreWanted`, if its jobs ever ask."""
+        return
 
     def wait(self, seconds: float) -> list[Event]:
         """Return what has happened, waiting at most about this long for the first of it."""

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from jenkins_resilient.errors import InfrastructureError
-from jenkins_resilient.events import Assignment, Event, Job, JobLost
+from jenkins_resilient.events import Event, Executor, Job, JobLost
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.build_results import Collector
 from jenkins_resilient.jenkins.build_watch import Sight, Watch
@@ -60,7 +60,7 @@ class _Flight:
     events: Sequence[Event] = ()
 
 
-class BuildExecutor:
+class BuildExecutor(Executor):
     def __init__(
         self, host: Host, job: JobClient, about: About, selection: orders.Selection, collector: Collector, pace: Pace
     ) -> None:
@@ -89,9 +89,6 @@ class BuildExecutor:
     def start(self, job: Job) -> None:
         ticket = self._watch.ticket(job.id)
         self._flights[ticket] = _Flight(job, ticket, self._watch.next_number)
-
-    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
-        raise NotImplementedError("a build never asks for more")
 
     def wait(self, seconds: float) -> list[Event]:
         try:

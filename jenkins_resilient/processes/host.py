@@ -104,7 +104,7 @@ class Host:
         self.notice = notice
         self.interrupts = interrupts
         self.environment = dict(os.environ)
-        self._mark = f":{os.urandom(8).hex()}"
+        self.mark = f":{os.urandom(8).hex()}"
         self._numbers = itertools.count(1)
         self._keepers: list[Link] = []
         self._nurseries: list[tuple[Link, subprocess.Popen[bytes]]] = []
@@ -129,7 +129,7 @@ class Host:
             if trace.on and (said := excerpt(self.scratch / _STDERR, MEGABYTE)):
                 trace.note("stderr of the nursery and its keepers", said)
             if self._suspicious:
-                end_strays(self._mark)
+                end_strays(self.mark)
         finally:
             self.board.close()
             _remove(self.scratch)
@@ -144,7 +144,7 @@ class Host:
             with open(self.scratch / _STDERR if trace.on else os.devnull, "ab") as stderr:
                 process = subprocess.Popen(
                     [sys.executable, "-I", "-S", SCRIPT, "nursery", str(self.scratch)],
-                    env={**self.environment, LINK_VARIABLE: link.address, KEEPER_VARIABLE: self._mark},
+                    env={**self.environment, LINK_VARIABLE: link.address, KEEPER_VARIABLE: self.mark},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=stderr,
@@ -160,7 +160,7 @@ class Host:
         def hear(message: FromKeeper | None) -> None:
             if message is None and link.pid:
                 self._suspicious = True
-                self.end_strays(link)
+                end_strays(self.mark, link.pid)
             listener(message)
 
         parent = parent or self._nursery()
@@ -169,10 +169,6 @@ class Host:
         link.send(ToKeeper(if_terminated=[("SIGTERM", self.settings.abort_timeout)], tracing=trace.on))
         self._keepers = [keeper for keeper in self._keepers if not keeper.closed] + [link]
         return link
-
-    def end_strays(self, keeper: Link) -> None:
-        """End what a keeper could not: it was killed itself, or this system does not let it adopt orphans."""
-        end_strays(self._mark, keeper.pid)
 
     def dismiss(self, links: Sequence[Link], seconds: float = CLOSING_SECONDS) -> None:
         """Have keepers end what they run and leave, and wait until they have."""

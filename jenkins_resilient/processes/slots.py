@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,10 +13,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.events import Assignment, Event, Job, JobEnded, JobLost
+from jenkins_resilient.events import Assignment, Event, Executor, Job, JobEnded, JobLost
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
 from jenkins_resilient.processes.host import CLOSING_SECONDS, TERMINATE, Host
 from jenkins_resilient.processes.links import Link, Listener
+from jenkins_resilient.processes.machine import end_strays
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.worker.messages import FromKeeper, ToKeeper
@@ -67,8 +68,8 @@ def describe_status(status: int) -> str:
     return f"was killed by signal {-status}"
 
 
-class LocalExecutor(ABC):
-    """An `Executor` that also finds the suite's tests."""
+class LocalExecutor(Executor):
+    """It also finds the suite's tests."""
 
     stack_signal = ""
     stack_seconds = 1.0
@@ -90,17 +91,11 @@ class LocalExecutor(ABC):
         """Find the tests. Their names are masked and their ids distinct."""
 
     @abstractmethod
-    def start(self, job: Job) -> None: ...
-
-    @abstractmethod
     def conclude(self, running: Running, status: int) -> str | None:
         """Report the attempts of a job that has exited, and return why any is missing. None means that it goes on."""
 
     @abstractmethod
     def reproduce(self, case: Case) -> Sequence[str]: ...
-
-    @abstractmethod
-    def extend(self, job: int, assignments: Sequence[Assignment]) -> None: ...
 
     @abstractmethod
     def finish(self, failed: int) -> list[Problem]:
@@ -167,7 +162,7 @@ class LocalExecutor(ABC):
 
     def _exited(self, running: Running, status: int, terminated: bool) -> None:
         if sys.platform != "linux":
-            self.host.end_strays(running.keeper)
+            end_strays(self.host.mark, running.keeper.pid)  # Only on Linux can a keeper adopt orphans.
         if terminated and not running.stopped:
             # A test that dies so again and again is doing it to itself.
             names = {assignment.case.id for assignment in running.owed}

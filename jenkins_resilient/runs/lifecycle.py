@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from jenkins_resilient import frameworks, reports
+from jenkins_resilient import frameworks
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
 from jenkins_resilient.events import Executor, Progress, Scheduling
+from jenkins_resilient.frameworks.executor import CommandExecutor
 from jenkins_resilient.model import Case, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.chance.probability import max_attempts
@@ -97,7 +98,7 @@ class Run:
                 body(run)
             except Aborted:
                 # Jenkins moves on 20 s after an abort, and cleaning up may take longer.
-                reports.write_reports(record(), self.out, self.settings.junit)
+                self._write_reports(record())
                 raise
 
         try:
@@ -111,8 +112,13 @@ class Run:
         """Write the reports, and for all but a shard the history."""
         if not record.shard:
             record = self.learning.conclude(record, time.time())
-        reports.write_reports(record, self.out, self.settings.junit)
+        self._write_reports(record)
         return record
+
+    def _write_reports(self, record: RunRecord) -> None:
+        from jenkins_resilient.reports.writing import write_reports
+
+        write_reports(record, self.out, self.settings.junit)
 
     @cached_property
     def framework(self) -> str:
@@ -121,17 +127,13 @@ class Run:
     @property
     def suite(self) -> LocalExecutor:
         """The executor for this machine. It can run only what `discovery` has found."""
-        self._suite = self._suite or self._new_suite()
-        return self._suite
-
-    def _new_suite(self) -> LocalExecutor:
-        if self.framework == "pytest":
+        if self._suite is None and self.framework == "pytest":
             from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
 
-            return PytestExecutor(self.host, self.out, self._plan.run_id, self.runs_here)
-        from jenkins_resilient.frameworks.executor import CommandExecutor
-
-        return CommandExecutor(self.host, self.out, frameworks.load(self.framework, self.host))
+            self._suite = PytestExecutor(self.host, self.out, self._plan.run_id, self.runs_here)
+        elif self._suite is None:
+            self._suite = CommandExecutor(self.host, self.out, frameworks.load(self.framework, self.host))
+        return self._suite
 
     @cached_property
     def discovery(self) -> Discovery:
@@ -276,7 +278,7 @@ def _preload(run: Run, shard: int) -> None:
         time.sleep(0.05)
         if not shard:
             _ = run.learning.history
-        reports.preload()
+        import_module("jenkins_resilient.reports.writing")
         if not shard:
             import_module("scipy.special")
 

@@ -21,6 +21,8 @@ from jenkins_resilient.events import (
     Progress,
     StopAsked,
 )
+from jenkins_resilient.frameworks.command.report import argument
+from jenkins_resilient.frameworks.jest.journal import path_of
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.access import hide_token
 from jenkins_resilient.jenkins.orders import Result
@@ -38,12 +40,8 @@ from jenkins_resilient.store.outputs import OutputFolder
 def _stays_inside(part: Case, container: Case, framework: str) -> bool:
     """A test in a container cannot be listed, so its selector is the order's. These two name there what is run."""
     if framework == "command":
-        from jenkins_resilient.frameworks.command.report import argument
-
         return argument(part) == argument(container)
     if framework == "jest":
-        from jenkins_resilient.frameworks.jest.journal import path_of
-
         return path_of(part) == path_of(container)
     return True
 

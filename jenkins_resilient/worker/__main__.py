@@ -16,7 +16,7 @@ def _import_our_package() -> None:
     spec.loader.exec_module(sys.modules[spec.name])
 
 
-def _main() -> None:
+if __name__ == "__main__":
     if sys.version_info < (3, 9):  # noqa: UP036 - this is what tells the user
         sys.stderr.write("jr needs Python 3.9 or newer to run tests\n")
         sys.exit(4)
@@ -29,7 +29,3 @@ def _main() -> None:
         from jenkins_resilient.worker import nursery
 
         nursery.main(sys.argv[2])
-
-
-if __name__ == "__main__":
-    _main()

@@ -12,8 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    Message = dict[str, Any]
-
+Message = dict[str, "Any"]
 LINK_VARIABLE = "JR_LINK"
 KEEPER_VARIABLE = "JR_KEEPER"
 

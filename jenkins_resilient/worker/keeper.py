@@ -18,14 +18,13 @@ from select import select
 from time import monotonic
 
 from jenkins_resilient.worker import reaping, windows
-from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
+from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel, Message
 from jenkins_resilient.worker.spool import OUTPUT_VARIABLE, Outlets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from jenkins_resilient.worker.channel import Message
     from jenkins_resilient.worker.messages import FromKeeper, Program, ToKeeper
 
 # A conftest may disable `socket.socket`, which the usual one calls.

@@ -10,12 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from jenkins_resilient.worker import reaping
-from jenkins_resilient.worker.channel import LINK_VARIABLE, Channel, take_address
+from jenkins_resilient.worker.channel import LINK_VARIABLE, Channel, Message, take_address
 from jenkins_resilient.worker.keeper import Forked, Keeper
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from jenkins_resilient.worker.channel import Message
 
 if sys.platform != "win32":
     from os import fork, waitpid

@@ -59,9 +59,6 @@ if sys.platform == "win32":
             handle = _winapi.CreateFile(self._path, _APPEND_ONLY, _SHARE_ALL, 0, _OPEN_ALWAYS, 0, 0)
             return msvcrt.open_osfhandle(handle, os.O_APPEND | os.O_NOINHERIT)
 
-        def fileno(self) -> int:
-            return self._file
-
         def drain(self) -> int:
             return _system.lseek(self._file, 0, 2)
 

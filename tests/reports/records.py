@@ -20,7 +20,7 @@ from jenkins_resilient.model import (
     Tier,
     Verdict,
 )
-from jenkins_resilient.reports import write_reports
+from jenkins_resilient.reports.writing import write_reports
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
 
