@@ -274,8 +274,24 @@ class Plan(Value, frozen=True):
     notices: tuple[str, ...] = ()
 
 
+class RedTest(Value, frozen=True):
+    id: str
+    runs: int
+    """The recent runs that it made red, alone or with others."""
+
+
+class RecentRuns(Value, frozen=True):
+    """How the latest runs in history really ended."""
+
+    runs: int
+    green: int
+    red_tests: tuple[RedTest, ...]
+    """Those most to blame come first."""
+    more_red_tests: int
+
+
 class RunEstimate(Value, frozen=True):
-    """The flake rate seen in one run and the suite's chance of green at that rate, with 95% intervals."""
+    """The flake rate seen in one run, and its tests' chance of green at their own rates, with 95% intervals."""
 
     pf: float
     pf_low: float
@@ -283,6 +299,9 @@ class RunEstimate(Value, frozen=True):
     success_probability: float
     low: float
     high: float
+    runs: int = 0
+    """The passing runs on record for the median test."""
+    recent: RecentRuns | None = None
 
 
 class FindingKind(StrEnum):

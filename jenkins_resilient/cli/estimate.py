@@ -9,7 +9,7 @@ import click
 from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.model import MOST_ATTEMPTS, Case
+from jenkins_resilient.model import MOST_ATTEMPTS
 from jenkins_resilient.policy.chance.from_one_rate import Estimate, check_target, estimate
 from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count, max_attempts
 from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines
@@ -31,24 +31,29 @@ def _count(name: str, text: str, most: int) -> int:
 
 
 def _measured(history: str | None, k: int | None, target: float | None) -> "HistoryEstimate":
-    from jenkins_resilient.policy.history.planning import ruled_attempts
+    from jenkins_resilient.policy.history.planning import budgets_of
     from jenkins_resilient.policy.history.quarantine import in_quarantine
     from jenkins_resilient.store.history import load
     from jenkins_resilient.store.quarantine_file import read_quarantine
 
     settings = load_settings(history=history)
-    pasts = load(settings.history).suite
-    if not pasts:
+    known = load(settings.history)
+    cases = [past.case(test) for test, past in known.suite.items()]
+    if not cases:
         remedy = "run 'jr run' or 'jr history import' first, or give --n and --pf"
         raise UsageError(f"there is no history in {settings.history}", remedy)
-    cases = [Case(test, parent=past.parent) for test, past in pasts.items()]
     free = in_quarantine(read_quarantine(settings, time.time()))
 
     from jenkins_resilient.policy.chance.from_history import estimate_from_history
 
-    k = k or settings.attempts or max_attempts(len(pasts))
+    fixed = k or settings.attempts
     return estimate_from_history(
-        pasts, k, target or settings.target or DEFAULT_TARGET, ruled_attempts(cases, settings.rule), free
+        known,
+        fixed or max_attempts(len(cases)),
+        target or settings.target or DEFAULT_TARGET,
+        budgets_of(cases, settings.rule, fixed is not None),
+        free,
+        aimed=settings.target is not None and not (fixed or target),
     )
 
 
@@ -95,7 +100,7 @@ def command(
         from jenkins_resilient.reports.curve import success_svg
 
         with replacing_ours(plot, PLOT_FILE) as file:
-            file.write(success_svg(answer.pf, answer.n, answer.k))
+            file.write(success_svg(answer.pf, answer.n, answer.k, answer.success_probability))
     if as_json:
         print_json(answer)
     else:

@@ -25,6 +25,7 @@ _MOST_LISTED = 30
 _STACK_LINES = 50
 _OUTPUT_LINES = 15
 _MOST_COLUMNS = 400
+_MOST_RED_TESTS = 3
 _MOST_COMMAND = 4000
 
 
@@ -146,10 +147,15 @@ def _figures(record: RunRecord, out: Path) -> Iterator[Line]:
         yield _figure("Re-executed", *summary.retries(record))
     if outlook := record.outlook:
         within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
-        yield _figure("Flake rate", f"{percent(outlook.pf)} of attempts", within)
-        green = f"{chance(outlook.success_probability)} at that rate, with {counted(record.max_attempts, 'attempt')}"
-        within = summary.interval(chance(outlook.low), chance(outlook.high))
-        yield _figure("P(green)", green, within + summary.proviso(record))
+        yield _figure("Flake rate", f"{percent(outlook.pf)} of this run's attempts", within)
+        green = f"{chance(outlook.success_probability)} with {counted(record.max_attempts, 'attempt')}"
+        yield _figure("P(green)", green, summary.caveats(record, outlook))
+    if recent := summary.recent_runs(record):
+        yield _figure("Really green", summary.green_runs(recent))
+        for test in recent.red_tests[:_MOST_RED_TESTS]:
+            yield _figure("", name(test.id), f"red in {test.runs}")
+        if others := len(recent.red_tests[_MOST_RED_TESTS:]) + recent.more_red_tests:
+            yield _figure("", f"and {counted(others, 'other test')}")
     if tiers := summary.tier_text(record):
         yield _figure("Tiers", tiers)
     if (out / HTML).exists():

@@ -81,9 +81,11 @@ def _mark(n: int, k: int, probability: float, decades: int) -> Iterator[str]:
     yield _text(min(max(x, half + 8), _WIDTH - half - 8), _TOP - 20, words, "middle", strong=True)
 
 
-def success_svg(pf: float, n: int, k: int) -> bytes:
-    """The curves for k = 1, 2, 3 and the rule, with a mark for n tests that get k attempts each."""
-    probability = success_probability(n, pf, k)
+def success_svg(pf: float, n: int, k: int, probability: float) -> bytes:
+    """The curves for k = 1, 2, 3 and the rule, with a mark for n tests that get k attempts each.
+
+    Their `probability` of green lies on a curve only if they all flake alike.
+    """
     decades = min(max(3, math.ceil(math.log10(n)) + 2), round(math.log10(MOST_TESTS)))
     rate = percent(pf) if pf >= 1e-9 or not pf else f"{pf:.2g}"
     title = f"Chance of a green run when {rate} of attempts fail falsely"

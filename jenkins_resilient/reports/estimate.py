@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from jenkins_resilient.model import RecentRuns
 from jenkins_resilient.policy.chance.from_one_rate import Estimate, Price
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.reports.columns import columns
+from jenkins_resilient.reports.summary import SHORT_RECORD, green_runs
 from jenkins_resilient.reports.wording import chance, counted, duration, inline, percent
 
 if TYPE_CHECKING:
     from jenkins_resilient.policy.chance.from_history import HistoryEstimate, Suspect
 
 _MOST_SUSPECTS = 15
-_SHORT_RECORD = 20
 
 
 def _exact(probability: float) -> str:
@@ -108,6 +109,17 @@ def _suspects(tests: Sequence["Suspect"]) -> Iterator[str]:
     yield "retry time: what fixing it also saves in each run."
 
 
+def _red_tests(recent: RecentRuns) -> Iterator[str]:
+    if recent.red_tests:
+        yield ""
+        yield "The tests behind the red runs"
+        rows = [(f"{test.runs}/{recent.runs}", inline(test.id)) for test in recent.red_tests]
+        yield from columns([("red runs", "test"), *rows], ">")
+        if recent.more_red_tests:
+            yield f"and {recent.more_red_tests:,} more"
+        yield "The chance of green leaves out what no retry passes: a real bug, the time of day, a long outage."
+
+
 def _warnings(estimate: "HistoryEstimate") -> Iterator[str]:
     retries = estimate.retries
     if retries.dependent:
@@ -118,35 +130,34 @@ def _warnings(estimate: "HistoryEstimate") -> Iterator[str]:
         )
         yield "The chance of green is therefore too high. Look for a cause that outlasts an attempt."
         yield from (f"  {inline(test)}" for test in retries.tests[:_MOST_SUSPECTS])
-    if estimate.runs < _SHORT_RECORD:
+    if estimate.runs < SHORT_RECORD:
         yield ""
         yield f"The median test has only {counted(estimate.runs, 'passing run')} on record, so these figures are rough."
 
 
 def history_estimate_lines(estimate: "HistoryEstimate") -> Iterator[str]:
-    from jenkins_resilient.policy.chance.from_history import MOST_RAISED
-
-    def green(probability: float) -> str:
-        return _green(probability, max(1 - probability, 1e-9))
+    from jenkins_resilient.policy.chance.odds import MOST_RAISED
 
     k, needed, raised = estimate.k, estimate.needed_k, estimate.with_target.raised
-    within = f"95% interval {green(estimate.low)} to {green(estimate.high)}"
+    within = f"95% interval {chance(estimate.low)} to {chance(estimate.high)}"
     figures = [
         ("Attempts allowed", str(k)),
-        ("Chance of green", f"{green(estimate.success_probability)} ({within})"),
+        ("Chance of green", f"{chance(estimate.success_probability)} ({within})"),
+        ("Really green", green_runs(estimate.recent)),
         (f"Fewest for {_exact(estimate.target)}", str(needed) if needed else f"more than {MOST_RAISED}"),
     ]
     if raised:
         given = f"up to {max(raised.values())} attempts for {counted(len(raised), 'test')}"
-        reached = green(estimate.with_target.success_probability)
+        reached = chance(estimate.with_target.success_probability)
         figures.append((f"jr run --target {estimate.target}", f"{reached}, with {given} (the cap is {MOST_RAISED})"))
     flaky = f"{len(estimate.tests):,} known to flake"
     yield f"{counted(estimate.n, 'test')} in history, {flaky}; {percent(estimate.pf)} of attempts failed falsely"
     yield ""
     yield from columns(figures, "<")
     yield ""
-    rows = [(str(step.k), green(step.success_probability), _remark(step.k, k, needed)) for step in estimate.table]
+    rows = [(str(step.k), chance(step.success_probability), _remark(step.k, k, needed)) for step in estimate.table]
     yield from columns([("k", "green", ""), *rows], ">>")
+    yield from _red_tests(estimate.recent)
     yield from _suspects(estimate.tests)
     yield from _warnings(estimate)
     yield from _price(k, estimate.price)

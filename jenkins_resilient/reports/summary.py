@@ -12,6 +12,8 @@ from jenkins_resilient.model import (
     Outcome,
     Phase,
     QuarantineEntry,
+    RecentRuns,
+    RunEstimate,
     RunRecord,
     TestResult,
     Tier,
@@ -20,6 +22,8 @@ from jenkins_resilient.model import (
 from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
 
 _MOST_DESCRIPTION = 100
+SHORT_RECORD = 20
+"""With fewer runs than this on record, a chance of green is rough."""
 NOTHING_RAN = "no tests ran"
 FINDING_TITLES = {
     FindingKind.NEWLY_FLAKY: "Newly flaky",
@@ -106,11 +110,26 @@ def interval(low: str, high: str) -> str:
     return f"95% interval {low} to {high}" if low != high else f"95% interval all {low}"
 
 
-def proviso(record: RunRecord) -> str:
+def caveats(record: RunRecord, outlook: RunEstimate) -> str:
     """The chance of green counts false failures only, which must be said where something else decides."""
+    parts = [interval(chance(outlook.low), chance(outlook.high))]
+    if 0 < outlook.runs < SHORT_RECORD:
+        parts.append(f"from only {counted(outlook.runs, 'run')}")
     if record.fail_on_flaky:
-        return "; if flaky tests did not gate"
-    return "" if record.green else "; if nothing were broken"
+        parts.append("if flaky tests did not gate")
+    elif not record.green:
+        parts.append("if nothing were broken")
+    return "; ".join(parts)
+
+
+def recent_runs(record: RunRecord) -> RecentRuns | None:
+    """None until history has another run than this."""
+    recent = record.outlook.recent if record.outlook else None
+    return recent if recent and recent.runs > 1 else None
+
+
+def green_runs(recent: RecentRuns) -> str:
+    return f"{recent.green} of the last {counted(recent.runs, 'run')}"
 
 
 def tier_text(record: RunRecord, always: bool = False) -> str:

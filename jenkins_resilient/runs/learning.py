@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError
 from jenkins_resilient.model import Plan, QuarantineEntry, RunRecord
+from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.history import quarantine
 from jenkins_resilient.policy.history.past import History
-from jenkins_resilient.policy.history.planning import informed, ruled_attempts
+from jenkins_resilient.policy.history.planning import budgets_of, informed
 from jenkins_resilient.policy.history.recording import Scope, adoptions, merged, with_run
 from jenkins_resilient.policy.history.suggestions import insights
 from jenkins_resilient.settings import Settings
@@ -69,18 +70,26 @@ class Learning:
 
     def conclude(self, record: RunRecord, now: float) -> RunRecord:
         """Record the run, once however often it is given, and add what history then shows."""
-        if self._trouble:
-            return _with_notice(record, self._trouble)
-        if not any(test.attempts for test in (*record.tests, *record.containers)):
-            return replace(record, insights=insights(self.history, record, self._settings.nightly_streak))
-        allowed = record.raised | ruled_attempts((test.case for test in record.tests), self._settings.rule)
-        try:
-            _, history = update(
-                self._settings.history, lambda latest: with_run(latest, record, allowed, self._scope, now)
-            )
-        except JrError as error:
-            return _with_notice(record, self._mask(f"this run was not added to history: {error}"))
-        return replace(record, insights=insights(history, record, self._settings.nightly_streak))
+        settings, trouble = self._settings, self._trouble
+        if not trouble and not any(test.attempts for test in (*record.tests, *record.containers)):
+            return replace(record, insights=insights(self.history, record, settings.nightly_streak))
+        budgets = budgets_of([test.case for test in record.tests], settings.rule, settings.attempts is not None)
+        allowed = {test: budgets.of(test, record.max_attempts) for test in budgets.least}
+        allowed |= {**record.raised, **budgets.fixed}
+
+        def add(history: History) -> History:
+            return with_run(history, record, allowed, self._scope, now)
+
+        if not trouble:
+            try:
+                _, history = update(settings.history, add)
+            except JrError as error:
+                trouble = self._mask(f"this run was not added to history: {error}")
+        if trouble:
+            outlook = estimate_from_run(record, add(self.history), budgets, settings.target)
+            return _with_notice(replace(record, outlook=outlook), trouble)
+        outlook = estimate_from_run(record, history, budgets, settings.target)
+        return replace(record, outlook=outlook, insights=insights(history, record, settings.nightly_streak))
 
 
 def _with_notice(record: RunRecord, text: str) -> RunRecord:

@@ -17,7 +17,6 @@ from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, J
 from jenkins_resilient.events import Executor, Progress, Scheduling
 from jenkins_resilient.frameworks.executor import CommandExecutor
 from jenkins_resilient.model import Case, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
-from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.scheduling.aborts import without_abort_failures
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
@@ -256,7 +255,6 @@ class Run:
             problems=tuple(problems),
             notices=tuple(self.notices),
             quarantine=plan.quarantine,
-            outlook=None if aborted or shard else estimate_from_run(tests, scheduler.ledger.max_attempts),
         )
 
 
@@ -279,8 +277,6 @@ def _preload(run: Run, shard: int) -> None:
         if not shard:
             _ = run.learning.history
         import_module("jenkins_resilient.reports.writing")
-        if not shard:
-            import_module("scipy.special")
 
 
 def conduct(

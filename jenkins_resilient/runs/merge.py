@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import JrError
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Attempt, Plan, RunRecord, TestResult
-from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.shards.merging import Delivery, admit, merge, owed_retries, with_retries
 from jenkins_resilient.reports.evidence import log_name
 from jenkins_resilient.runs.lifecycle import Run, open_run
@@ -109,10 +108,7 @@ def _with_logs(
 
 
 def _as_it_ended(record: RunRecord, run: Run) -> RunRecord:
-    aborted = record.aborted or run.interrupts.signal
-    return replace(
-        record, aborted=aborted, outlook=None if aborted else estimate_from_run(record.tests, record.max_attempts)
-    )
+    return replace(record, aborted=record.aborted or run.interrupts.signal)
 
 
 def _retried(file: PlanFile, record: RunRecord, run: Run, plan: Plan, earlier: Iterable[TestResult]) -> RunRecord:

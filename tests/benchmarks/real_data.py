@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.model import Attempt, Case, Outcome, Plan, QuarantineEntry, RunRecord, TestResult, Tier, Verdict
 from jenkins_resilient.policy.chance.from_history import estimate_from_history
+from jenkins_resilient.policy.chance.odds import Budgets
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.planning import informed
@@ -62,10 +63,10 @@ def warmed_up(rates, runs, random):
 def project_figures(rates, arguments, random):
     plan, history = warmed_up(rates, arguments.warm_up, random)
     k = plan.max_attempts
-    worst = [test.id for test in estimate_from_history(history.suite, k, TARGET, {}, ()).tests[:PLACES]]
+    worst = [test.id for test in estimate_from_history(history, k, TARGET, Budgets(), ()).tests[:PLACES]]
     entries = tuple(QuarantineEntry(test, "ranked first by jr estimate", date.min, 7) for test in worst)
     raised = informed(replace(plan, quarantine=entries), history, STREAK, TARGET, arguments.warm_up).raised
-    predicted = estimate_from_history(history.suite, k, TARGET, {}, worst)
+    predicted = estimate_from_history(history, k, TARGET, Budgets(), worst)
     gating = np.array([case.id not in worst for case in plan.cases]) & (rates > 0)
     attempts = np.array([raised.get(case.id, k) for case in plan.cases])[gating]
     red = np.zeros(arguments.builds, dtype=bool)

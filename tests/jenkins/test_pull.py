@@ -8,6 +8,7 @@ import pytest
 from jenkins_resilient.model import Attempt, Case, Outcome, TestResult, Verdict
 from jenkins_resilient.store.history import ImportedRun, import_runs, load
 from tests.jenkins.standin import StandIn
+from tests.store.test_database import format_1, format_of
 
 ARTIFACT = ".jr/history.db"
 
@@ -58,6 +59,13 @@ def test_the_newest_files_are_joined_and_damaged_or_unfinished_ones_passed_over(
     assert "pulled shop/main #4, #3, #2: added 3 test results" in ran.text
     assert runs(project) == 4
     assert "nothing new" in pull(project, jenkins).text
+
+
+def test_a_history_that_was_archived_in_format_1_is_pulled_whole(project, jenkins, tmp_path):
+    old = format_1(tmp_path / "old.db")
+    jenkins.add_job("shop/main").add_build(artifacts={ARTIFACT: old.read_bytes()})
+    assert pull(project, jenkins).status == 0
+    assert (load(project.path / ARTIFACT), format_of(project.path / ARTIFACT)) == (load(old), 2)
 
 
 def test_a_change_starts_from_its_target_and_downloads_carry_no_secret_elsewhere(project, jenkins, archived, tmp_path):

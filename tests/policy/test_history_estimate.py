@@ -1,13 +1,18 @@
+import math
 import random
 
 import pytest
-from scipy import stats
+from msgspec.structs import replace
+from scipy import integrate, stats
 
+from jenkins_resilient.model import RedTest
+from jenkins_resilient.policy.chance.beta import TAILS, interval
 from jenkins_resilient.policy.chance.from_history import estimate_from_history
+from jenkins_resilient.policy.chance.odds import Budgets, Odds, moment, posterior
 from jenkins_resilient.policy.chance.rates import rate_of, retry_statistics
 from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of
-from jenkins_resilient.policy.history.past import Past
-from tests.policy.making import history_of, past_of
+from jenkins_resilient.policy.history.past import History, Past
+from tests.policy.making import history_of, past_of, recorded, result, run
 
 
 def observed(chance, first, again, runs, k):
@@ -24,7 +29,7 @@ def observed(chance, first, again, runs, k):
 
 
 def suite(history, k, excused=()):
-    return estimate_from_history(history.suite, k, 0.999, {}, excused)
+    return estimate_from_history(history, k, 0.999, Budgets(), excused)
 
 
 @pytest.mark.parametrize(("failures", "passes"), [(1, 1), (3, 40), (200, 150)])
@@ -55,10 +60,45 @@ def test_a_fixed_test_stops_counting_and_a_newly_flaky_one_counts_in_full():
 
 def test_a_large_suite_with_a_short_clean_record_is_not_predicted_to_fail():
     clean = past_of("PPP")
-    assert (
-        estimate_from_history({str(index): clean for index in range(5000)}, 9, 0.999, {}, ()).success_probability
-        > 0.999
-    )
+    assert Odds({str(index): clean for index in range(5000)}, Budgets(), ()).chance(9).mean > 0.999
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_our_beta_interval_is_scipys(seed):
+    chance = random.Random(seed)
+    for _ in range(40):
+        a, b = 10 ** chance.uniform(-3, 6), 10 ** chance.uniform(-3, 6)
+        assert interval(a, b) == pytest.approx(stats.beta(a, b).ppf(TAILS), rel=1e-5, abs=1e-12), (a, b)
+
+
+def test_the_posterior_that_allows_for_lost_runs_matches_its_integral():
+    cut_off = ((2, 12, 6), (3, 8, 3))
+
+    def density(p, k):
+        sums = (sum(math.comb(n + i - 1, i) * p ** (limit * i) for i in range(most + 1)) for limit, n, most in cut_off)
+        return p ** (8.5 + k) * (1 - p) ** 19.5 * math.prod(sums)
+
+    exact = [integrate.quad(density, 0, 1, args=(k,), epsabs=0)[0] for k in (0, 5)]
+    assert moment(posterior(Evidence(20, 7, 9, cut_off)), 5) == pytest.approx(exact[1] / exact[0], rel=1e-6)
+
+
+def test_a_test_that_is_being_skipped_cannot_turn_the_build_red():
+    assert suite(history_of(off="KKKS", never="SSSS", on="P" * 100), 5).success_probability > 0.9999
+
+
+def test_the_tests_behind_red_runs_are_named_and_a_sole_culprit_comes_first():
+    history = history_of(clock="PFPPPFPP", **{f"mass{index:02}": "PPFFFPPP" for index in range(20)})
+    for known in (history, History(history.tests, history.times)):
+        recent = suite(known, 3).recent
+        assert (recent.runs, recent.green, recent.more_red_tests) == (8, 3, 6)
+        assert recent.red_tests[:2] == (RedTest("clock", 2), RedTest("mass00", 3))
+
+
+def test_recent_runs_have_the_colour_that_they_ended_with():
+    excused = replace(result("t", "F"), quarantined=True)
+    runs = run(excused), run(result("t", "K"), fail_on_flaky=True), run(result("t", "F"), aborted=15)
+    recent = suite(recorded(*runs), 3).recent
+    assert (recent.runs, recent.green, recent.red_tests) == (2, 1, (RedTest("t", 1),))
 
 
 def test_tests_are_ranked_by_what_removing_them_gains():

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from jenkins_resilient.model import FindingKind, Isolation, QuarantineEntry, Rule, Tier
-from jenkins_resilient.policy.chance.from_history import MOST_RAISED
+from jenkins_resilient.policy.chance.odds import MOST_RAISED
 from jenkins_resilient.policy.history.planning import informed
 from jenkins_resilient.policy.history.recording import DAY
 from jenkins_resilient.policy.history.suggestions import insights

@@ -124,7 +124,7 @@ def test_the_ending_holds_the_evidence_the_findings_and_the_verdict(tmp_path, ca
         "Candidates for quarantine (1)",
         "Ready to leave quarantine (1)",
         "1.94% (4 of 206 tests, 5 extra attempts in 5.00 s)",
-        "99.95% at that rate, with 3 attempts (95% interval 99.6% to >99.99%",
+        "99.95% with 3 attempts (95% interval 99.6% to >99.99%",
         "206 daily, 310 nightly; this daily run left out 310 long-stable tests",
         "RED: 1 failed, 200 passed, 2 flaky",
     ]

@@ -5,7 +5,7 @@ from decimal import Decimal, localcontext
 import pytest
 from lxml import etree
 
-from jenkins_resilient.errors import UsageError
+from jenkins_resilient.policy.chance.probability import success_probability
 from jenkins_resilient.reports.curve import success_svg
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -15,7 +15,7 @@ class Plot:
     """Reads a drawing as a person would: by the labels on its axes."""
 
     def __init__(self, pf, n, k):
-        self.svg = etree.fromstring(success_svg(pf, n, k))
+        self.svg = etree.fromstring(success_svg(pf, n, k, success_probability(n, pf, k)))
         labels = {text.text: text for text in self.svg.iter(f"{SVG}text")}
         self.one, self.ten = (float(labels[size].get("x")) for size in ("1", "10"))
         self.none, self.all = (float(labels[share].get("y")) - 4 for share in ("0%", "100%"))
@@ -56,11 +56,10 @@ def test_the_rule_steps_up_where_it_grants_another_attempt():
 
 
 def test_the_suite_is_named_in_words_and_nothing_needs_a_style():
-    svg = success_svg(0.01, 500, 3).decode()
+    svg = success_svg(0.01, 500, 3, 0.9995).decode()
     assert "this suite: 500 tests, k = 3, 99.95%" in svg
     assert "style" not in svg
 
 
-def test_nonsense_is_refused_by_name():
-    with pytest.raises(UsageError, match="n is 0"):
-        success_svg(0.01, 0, 3)
+def test_a_suite_whose_tests_flake_unevenly_is_marked_at_its_own_chance():
+    assert "this suite: 500 tests, k = 7, 72%" in success_svg(0.01, 500, 7, 0.72).decode()

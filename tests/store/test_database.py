@@ -9,11 +9,12 @@ import pytest
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import WINDOW, Tier
 from jenkins_resilient.policy.history.past import History, alias_of, run_key
+from jenkins_resilient.policy.history.recording import merged
 from jenkins_resilient.runs.learning import Learning
 from jenkins_resilient.store.history import import_reports, load, merge_files, update
 from jenkins_resilient.store.history.database import VERSION
 from jenkins_resilient.store.settings_file import load_settings
-from tests.policy.making import START, case, history_of, plan, result, run
+from tests.policy.making import START, case, history_of, plan, recorded, result, run
 from tests.support import REPOSITORY
 
 WRITER = """
@@ -65,9 +66,46 @@ def test_a_history_is_one_ignored_file_that_reads_back_whole(settings):
     assert sorted(file.name for file in settings.history.parent.iterdir()) == [".gitignore", "history.db"]
 
 
+def format_1(path):
+    execute(path, (Path(__file__).parent / "recorded/history-1.sql").read_text())
+    return path
+
+
+def format_of(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_a_history_of_format_1_is_upgraded_whole_by_the_first_change_and_by_no_failed_one(tmp_path):
+    path = format_1(tmp_path / "old.db")
+    old, before = load(path), path.read_bytes()
+    with pytest.raises(ZeroDivisionError):
+        update(path, lambda _: 1 / 0)
+    assert path.read_bytes() == before
+    update(path, lambda history: recorded(run(result("new", "K"), at=START + 9), history=history, scope=()))
+    new = load(path)
+    assert (format_of(path), len(new.details)) == (2, 1)
+    assert (old.tests.items() < new.tests.items(), old.times.items() < new.times.items()) == (True, True)
+
+
+def test_formats_merge_either_way_and_the_file_that_is_only_read_stays_as_it_is(tmp_path):
+    old, new = format_1(tmp_path / "old.db"), store(tmp_path / "new.db", history_of(t="PK"))
+    before, expected = old.read_bytes(), merged(load(old), [load(new)])
+    merge_files(new, [old])
+    assert (load(new), old.read_bytes()) == (expected, before)
+    merge_files(old, [new])
+    assert (load(old), len(expected.details)) == (expected, 2)
+
+
+def test_commands_that_only_read_leave_a_history_of_format_1_as_it_is(project):
+    before = format_1(project.path / "old.db").read_bytes()
+    for command in (["history", "show"], ["estimate"], ["quarantine", "list"]):
+        ran = project.jr(*command, "--history", "old.db")
+        assert (ran.status, (project.path / "old.db").read_bytes()) == (0, before), ran.text
+
+
 def test_a_history_of_format_1_opens_whole(tmp_path):
-    execute(tmp_path / "old.db", (Path(__file__).parent / "recorded/history-1.sql").read_text())
-    history = load(tmp_path / "old.db")
+    history = load(format_1(tmp_path / "old.db"))
     test, container = history.tests["cart.test.js::adds"], history.tests["cart.test.js"]
     assert (test.marks, test.false_failures, test.allowed) == (b"pKFSP", bytes([0, 3, 0, 0, 0]), bytes([7] * 5))
     assert (test.durations(5), [wait[1:] for wait in test.waits]) == ([1.5] * 3, [("server", 0.25)] * 2)
@@ -110,6 +148,8 @@ def test_a_writer_that_is_killed_midway_loses_only_its_own_run(settings):
         (lambda path: path.write_text("x"), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:40_000]), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes().replace(b"PKPKP", b"PPPPP")), "checksum"),
+        (lambda path: execute(path, "UPDATE details SET details = x'80'"), "checksum"),
+        (lambda path: execute(path, "DROP TABLE details"), "not a jr history"),
         (lambda path: execute(path, "DELETE FROM runs"), "incomplete"),
         (lambda path: (path.unlink(), execute(path, "CREATE TABLE accounts (name)")), "not a jr history"),
         (lambda path: execute(path, f"PRAGMA user_version = {VERSION + 1}"), "newer jr"),

@@ -1,35 +1,40 @@
-"""The flake rate that one run shows, and what it means for the suite."""
+"""The figures at the end of a run: its own flake rate, and the chance of green that history then gives its tests."""
 
-from collections.abc import Sequence
+from msgspec.structs import replace
 
-from jenkins_resilient.model import Outcome, RunEstimate, TestResult, Verdict
-from jenkins_resilient.policy.chance.probability import success_probability
-
-
-def false_failures(test: TestResult) -> int:
-    """Failures before the first pass. One that a learned limit caused is ours, not the test's."""
-    failures = 0
-    for attempt in test.attempts:
-        if attempt.outcome is Outcome.PASSED:
-            return failures
-        failures += attempt.failed and not (attempt.learned or attempt.unfair)
-    return 0
+from jenkins_resilient.model import RunEstimate, RunRecord, Verdict
+from jenkins_resilient.policy.chance.beta import interval
+from jenkins_resilient.policy.chance.odds import Budgets, Odds
+from jenkins_resilient.policy.history.flakiness import false_failures
+from jenkins_resilient.policy.history.past import History
+from jenkins_resilient.policy.history.runs import recent_runs
 
 
-def estimate_from_run(tests: Sequence[TestResult], k: int) -> RunEstimate | None:
-    """Only tests that passed in the end count: one that never did may be broken, which is no flake."""
-    gating = [
-        test for test in tests if not (test.quarantined or test.case.ending) and test.verdict is not Verdict.SKIPPED
+def estimate_from_run(
+    record: RunRecord, history: History, budgets: Budgets, target: float | None
+) -> RunEstimate | None:
+    """`history` includes the run. Only tests that passed in the end give a rate: any other may be broken."""
+    passed = [
+        test
+        for test in record.tests
+        if test.verdict in (Verdict.PASSED, Verdict.FLAKY) and not (test.quarantined or test.case.ending)
     ]
-    passed = [test for test in gating if test.verdict in (Verdict.PASSED, Verdict.FLAKY)]
-    if not passed:
+    pasts = {test.id: past for test in record.tests if (past := history.tests.get(test.id)) and not past.container}
+    if record.aborted or not (passed and pasts):
         return None
-    from scipy.special import betaincinv
-
     failures = sum(false_failures(test) for test in passed if test.verdict is Verdict.FLAKY)
-    pf = failures / (failures + len(passed))
     # Jeffreys' interval, which by convention reaches down to 0 when nothing failed.
-    low, high = (float(betaincinv(failures + 0.5, len(passed) + 0.5, tail)) for tail in (0.025, 0.975))
-    low = low if failures else 0.0
-    chances = [success_probability(len(gating), rate, k) for rate in (pf, high, low)]
-    return RunEstimate(pf, low, high, *chances)
+    low, high = interval(failures + 0.5, len(passed) + 0.5)
+    if target is None:
+        # A merge does not know the target of its plan, only the attempts that it gave.
+        budgets = replace(budgets, least={**budgets.least, **record.raised})
+    quarantined = {test.id for test in record.tests if test.quarantined}
+    odds = Odds(pasts, budgets, quarantined)
+    return RunEstimate(
+        failures / (failures + len(passed)),
+        low if failures else 0.0,
+        high,
+        *odds.chance(record.max_attempts, target),
+        runs=odds.runs,
+        recent=recent_runs(history, quarantined),
+    )

@@ -1,21 +1,16 @@
-"""Flake rates as probability distributions. Importing this loads scipy."""
+"""What `jr estimate` and `jr history show` say of single tests' flake rates. Importing this loads scipy."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from jenkins_resilient.model import Value
+from jenkins_resilient.policy.chance.beta import TAILS
+from jenkins_resilient.policy.chance.odds import moment, posterior
 from jenkins_resilient.policy.history.flakiness import Evidence
 
-Floats = NDArray[np.float64]
-TAILS = (0.025, 0.975)
-_LOGITS = np.linspace(-20, 20, 2001)
-_RATES = special.expit(_LOGITS)
-_LOG_RATE = special.log_expit(_LOGITS)
-_LOG_REST = special.log_expit(-_LOGITS)
+_HALVINGS = 30
 _CHANCE = 0.01
 """Retries that fail more often than chance would allow this rarely are called dependent."""
 
@@ -28,55 +23,18 @@ class Rate(Value, frozen=True):
     high: float
 
 
-def _posterior(evidence: Evidence) -> Floats:
-    """Weights over `_RATES`, from Jeffreys' prior.
-
-    A run that used up its attempts is not in the evidence, so a plain beta posterior would read a rate of 50% as 25%
-    where the limit is 2. The remedy is to sum over how many such runs there were. Failed runs only bound that sum:
-    however many there are, the rate stays at what the runs that passed imply.
-    """
-    density: Floats = (evidence.failures + 0.5) * _LOG_RATE + (evidence.passes + 0.5) * _LOG_REST
-    for limit, passed, most in evidence.cut_off:
-        lost = np.arange(most + 1)
-        orders = special.gammaln(passed + lost) - special.gammaln(lost + 1)
-        density += special.logsumexp(orders + limit * np.outer(_LOG_RATE, lost), axis=1)
-    return special.softmax(density)
-
-
 @lru_cache(maxsize=4096)
 def rate_of(evidence: Evidence) -> Rate:
-    weights = _posterior(evidence)
-    low, high = np.interp(TAILS, np.cumsum(weights) - weights / 2, _RATES)
-    return Rate(float(weights @ _RATES), float(low) if evidence.failures else 0.0, float(high))
-
-
-def exhaustion(evidences: Sequence[Evidence], ks: Sequence[int]) -> Floats:
-    """The chance that each test (a row) fails k attempts in a row, for each k (a column), over all likely rates."""
-    powers = np.array(ks, dtype=float)
-    table = np.exp(np.outer(_LOG_RATE, powers))
-    # Tests that never flaked share a Beta(a, 1) prior, fitted to how many of the suite's tests did. Each on its own
-    # would be under so much doubt that a large suite with a short, clean record would seem sure to fail.
-    exposure = float(np.sum(special.digamma([evidence.passes + 1 for evidence in evidences]) + np.euler_gamma))
-    a = min(0.5, (sum(evidence.flakes > 0 for evidence in evidences) + 0.5) / max(exposure, 1))
-    rows = {
-        evidence: _posterior(evidence) @ table
-        if evidence.flakes
-        else np.exp(special.betaln(a + powers, evidence.passes + 1) - special.betaln(a, evidence.passes + 1))
-        for evidence in set(evidences)
-    }
-    return np.array([rows[evidence] for evidence in evidences]).reshape(len(evidences), len(ks))
-
-
-def chance_of_green(once: Floats, twice: Floats) -> tuple[float, float, float]:
-    """The mean and the 95% interval of Π(1 − p^k), given the means of p^k and of p^2k for each test."""
-    mean = float(np.exp(np.sum(np.log1p(-once))))
-    if not 1e-100 < mean < 1 - 1e-12:
-        return mean, mean, mean
-    variance = mean**2 * float(np.expm1(np.sum(np.log1p(np.maximum(twice - once**2, 0) / (1 - once) ** 2))))
-    # The beta distribution with that mean and variance. It can be so lopsided that its mean lies in a tail.
-    size = max(mean * (1 - mean) / max(variance, 1e-30 * mean**2) - 1, 1e-9)
-    low, high = special.betaincinv(mean * size, (1 - mean) * size, TAILS)
-    return mean, float(np.fmin(low, mean)), float(np.fmax(high, mean))
+    parts = posterior(evidence)
+    weights, a, b = np.array(parts).T
+    # Each end of the interval lies between those of the posterior's parts.
+    ends = special.betaincinv(a[:, None], b[:, None], TAILS)
+    least, most = ends.min(axis=0), ends.max(axis=0)
+    for _ in range(_HALVINGS if len(parts) > 1 else 0):
+        middle = (least + most) / 2
+        short = weights @ special.betainc(a[:, None], b[:, None], middle) < np.array(TAILS)
+        least, most = np.where(short, middle, least), np.where(short, most, middle)
+    return Rate(moment(parts, 1), float(least[0]) if evidence.failures else 0.0, float(most[1]))
 
 
 class RetryStatistics(Value, frozen=True):

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 
-from jenkins_resilient.model import Value
+from jenkins_resilient.model import Outcome, TestResult, Value
 from jenkins_resilient.policy.history.past import FLAKY, PASSED, Past
 
 _CHANGE = 0.001
@@ -33,6 +33,16 @@ class Evidence(Value, frozen=True):
     def share(self) -> float:
         """The share of attempts that failed: a quick figure that errs low. `rates` has the proper one."""
         return self.failures / max(1, self.failures + self.passes)
+
+
+def false_failures(test: TestResult) -> int:
+    """Failures before the first pass. One that a learned limit caused is ours, not the test's."""
+    failures = 0
+    for attempt in test.attempts:
+        if attempt.outcome is Outcome.PASSED:
+            return failures
+        failures += attempt.failed and not (attempt.learned or attempt.unfair)
+    return 0
 
 
 def _passes(letters: bytes) -> int:

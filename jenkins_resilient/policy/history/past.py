@@ -4,11 +4,13 @@ import hashlib
 import operator
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from jenkins_resilient.model import WINDOW, Case, Value
+from jenkins_resilient.policy.history.details import Details
 
 MISSED_UNTIL_GONE = 5
 PASSED, FLAKY, FAILED, SKIPPED = b"P", b"K", b"F", b"S"
@@ -19,6 +21,11 @@ _SHORTEST, _LONGEST = 1e-6, 65504.0
 
 Wait = tuple[int, str, float]
 """A run, the name of a `wait_until`, and the longest that it took in that run."""
+
+
+@cache
+def _markers_in(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
 
 class Past(Value, frozen=True):
@@ -48,6 +55,9 @@ class Past(Value, frozen=True):
     """Runs since then that should have held it."""
     together: bool = False
     """It has been seen to need the earlier tests of its file."""
+    markers: str = ""
+    """Separated by spaces. With `attempts`, as in its case: what decides how often it may be tried."""
+    attempts: int = 0
 
     @property
     def gone(self) -> bool:
@@ -78,6 +88,10 @@ class Past(Value, frozen=True):
         count = min(latest, len(self.marks))
         return list(filter(None, struct.unpack_from(f"<{count}e", self.seconds, len(self.seconds) - 2 * count)))
 
+    def case(self, test: str) -> Case:
+        """As much of its case as the rules read."""
+        return Case(test, parent=self.parent, markers=_markers_in(self.markers), attempts=self.attempts)
+
     def edited(self, source: str) -> bool:
         return bool(source and self.source and source != self.source)
 
@@ -86,6 +100,8 @@ class History(Value, frozen=True):
     tests: dict[str, Past] = {}  # noqa: RUF012
     times: dict[int, float] = {}  # noqa: RUF012
     """When each run started."""
+    details: dict[int, Details] = {}  # noqa: RUF012
+    """Of all runs but those that were imported, or recorded in format 1."""
 
     @property
     def suite(self) -> dict[str, Past]:
@@ -212,4 +228,6 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         seen,
         missed,
         older.together or newer.together,
+        markers=named.markers,
+        attempts=named.attempts,
     )

@@ -1,10 +1,11 @@
 """Fills in what history and the quarantine add to a plan."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Case, Plan, Rule, Tier
+from jenkins_resilient.policy.chance.odds import MOST_RAISED, Budgets, Odds
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.past import FLAKY, History, Past
@@ -15,12 +16,13 @@ from jenkins_resilient.policy.scheduling.terms import Rulebook
 _UNKNOWN = Past()
 
 
-def ruled_attempts(cases: Iterable[Case], rules: Sequence[Rule]) -> dict[str, int]:
-    """The attempts of the tests for which a rule sets them."""
-    if not rules:
-        return {}
+def budgets_of(cases: Sequence[Case], rules: Sequence[Rule], attempts_fixed: bool) -> Budgets:
+    """The attempts that rules and the tests' own markers ask for. Attempts that the user chose outweigh a marker."""
     rulebook = Rulebook(rules, 0.0)
-    return {case.id: attempts for case in cases if (attempts := rulebook.terms(case).attempts)}
+    return Budgets(
+        fixed={case.id: attempts for case in cases if (attempts := rulebook.terms(case).attempts)},
+        least={} if attempts_fixed else {case.id: case.attempts for case in cases if case.attempts},
+    )
 
 
 def _tests_in(cases: Sequence[Case], history: History) -> list[Case]:
@@ -28,7 +30,7 @@ def _tests_in(cases: Sequence[Case], history: History) -> list[Case]:
     parts: dict[str, list[Case]] = {case.id: [] for case in cases if case.container}
     for test, past in history.suite.items() if parts else ():
         if past.parent in parts:
-            parts[past.parent].append(Case(test, parent=past.parent))
+            parts[past.parent].append(past.case(test))
     return [test for case in cases for test in parts.get(case.id) or [case]]
 
 
@@ -50,10 +52,9 @@ def _for_the_target(plan: Plan, history: History, target: float) -> Plan:
     pasts = {case.id: history.tests.get(case.id, _UNKNOWN) for case in tests}
     if not any(FLAKY in past.letters for past in pasts.values()):
         return plan
-    from jenkins_resilient.policy.chance.from_history import MOST_RAISED, allocate
-
     free = in_quarantine(plan.quarantine)
-    allocation = allocate(pasts, plan.max_attempts, target, ruled_attempts(tests, plan.rules), free)
+    odds = Odds(pasts, budgets_of(tests, plan.rules, plan.attempts_fixed), free)
+    allocation = odds.allocate(plan.max_attempts, target)
     notices = list(plan.notices)
     if count := len(allocation.raised):
         which = "1 known-flaky test" if count == 1 else f"{count:,} known-flaky tests"

@@ -1,11 +1,13 @@
 """How a run, an imported report or another history changes a history."""
 
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from jenkins_resilient.model import MOST_ATTEMPTS, Case, Outcome, Phase, RunRecord, TestResult, Value, Verdict
-from jenkins_resilient.policy.chance.from_one_run import false_failures
+from jenkins_resilient.policy.history.details import Revision, bounded, details_of, later
+from jenkins_resilient.policy.history.flakiness import false_failures
 from jenkins_resilient.policy.history.past import (
     FAILED,
     FLAKY,
@@ -26,6 +28,7 @@ DAY = 86400.0
 _MISSED_UNTIL_FORGOTTEN = 50
 _DAYS_UNTIL_FORGOTTEN = 30
 _DAYS_OUT_OF_SCOPE = 7
+_NOWHERE = Revision()
 
 Scope = tuple[str, ...]
 """A run was sure to hold every test whose id, followed by `::`, starts with one of these."""
@@ -82,6 +85,8 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
         test.case.container,
         now,
         together=any(attempt.unfair for attempt in test.attempts),
+        markers=sys.intern(" ".join(sorted(test.case.markers))),
+        attempts=test.case.attempts,
     )
 
 
@@ -105,20 +110,23 @@ def _adopt(tests: dict[str, Past], times: dict[int, float]) -> None:
 
 
 def _joined(history: History, others: Iterable[History]) -> History:
-    tests, times = dict(history.tests), dict(history.times)
+    tests, times, details = dict(history.tests), dict(history.times), dict(history.details)
     for other in others:
+        for key, account in other.details.items():
+            details[key] = later(details.get(key, account), account)
         for key, started in other.times.items():
             times.setdefault(key, started)
         for test, past in other.tests.items():
             known = tests.get(test)
             tests[test] = combine(known, past, times) if known else past
     _adopt(tests, times)
-    return History(tests, times)
+    return History(tests, times, details)
 
 
 def _tidied(history: History) -> History:
     """Drop the runs that have left every window."""
-    return History(history.tests, {key: history.times[key] for key in runs_used(history.tests.values())})
+    times = {key: history.times[key] for key in runs_used(history.tests.values())}
+    return History(history.tests, times, bounded(history.details, times))
 
 
 def _aged(history: History, present: Collection[str], framework: str, scope: Scope | None, now: float) -> History:
@@ -144,7 +152,7 @@ def _aged(history: History, present: Collection[str], framework: str, scope: Sco
             del tests[test]
         else:
             tests[test] = replace(past, missed=missed)
-    return History(tests, history.times)
+    return replace(history, tests=tests)
 
 
 def merged(history: History, others: Iterable[History]) -> History:
@@ -152,7 +160,12 @@ def merged(history: History, others: Iterable[History]) -> History:
 
 
 def with_run(
-    history: History, record: RunRecord, allowed: Mapping[str, int], scope: Scope | None, now: float
+    history: History,
+    record: RunRecord,
+    allowed: Mapping[str, int],
+    scope: Scope | None,
+    now: float,
+    revision: Revision = _NOWHERE,
 ) -> History:
     """`allowed` gives the attempts of the tests that had other than the run's; `scope` is None if it is unknown."""
     key = run_key(record.run_id)
@@ -162,7 +175,7 @@ def with_run(
         source = test.case.source or sources.get(test.case.parent, "")
         if past := _observed(test, key, allowed.get(test.id, record.max_attempts), source, record.framework, now):
             observed[test.id] = past
-    result = _joined(history, [History(observed, {key: record.started})])
+    result = _joined(history, [History(observed, {key: record.started}, {key: details_of(record, revision, now)})])
     partial = record.aborted or record.shard or record.left_out or key in history.times
     # The tests of a file that did not load, or of a container that did not end, are absent but not deleted.
     unknown = any(

@@ -59,10 +59,11 @@ def _header(record: RunRecord, groups: Groups) -> Element:
 
 def _figures(record: RunRecord) -> Iterator[tuple[str, str, str]]:
     if outlook := record.outlook:
-        within = summary.interval(chance(outlook.low), chance(outlook.high))
-        yield "Chance of green", chance(outlook.success_probability), within + summary.proviso(record)
+        yield "Chance of green", chance(outlook.success_probability), summary.caveats(record, outlook)
+        if recent := summary.recent_runs(record):
+            yield "Really green", percent(recent.green / recent.runs), summary.green_runs(recent)
         within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
-        yield "Flake rate", percent(outlook.pf), within
+        yield "Flake rate", percent(outlook.pf), f"in this run; {within}"
     yield "Re-executed", *summary.retries(record)
     yield "Attempts allowed", str(record.max_attempts), "for each test, unless a rule or a target says otherwise"
 
@@ -98,6 +99,13 @@ def _findings(record: RunRecord) -> Iterator[Element]:
             tables.append(table((title, "", ""), rows, len(found), 25_000))
     if tables:
         yield section("findings", "From history", len(record.insights.findings), *tables)
+
+
+def _red_tests(record: RunRecord) -> Iterator[Element]:
+    if (recent := summary.recent_runs(record)) and recent.red_tests:
+        rows = ((test_name(test.id), f"{test.runs} of the last {recent.runs}") for test in recent.red_tests)
+        listed = table(("Test", "Red runs"), rows, len(recent.red_tests), 25_000)
+        yield section("red-runs", "Behind the red runs", len(recent.red_tests) + recent.more_red_tests, listed)
 
 
 def _quarantine(record: RunRecord) -> Iterator[Element]:
@@ -137,12 +145,14 @@ def _curve(record: RunRecord) -> Iterator[Element]:
     if outlook := record.outlook:
         size = sum(not test.quarantined and summary.standing(test) is not Standing.SKIPPED for test in record.tests)
         # At a rate of 0 every curve is flat, which would promise more than one run can show.
-        svg = etree.fromstring(success_svg(outlook.pf or outlook.pf_high, max(1, size), record.max_attempts))
+        pf = outlook.pf or outlook.pf_high
+        svg = etree.fromstring(success_svg(pf, max(1, size), record.max_attempts, outlook.success_probability))
         rate = "this run's flake rate" if outlook.pf else "the highest flake rate that this clean run leaves plausible"
         notes = tag(
             "figcaption",
             tag("p", "A suite of n tests with k attempts each is green with probability (1 − pᵏ)ⁿ."),
             tag("p", f"The curves take p to be {rate}, alike for all tests and independent between attempts."),
+            tag("p", "The dot is this suite at each test's own rate: a few bad tests can put it far below its curve."),
             tag("p", "Retrying also lets a real bug pass if it strikes only sometimes, so each flake deserves a look."),
         )
         yield section("curve", "Chance of green", None, tag("figure.panel.curve", svg, notes))
@@ -175,6 +185,7 @@ def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]
     yield from _problems(record)
     yield from _verdicts(record, groups, out)
     yield from _findings(record)
+    yield from _red_tests(record)
     yield from _quarantine(record)
     yield from _timeouts(record)
     yield from _curve(record)

@@ -1,4 +1,4 @@
-"""The history file: SQLite, with one row of packed arrays for each test.
+"""The history file: SQLite, with one row of packed arrays for each test, and a row for each run.
 
 It uses a rollback journal, never a write-ahead log, so that at rest it is one file that can be archived.
 """
@@ -12,20 +12,22 @@ from pathlib import Path, PurePath
 import msgspec
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.policy.history.details import Details
 from jenkins_resilient.policy.history.past import MARKS, History, Past, runs_used
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder
 
-VERSION = 1
+VERSION = 2
 MOST_MEGABYTES = 1024
 _APPLICATION = int.from_bytes(b"jrHi")
 _LOCK_SECONDS = 60
-_SCHEMA = (
-    "CREATE TABLE runs (key INTEGER PRIMARY KEY, started REAL NOT NULL)",
-    "CREATE TABLE tests (id TEXT PRIMARY KEY, past BLOB NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {VERSION}",
-)
+_TABLES = {
+    "runs": (1, "(key INTEGER PRIMARY KEY, started REAL NOT NULL)"),
+    "tests": (1, "(id TEXT PRIMARY KEY, past BLOB NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID"),
+    "details": (2, "(key INTEGER PRIMARY KEY, details BLOB NOT NULL, checksum INTEGER NOT NULL)"),
+}
+"""The format that brought each table, and its columns. A field that a format adds to a row has a default."""
 _decode = msgspec.msgpack.Decoder(Past).decode
+_decode_details = msgspec.msgpack.Decoder(Details).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -62,18 +64,28 @@ def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
         raise _damaged(path, error) from error
 
 
-def _is_new(database: sqlite3.Connection, path: Path) -> bool:
+def _format(database: sqlite3.Connection, path: Path) -> int:
+    """0 for a file that holds nothing yet."""
     (application,) = database.execute("PRAGMA application_id").fetchone()
     (version,) = database.execute("PRAGMA user_version").fetchone()
     objects = set(database.execute("SELECT type, name FROM sqlite_master"))
     # SQLite takes a file of one byte for an empty database.
     if not (application or version or objects) and path.stat().st_size != 1:
-        return True
+        return 0
     if application == _APPLICATION and version > VERSION:
         raise UsageError(f"{path} has format {version}, from a newer jr", "upgrade jenkins-resilient")
-    if (application, version) != (_APPLICATION, VERSION) or not {("table", "runs"), ("table", "tests")} <= objects:
+    expected = {("table", name) for name, (since, _) in _TABLES.items() if since <= version}
+    if application != _APPLICATION or not expected or not expected <= objects:
         raise _damaged(path, "its tables are not those of jr")
-    return False
+    return int(version)
+
+
+def _upgrade(database: sqlite3.Connection, version: int) -> None:
+    for name, (since, columns) in _TABLES.items():
+        if since > version:
+            database.execute(f"CREATE TABLE {name} {columns}")
+    database.execute(f"PRAGMA application_id = {_APPLICATION}")
+    database.execute(f"PRAGMA user_version = {VERSION}")
 
 
 def _checksum(test: str, data: bytes) -> int:
@@ -87,7 +99,18 @@ def _is_whole(past: Past) -> bool:
     return count > 0 and sizes == (4 * count, count, count, 2 * count) and not past.letters.translate(None, MARKS)
 
 
-def _read(database: sqlite3.Connection, path: Path) -> History:
+def _read_details(database: sqlite3.Connection, path: Path) -> dict[int, Details]:
+    details = {}
+    for key, data, checksum in database.execute("SELECT key, details, checksum FROM details"):
+        if not (isinstance(data, bytes) and checksum == _checksum(str(key), data)):
+            raise _damaged(path, "a row does not match its checksum")
+        details[key] = _decode_details(data)
+    if not all(each.whole for each in details.values()):
+        raise _damaged(path, "a run's record is incomplete")
+    return details
+
+
+def _read(database: sqlite3.Connection, path: Path, version: int) -> History:
     if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         raise _damaged(path, "SQLite's integrity check failed")
     tests = {}
@@ -98,7 +121,7 @@ def _read(database: sqlite3.Connection, path: Path) -> History:
     times = dict(database.execute("SELECT key, started FROM runs WHERE typeof(started) = 'real'"))
     if not all(map(_is_whole, tests.values())) or not runs_used(tests.values()) <= times.keys():
         raise _damaged(path, "a test's record is incomplete")
-    return History(tests, times)
+    return History(tests, times, _read_details(database, path) if version > 1 else {})
 
 
 def _write(database: sqlite3.Connection, before: History, after: History) -> None:
@@ -113,16 +136,22 @@ def _write(database: sqlite3.Connection, before: History, after: History) -> Non
     database.executemany("REPLACE INTO tests VALUES (?, ?, ?)", rows)
     database.executemany("DELETE FROM runs WHERE key = ?", zip(before.times.keys() - after.times.keys()))
     database.executemany("REPLACE INTO runs VALUES (?, ?)", after.times.items() - before.times.items())
+    database.executemany("DELETE FROM details WHERE key = ?", zip(before.details.keys() - after.details.keys()))
+    for key, details in after.details.items():
+        if details != before.details.get(key):
+            data = _encode(details)
+            database.execute("REPLACE INTO details VALUES (?, ?, ?)", (key, data, _checksum(str(key), data)))
 
 
 def load(path: Path) -> History:
-    """A missing file is an empty history."""
+    """A missing file is an empty history. One of an older format is read as it is, and upgraded only by `update`."""
     if not path.exists():
         return History()
     # Read-write, where the file allows it, so that the journal of a killed writer is rolled back.
     with _connection(path, "rw") as database:
         database.execute("BEGIN")
-        return History() if _is_new(database, path) else _read(database, path)
+        version = _format(database, path)
+        return _read(database, path, version) if version else History()
 
 
 def update(path: Path, change: Callable[[History], History]) -> tuple[History, History]:
@@ -133,10 +162,9 @@ def update(path: Path, change: Callable[[History], History]) -> tuple[History, H
             database.execute("PRAGMA page_size = 32768")
             database.execute("PRAGMA auto_vacuum = FULL")
         database.execute("BEGIN IMMEDIATE")
-        if _is_new(database, path):
-            for statement in _SCHEMA:
-                database.execute(statement)
-        before = _read(database, path)
+        if (version := _format(database, path)) < VERSION:
+            _upgrade(database, version)
+        before = _read(database, path, VERSION)
         after = change(before)
         _write(database, before, after)
         database.execute("COMMIT")
