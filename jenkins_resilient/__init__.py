@@ -7,33 +7,51 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jenkins_resilient.api import run
+    from jenkins_resilient.api import read_history, run
     from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
     from jenkins_resilient.events import Progress
     from jenkins_resilient.model import Attempt, Outcome, RunRecord, TestResult, Verdict
     from jenkins_resilient.policy.chance.from_one_rate import Estimate, estimate
     from jenkins_resilient.policy.chance.probability import max_attempts, success_probability
+    from jenkins_resilient.policy.history.runs import PastRun
+    from jenkins_resilient.policy.history.stories import Story
+    from jenkins_resilient.store.history.view import HistoryView
     from jenkins_resilient.waiting import wait_until
 
 __all__ = [
     "Attempt",
     "Estimate",
+    "HistoryView",
     "InfrastructureError",
     "JrError",
     "Outcome",
+    "PastRun",
     "Progress",
     "RunRecord",
+    "Story",
     "TestResult",
     "UsageError",
     "Verdict",
     "estimate",
     "max_attempts",
+    "read_history",
     "run",
     "success_probability",
     "wait_until",
 ]
 # Searched in this order, so the quickest to import come first.
-_HOMES = ("waiting", "errors", "model", "events", "policy.chance.probability", "policy.chance.from_one_rate", "api")
+_HOMES = (
+    "waiting",
+    "errors",
+    "model",
+    "events",
+    "policy.chance.probability",
+    "policy.chance.from_one_rate",
+    "api",
+    "policy.history.runs",
+    "policy.history.stories",
+    "store.history.view",
+)
 
 if not TYPE_CHECKING:
 

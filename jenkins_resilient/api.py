@@ -1,14 +1,19 @@
-"""`jr run` as a function."""
+"""The commands as functions."""
 
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import RunRecord
 from jenkins_resilient.runs.whole import run_suite
 from jenkins_resilient.store.settings_file import load_settings
 from jenkins_resilient.store.stale_reports import withdrawing_on_failure
+
+if TYPE_CHECKING:
+    from jenkins_resilient.store.history.view import HistoryView
 
 StrPath = str | os.PathLike[str]
 
@@ -43,3 +48,10 @@ def run(
     folder = Path(cwd or Path.cwd())
     with withdrawing_on_failure(folder, out, junit):
         return run_suite(load_settings(folder, **options), progress or Progress())
+
+
+def read_history(history: StrPath | None = None, *, cwd: StrPath | None = None) -> "HistoryView":
+    """Read a history file; by default the one that `run` adds to. A missing file is an empty history."""
+    from jenkins_resilient.store.history.view import HistoryView
+
+    return HistoryView(load_settings(Path(cwd or Path.cwd()), history=history), time.time())

@@ -202,6 +202,9 @@ def perform(Map run, Map here, String task) {
         deliver(run, task, 'plan.json', shards)
     } else {
         run.status = status
+        if (task != 'report' && status <= 1) {
+            resilientTestsHistory.report(run, here, outFolder(run, task))
+        }
         publish(run)
         resilientTestsQueue.finish(run.queue)
     }

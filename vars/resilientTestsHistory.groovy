@@ -99,6 +99,14 @@ def receive(Map run) {
     }
 }
 
+// Beside the run's own report, with which it is archived. jr says what went wrong, and the build goes on without it.
+def report(Map run, Map here, String folder) {
+    if (run.options.history != false && fileExists(run.history)) {
+        def arguments = ['history', 'report', '--history=' + run.history, '--out=' + folder]
+        attempt('history report') { resilientTestsAgent.jr(run, here, arguments) }
+    }
+}
+
 def keep(Map run) {
     if (travels(run)) {
         archiveArtifacts artifacts: run.history, allowEmptyArchive: true

@@ -11,7 +11,7 @@ from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS
 from jenkins_resilient.policy.chance.from_one_rate import Estimate, check_target, estimate
-from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count, max_attempts
+from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count
 from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines
 from jenkins_resilient.store.ownership import PLOT_FILE, replacing_ours
 from jenkins_resilient.store.settings_file import load_settings, parse_probability
@@ -31,30 +31,9 @@ def _count(name: str, text: str, most: int) -> int:
 
 
 def _measured(history: str | None, k: int | None, target: float | None) -> "HistoryEstimate":
-    from jenkins_resilient.policy.history.planning import budgets_of
-    from jenkins_resilient.policy.history.quarantine import in_quarantine
-    from jenkins_resilient.store.history import load
-    from jenkins_resilient.store.quarantine_file import read_quarantine
+    from jenkins_resilient.store.history.view import HistoryView
 
-    settings = load_settings(history=history)
-    known = load(settings.history)
-    cases = [past.case(test) for test, past in known.suite.items()]
-    if not cases:
-        remedy = "run 'jr run' or 'jr history import' first, or give --n and --pf"
-        raise UsageError(f"there is no history in {settings.history}", remedy)
-    free = in_quarantine(read_quarantine(settings, time.time()))
-
-    from jenkins_resilient.policy.chance.from_history import estimate_from_history
-
-    fixed = k or settings.attempts
-    return estimate_from_history(
-        known,
-        fixed or max_attempts(len(cases)),
-        target or settings.target or DEFAULT_TARGET,
-        budgets_of(cases, settings.rule, fixed is not None),
-        free,
-        aimed=settings.target is not None and not (fixed or target),
-    )
+    return HistoryView(load_settings(history=history), time.time()).estimate(k, target)
 
 
 @click.command("estimate")

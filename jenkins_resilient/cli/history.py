@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,9 +12,13 @@ from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.reports.history import added_line, listing_lines
-from jenkins_resilient.store.history import import_reports, load, merge_files
-from jenkins_resilient.store.quarantine_file import read_quarantine
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.files import relative
+from jenkins_resilient.store.history import import_reports, merge_files
 from jenkins_resilient.store.settings_file import load_settings
+
+if TYPE_CHECKING:
+    from jenkins_resilient.store.history.view import HistoryView
 
 _files_argument = click.argument("files", nargs=-1, required=True, type=Path, metavar="FILE...")
 
@@ -23,24 +28,58 @@ def command() -> None:
     """Show what earlier runs have taught, or add to it."""
 
 
+def _view(settings: Settings) -> "HistoryView":
+    from jenkins_resilient.store.history.view import HistoryView
+
+    return HistoryView(settings, time.time())
+
+
+def _show_stories(view: "HistoryView", text: str, everything: bool, as_json: bool) -> None:
+    from jenkins_resilient.reports.stories import MOST_STORIES, stories_lines
+
+    found = view.find(text)
+    stories = view.stories(found if everything or as_json else found[:MOST_STORIES])
+    if as_json:
+        print_json({"version": 1, "tests": stories, "warnings": view.warnings})
+    else:
+        print_lines([*stories_lines(stories, len(found)), *(f"\nWarning: {each}" for each in view.warnings)])
+
+
+@command.command()
+@click.argument("test", required=False, metavar="[ID]")
+@history_option
+@click.option("--all", "everything", is_flag=True, help="List every test, not only the first.")
+@json_option
+def show(test: str | None, history: str | None, everything: bool, as_json: bool) -> None:
+    """List each test's runs, flake rate, tier and learned limit.
+
+    Given an id, or a part of one, tell that test's story: since which commit it flakes, and with which messages.
+    """
+    settings = load_settings(history=history)
+    view = _view(settings)
+    if test:
+        _show_stories(view, test, everything, as_json)
+    elif as_json:
+        print_json(view.listing)
+    elif view.listing.runs:
+        print_lines(listing_lines(view.listing, everything))
+    else:
+        click.echo(f"there is no history in {settings.history} yet; 'jr run' and 'jr history import' add to it")
+
+
 @command.command()
 @history_option
-@click.option("--all", "everything", is_flag=True, help="List every test, not only the first 40.")
-@json_option
-def show(history: str | None, everything: bool, as_json: bool) -> None:
-    """List each test's runs, flake rate, tier and learned limit."""
-    settings, now = load_settings(history=history), time.time()
-    known, quarantine = load(settings.history), read_quarantine(settings, now)
-    if not known.tests and not as_json:
-        click.echo(f"there is no history in {settings.history} yet; 'jr run' and 'jr history import' add to it")
-        return
-    from jenkins_resilient.policy.history.listing import list_history
+@click.option("--out", metavar="DIR", help="The folder for history.html.  [default: jr-results]")
+def report(history: str | None, out: str | None) -> None:
+    """Write a page that charts the runs and ranks the tests to fix first, with their owners."""
+    from jenkins_resilient.reports.html.history_page import write_history_page
 
-    answer = list_history(known, quarantine, settings, now)
-    if as_json:
-        print_json(answer)
-    else:
-        print_lines(listing_lines(answer, everything))
+    settings = load_settings(history=history, out=out)
+    view = _view(settings)
+    if not view.tests:
+        raise UsageError(f"there is no history in {settings.history}", "run 'jr run' or 'jr history import' first")
+    page = write_history_page(view, settings.out)
+    print_lines([*(f"Warning: {each}" for each in view.warnings), f"wrote {relative(page, settings.cwd)}"])
 
 
 def _reports(paths: Sequence[Path]) -> Iterator[Path]:

@@ -10,11 +10,13 @@ from jenkins_resilient.errors import JrError
 from jenkins_resilient.model import Plan, QuarantineEntry, RunRecord
 from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.history import quarantine
+from jenkins_resilient.policy.history.details import Revision
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.planning import budgets_of, informed
 from jenkins_resilient.policy.history.recording import Scope, adoptions, merged, with_run
 from jenkins_resilient.policy.history.suggestions import insights
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.store import git
 from jenkins_resilient.store.history import load, update
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.quarantine_file import day_of, read_quarantine
@@ -45,6 +47,11 @@ class Learning:
             self._trouble = self._mask(f"running without history: {error}")
             return History()
 
+    @cached_property
+    def _revision(self) -> Revision:
+        found = git.revision(self._settings.cwd, os.environ)
+        return Revision(self._mask(found.commit), self._mask(found.branch))
+
     def _quarantine(self, now: float) -> tuple[QuarantineEntry, ...]:
         entries = read_quarantine(self._settings, now)
         return tuple(replace(entry, id=self._mask(entry.id), reason=self._mask(entry.reason)) for entry in entries)
@@ -53,6 +60,7 @@ class Learning:
         """Select the tier from a plan of the whole suite, and fill in what has been learned."""
         settings, entries, history = self._settings, self._quarantine(now), self.history
         self._scope = _scope(settings, plan.framework)
+        _ = self._revision  # Asked now, since someone may commit while the tests run.
         if (adopted := adoptions(history, plan.cases, plan.framework)).tests:
             history = merged(history, [adopted])
             # Saved now, since a test that the daily tier leaves out needs its fingerprint for an edit to be noticed.
@@ -78,7 +86,7 @@ class Learning:
         allowed |= {**record.raised, **budgets.fixed}
 
         def add(history: History) -> History:
-            return with_run(history, record, allowed, self._scope, now)
+            return with_run(history, record, allowed, self._scope, now, self._revision)
 
         if not trouble:
             try:

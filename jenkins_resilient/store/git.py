@@ -3,10 +3,12 @@
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError, some
 from jenkins_resilient.model import Value
+from jenkins_resilient.policy.history.details import Revision
 from jenkins_resilient.settings import FILE_NAME, Settings
 
 
@@ -37,10 +39,38 @@ def tree(folder: Path) -> str:
 
     Not the commit itself: for a pull request each agent makes its own merge commit of the same content.
     """
+    return _answer(folder, "rev-parse", "--verify", "HEAD^{tree}")
+
+
+def _answer(folder: Path, *arguments: str) -> str:
+    """Empty outside a repository, or without git."""
     try:
-        return _git(folder, "rev-parse", "--verify", "HEAD^{tree}")
+        return _git(folder, *arguments)
     except (UsageError, OSError):
         return ""
+
+
+def revision(folder: Path, environment: Mapping[str, str]) -> Revision:
+    """Jenkins checks out a commit, not a branch, and names the branch in its variables."""
+    commit, _, name = _answer(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD").partition("\n")
+    if name.startswith("refs/heads/"):
+        return Revision(commit, name.removeprefix("refs/heads/"))
+    fetched = re.sub(r"^(refs/heads/|(refs/remotes/)?origin/)", "", environment.get("GIT_BRANCH", ""))
+    return Revision(commit or environment.get("GIT_COMMIT", ""), environment.get("BRANCH_NAME") or fetched)
+
+
+def top_of(folder: Path) -> Path | None:
+    top = _answer(folder, "rev-parse", "--show-toplevel")
+    return Path(top).resolve() if top else None
+
+
+def tracked_files(top: Path) -> list[str]:
+    return _answer(top, "ls-files", "-z").split("\0")[:-1]
+
+
+def origin_host(folder: Path) -> str:
+    address = _answer(folder, "config", "remote.origin.url").lower()
+    return re.sub(r"^(\w+://)?([^/]*@)?([^/:]*).*", r"\3", address)
 
 
 def inspect_checkout(settings: Settings) -> Checkout:

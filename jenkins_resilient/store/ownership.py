@@ -29,6 +29,7 @@ JUNIT_FILE = Kind(
 RESULTS_FILE = Kind(r'\A\W*aborted":\s*\d+,\s*"containers":', _OTHER_FOLDER)
 SUMMARY_FILE = Kind(r'(?s)"exit_status":.*"quarantined_failures":', _OTHER_FOLDER)
 HTML_FILE = Kind(r">jenkins-resilient \S+ · run ", _OTHER_FOLDER)
+HISTORY_PAGE_FILE = Kind(r">jenkins-resilient \S+ · test history<", _OTHER_FOLDER)
 STYLESHEET_FILE = Kind(r"--paper: [^;]+;\s+--well: ", _OTHER_FOLDER)
 PLAN_FILE = Kind(r'\A\W*version":\s*\d+,\s*"created":\s*[\d.]+,\s*"shards":', "move it away, or give another --output")
 PLOT_FILE = Kind(r"<title>Chance of a green run when ", "move it away, or give another --plot")

@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.model import WINDOW, Attempt, Case, Outcome, Plan, RunRecord, TestResult, Verdict
+from jenkins_resilient.policy.history.details import Revision, details_of
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.recording import with_run
 from jenkins_resilient.runs.learning import Learning
@@ -36,7 +37,7 @@ def run_of(cases, number, chance):
     for index, case in enumerate(cases):
         attempts = (Attempt(Outcome.PASSED, 0.001 * 1.056 ** (index % PATTERNS) * chance.uniform(0.8, 1.2)),)
         if index % 50 == 0 and chance.random() < 0.1:
-            attempts = (Attempt(Outcome.FAILED, 1.0), *attempts)
+            attempts = (Attempt(Outcome.FAILED, 1.0, message=f"TimeoutError: no answer from worker{index}"), *attempts)
         results.append(TestResult(case.id, Verdict.FLAKY if attempts[1:] else Verdict.PASSED, attempts, case))
     return RunRecord(str(number), "pytest", float(number), 1.0, 10, tuple(results))
 
@@ -48,7 +49,15 @@ def full_history(cases, chance):
         history = with_run(history, run_of(cases[:PATTERNS], number, chance), {}, None, number)
     pasts = list(history.tests.values())
     tests = {case.id: replace(pasts[index % len(pasts)], source=case.source) for index, case in enumerate(cases)}
-    return History(tests, history.times)
+    # One run in ten is of a broken branch, on which every test fails.
+    failure = (Attempt(Outcome.FAILED, 1.0, message="ConnectionRefusedError: the database is down"),)
+    broken = tuple(TestResult(case.id, Verdict.FAILED, failure, case) for case in cases)
+    details = {}
+    for number, key in enumerate(history.times):
+        record = run_of(cases, number, chance)
+        record = record if number % 10 else replace(record, tests=broken)
+        details[key] = details_of(record, Revision(f"{number:040x}", "main"), number)
+    return History(tests, history.times, details)
 
 
 def timed(title, action):

@@ -48,6 +48,8 @@ class InstantSteps(Steps):
         cell, cwd = self._context.env.get("CELL", "-"), self._context.cwd
         if arguments[0] == "plan":
             self.writeFile(options["--output"], "{}", "UTF-8")
+        elif arguments[:2] == ["history", "report"]:
+            self.writeFile(f"{options['--out']}/history.html", cell, "UTF-8")
         elif "--shard" in options:
             self.writeFile(f"{options['--out']}/results.json", "{}", "UTF-8")
         else:

@@ -29,6 +29,9 @@ def test_copy_artifact_brings_the_history_of_earlier_builds_and_of_the_target_br
     assert (third.result, "no history" in third.log) == ("SUCCESS", False)
     request = jenkins.build("resilientTests()", "shop/PR-1", BRANCH_NAME="PR-1", CHANGE_TARGET="release/7")
     assert runs_and_flakes(jenkins, request.artifacts / ".jr/history.db") == (3, 1)
+    for build, runs in ((first, "1 run"), (request, "3 runs")):
+        page = build.artifacts / "jr-results/history.html"
+        assert (f"4 tests, {runs}<" in page.read_text("utf-8"), page.with_suffix(".css").exists()) == (True, True)
 
 
 def test_a_history_on_a_shared_path_is_used_where_it_is_and_not_archived(jenkins):
@@ -36,6 +39,14 @@ def test_a_history_on_a_shared_path_is_used_where_it_is_and_not_archived(jenkins
     build = jenkins.build("resilientTests(history: env.SHARED)", SHARED=str(shared), FLAKY="b")
     assert runs_and_flakes(jenkins, shared) == (1, 1)
     assert not list(build.artifacts.rglob("*.db"))
+    assert (build.artifacts / "jr-results/history.html").exists()
+
+
+def test_a_history_page_that_cannot_be_made_does_not_change_the_builds_result(instant):
+    instant.before = lambda _build, _context, step, arguments: 2 if step == "jr" and "report" in arguments else None
+    build = instant.build("resilientTests(agents: 2)")
+    assert [arguments[:2] for _, arguments in build.commands][-1] == ["history", "report"]
+    assert (build.result, (build.artifacts / "jr-results/junit.xml").exists()) == ("SUCCESS", True)
 
 
 def test_the_step_and_jr_name_a_branchs_job_as_jenkins_does(instant):

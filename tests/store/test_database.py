@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.model import WINDOW, Tier
+from jenkins_resilient.model import WINDOW, Attempt, Outcome, TestResult, Tier, Verdict
+from jenkins_resilient.policy.history.details import Revision, details_of
 from jenkins_resilient.policy.history.past import History, alias_of, run_key
 from jenkins_resilient.policy.history.recording import merged
 from jenkins_resilient.runs.learning import Learning
@@ -99,7 +100,7 @@ def test_formats_merge_either_way_and_the_file_that_is_only_read_stays_as_it_is(
 
 def test_commands_that_only_read_leave_a_history_of_format_1_as_it_is(project):
     before = format_1(project.path / "old.db").read_bytes()
-    for command in (["history", "show"], ["estimate"], ["quarantine", "list"]):
+    for command in (["history", "show", "adds"], ["history", "report"], ["estimate"], ["quarantine", "list"]):
         ran = project.jr(*command, "--history", "old.db")
         assert (ran.status, (project.path / "old.db").read_bytes()) == (0, before), ran.text
 
@@ -121,6 +122,25 @@ def test_ten_thousand_full_windows_fit_in_twenty_megabytes(settings):
     tests = {f"tests/integration/billing/test_invoices.py::test_settled[{i}]": full.tests["t"] for i in range(10_000)}
     assert store(settings.history, History(tests, full.times)).stat().st_size < 20e6
     assert store(settings.history, full).stat().st_size < 1e6
+
+
+def test_ten_thousand_tests_stay_under_25_megabytes_however_they_fail(settings):
+    full = history_of(t="PPK" * WINDOW)
+    ids = [
+        f"tests/integration/billing/test_invoices.py::TestInvoices::test_an_invoice_is_settled[{i}]"
+        for i in range(10_000)
+    ]
+    failures = [
+        Attempt(Outcome.FAILED, 1.0, message=f"KeyError: key{i % 300}" + " is missing" * 20) for i in range(10_000)
+    ]
+    broken = run(
+        *(TestResult(test, Verdict.FAILED, (each,), case(test)) for test, each in zip(ids, failures, strict=True))
+    )
+    details = dict.fromkeys(full.times, details_of(broken, Revision("c" * 40, "main"), START))
+    history = merged(History(), [History(dict.fromkeys(ids, full.tests["t"]), full.times, details)])
+    assert store(settings.history, history).stat().st_size < 25e6
+    kept = [bool(history.details[key].messages) for key in sorted(full.times, key=full.times.get)]
+    assert (kept == sorted(kept), sum(kept) > 30) == (True, True)
 
 
 def test_concurrent_runs_all_get_recorded(settings):

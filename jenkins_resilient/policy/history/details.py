@@ -2,18 +2,20 @@
 
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import RunRecord, TestResult, Value, Verdict
+from jenkins_resilient.model import Outcome, RunRecord, TestResult, Value, Verdict
+from jenkins_resilient.policy.causes import cause_of
 
 _ENTRY = struct.Struct("<If")
-_MOST_RED = 100
-_MOST_CAUSES = 300
-_LONGEST_CAUSE = 200
+MOST_RED = 100
+_MOST_WORD_FOR_WORD = 100
+_MOST_MESSAGES = 300
+_LONGEST_MESSAGE = 200
 _MOST_BYTES = 4_000_000
-"""For the names and causes of all runs together."""
+"""For the names and messages of all runs together."""
 
 
 class Revision(Value, frozen=True):
@@ -35,43 +37,44 @@ class Details(Value, frozen=True):
     revision: Revision = Revision()
     red_tests: tuple[str, ...] = ()
     """The first of them."""
-    causes: dict[str, bytes] = {}  # noqa: RUF012
-    """For each cause of failure, the tests that met it, packed; see `failures`."""
+    messages: dict[str, bytes] = {}  # noqa: RUF012
+    """For each message of a failure, the attempts that had it, packed; see `failures`."""
 
     def failures(self) -> Iterator[tuple[int, str, float]]:
-        """A test's `key_of`, a cause by which it failed, and the seconds of the retries that followed."""
-        for cause, entries in self.causes.items():
+        """For each failed attempt: its test's `key_of`, its message, and the seconds of the retry that followed."""
+        for message, entries in self.messages.items():
             for key, seconds in _ENTRY.iter_unpack(entries):
-                yield key, cause, seconds
+                yield key, message, seconds
 
     @property
     def whole(self) -> bool:
-        return not any(len(entries) % _ENTRY.size for entries in self.causes.values())
+        return not any(len(entries) % _ENTRY.size for entries in self.messages.values())
 
 
 def key_of(test: str) -> int:
     return zlib.crc32(test.encode(errors="backslashreplace"))
 
 
-def _retry_seconds(test: TestResult) -> dict[str, float]:
-    """Each retry is charged to the cause of the failure before it."""
-    seconds: dict[str, float] = {}
-    for attempt, following in zip(test.attempts, (*test.attempts[1:], None), strict=True):
-        if attempt.failed:
-            cause = (attempt.message.strip().partition("\n")[0] or attempt.outcome)[:_LONGEST_CAUSE]
-            seconds[cause] = seconds.get(cause, 0.0) + (following.seconds if following else 0.0)
-    return seconds
+def _messages(tests: Iterable[TestResult]) -> dict[str, bytes]:
+    """The first are kept word for word, and the rest as their causes, of which there are far fewer."""
+    messages: dict[str, bytearray] = {}
+    # A broken branch can fail in thousands of ways, and they must not crowd out the flakes.
+    for test in sorted(tests, key=lambda test: test.verdict is Verdict.FAILED):
+        for attempt, retry in zip(test.attempts, (*test.attempts[1:], None), strict=True):
+            if not attempt.failed:
+                continue
+            text = attempt.message.strip().partition("\n")[0][:_LONGEST_MESSAGE]
+            if not text or attempt.outcome is Outcome.TIMED_OUT or len(messages) >= _MOST_WORD_FOR_WORD:
+                text = cause_of(attempt)
+            if text in messages or len(messages) < _MOST_MESSAGES:
+                entry = _ENTRY.pack(key_of(test.id), retry.seconds if retry else 0.0)
+                messages.setdefault(text, bytearray()).extend(entry)
+    return {text: bytes(entries) for text, entries in messages.items()}
 
 
 def details_of(record: RunRecord, revision: Revision, now: float) -> Details:
     troubled = [test for test in record.tests if test.attempts and test.verdict is not Verdict.PASSED]
     red = sorted(test.id for test in troubled if record.gates(test))
-    causes: dict[str, bytearray] = {}
-    # A broken branch can fail in thousands of ways, and they must not crowd out the flakes.
-    for test in sorted(troubled, key=lambda test: test.verdict is Verdict.FAILED):
-        for cause, seconds in _retry_seconds(test).items():
-            if cause in causes or len(causes) < _MOST_CAUSES:
-                causes.setdefault(cause, bytearray()).extend(_ENTRY.pack(key_of(test.id), seconds))
     return Details(
         recorded=now,
         exit_status=record.exit_status,
@@ -81,8 +84,8 @@ def details_of(record: RunRecord, revision: Revision, now: float) -> Details:
         flaky=sum(test.flaked for test in troubled),
         red=len(red),
         revision=revision,
-        red_tests=tuple(red[:_MOST_RED]),
-        causes={cause: bytes(entries) for cause, entries in causes.items()},
+        red_tests=tuple(red[:MOST_RED]),
+        messages=_messages(troubled),
     )
 
 
@@ -92,10 +95,10 @@ def later(one: Details, other: Details) -> Details:
 
 
 def bounded(details: Mapping[int, Details], times: Mapping[int, float]) -> dict[int, Details]:
-    """Those of the runs in `times`. Where names and causes outgrow their room, the oldest runs lose theirs."""
+    """Those of the runs in `times`. Where names and messages outgrow their room, the oldest runs lose theirs."""
     kept, size = {}, 0
     for key in sorted(details.keys() & times.keys(), key=lambda key: (times[key], key), reverse=True):
         each = details[key]
-        size += len("".join((*each.red_tests, *each.causes)).encode()) + sum(map(len, each.causes.values()))
-        kept[key] = each if size <= _MOST_BYTES else replace(each, red_tests=(), causes={})
+        size += len("".join((*each.red_tests, *each.messages)).encode()) + sum(map(len, each.messages.values()))
+        kept[key] = each if size <= _MOST_BYTES else replace(each, red_tests=(), messages={})
     return kept

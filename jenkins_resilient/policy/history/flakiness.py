@@ -77,6 +77,28 @@ def evidence_of(past: Past) -> Evidence:
     return Evidence(_passes(letters), flakes, sum(past.false_failures), _cut_off(letters, past.allowed[start:]))
 
 
+def onset(past: Past) -> tuple[int, bool] | None:
+    """The index of the run in which it began to flake, and whether the runs before it show that it had not always.
+
+    That is the flake after which the others crowd most, if they do so plainly; a stray one long before does not count.
+    """
+    letters = past.letters
+    flakes = [index for index, letter in enumerate(letters) if letter in FLAKY]
+    if not flakes:
+        return None
+    # Runs after the last flake may be of a test that has been fixed, and say nothing of how it began.
+    letters = letters[: flakes[-1] + 1]
+    runs, total = _passes(letters), len(flakes)
+
+    def luck(earlier: int) -> float:
+        span = _passes(letters[flakes[earlier] :])
+        ways = (math.comb(runs - span, before) * math.comb(span, total - before) for before in range(earlier + 1))
+        return sum(ways) / math.comb(runs, total)
+
+    least, first = min((luck(earlier), index) for earlier, index in enumerate(flakes))
+    return (first, True) if least < _CHANGE else (flakes[0], False)
+
+
 def newly_flaky(past: Past) -> int:
     """The passes before its first flake, if that was recent and they were many; else 0."""
     before, flake, after = past.letters.partition(FLAKY)

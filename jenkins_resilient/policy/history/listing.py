@@ -1,6 +1,6 @@
 """What `jr history show` says of a history. This loads scipy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from jenkins_resilient.model import Finding, QuarantineEntry, Tier, Value
 from jenkins_resilient.policy.chance.rates import Rate, rate_of
@@ -60,13 +60,19 @@ def _listed(test: str, past: Past, history: History, nightly: bool, quarantined:
     )
 
 
+def list_tests(
+    history: History, tests: Iterable[str], quarantine: Sequence[QuarantineEntry], streak: int
+) -> list[ListedTest]:
+    nightly, excused = tiers.nightly(history, streak, {entry.id for entry in quarantine}), in_quarantine(quarantine)
+    return [_listed(test, history.tests[test], history, test in nightly, test in excused) for test in tests]
+
+
 def list_history(
     history: History, quarantine: Sequence[QuarantineEntry], settings: Settings, now: float
 ) -> HistoryListing:
-    suite, listed = history.suite, {entry.id for entry in quarantine}
-    quarantined = in_quarantine(quarantine)
-    nightly = tiers.nightly(history, settings.nightly_streak, listed) & suite.keys()
-    tests = [_listed(test, past, history, test in nightly, test in quarantined) for test, past in suite.items()]
+    suite = history.suite
+    tests = list_tests(history, suite, quarantine, settings.nightly_streak)
+    nightly = [test.id for test in tests if test.tier is Tier.NIGHTLY]
     return HistoryListing(
         version=1,
         runs=len(history.times),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from jenkins_resilient.model import RecentRuns, RedTest, Value
+from jenkins_resilient.policy.history.details import MOST_RED
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, keys_in
 
 _RECENT_RUNS = 50
@@ -38,7 +39,7 @@ def _judged_by_marks(history: History, keys: Collection[int], quarantined: Colle
                 if letter in FAILED and key in failed and test not in quarantined:
                     failed[key].append(test)
     return {
-        key: PastRun(history.times[key], not tests, flaky[key], len(tests), tuple(sorted(tests)[:100]))
+        key: PastRun(history.times[key], not tests, flaky[key], len(tests), tuple(sorted(tests)[:MOST_RED]))
         for key, tests in failed.items()
     }
 

@@ -20,14 +20,18 @@ _MASS_FAILURE = 10
 
 
 def history(record: RunRecord, test: str) -> Element | None:
+    return marks(record.insights.recent.get(test, ""))
+
+
+def marks(recent: str) -> Element | None:
     """A mark for each recent run, oldest first. Without the stylesheet, the letters remain."""
-    letters = [letter for letter in record.insights.recent.get(test, "")[-_MOST_RUNS:] if letter in _LETTERS]
+    letters = [letter for letter in recent[-_MOST_RUNS:] if letter in _LETTERS]
     if not letters:
         return None
     counts = ", ".join(f"{letters.count(letter)} {word}" for letter, word in _LETTERS.items() if letter in letters)
     words = f"Last {counted(len(letters), 'run')}, oldest first: {counts}"
-    marks = (tag(f"i.{letter}", letter) for letter in letters)
-    return tag("span.history", *marks, role="img", title=words, aria_label=words)
+    bars = (tag(f"i.{letter}", letter) for letter in letters)
+    return tag("span.history", *bars, role="img", title=words, aria_label=words)
 
 
 def _links(attempt: Attempt, log_label: str = "log") -> Iterator[Child]:

@@ -75,3 +75,29 @@ def table(headings: Sequence[str], rows: Iterator[Iterable[Child]], total: int, 
 def section(anchor: str, title: str, count: int | None, *children: Child) -> Element:
     badge = None if count is None else tag("span.count", f"{count:,}")
     return tag("section", tag("h2", f"{title} ", badge), *children, id=anchor)
+
+
+def figure_panels(figures: Iterable[tuple[str, str, str]]) -> Element:
+    """Each has a title, a figure and a remark."""
+    panels = (
+        tag("div.panel", tag("dt", title), tag("dd.figure", figure), tag("dd.faint", remark))
+        for title, figure, remark in figures
+    )
+    return tag("dl", *panels)
+
+
+def document(
+    title: str, styles: str, header: Element, lead: Iterable[Child], sections: Sequence[Element], footer: Element
+) -> bytes:
+    """A whole page, with a link to each section. `styles` names a file, since Jenkins' policy forbids inline ones."""
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("link", rel="stylesheet", href=styles),
+    )
+    links = ((tag("a", (each[0].text or "").strip(), href=f"#{each.get('id')}"), " ") for each in sections)
+    navigation = tag("nav", *(child for pair in links for child in pair))
+    root = tag("html", head, tag("body", header, navigation, tag("main", *lead, *sections), footer), lang="en")
+    return etree.tostring(root, method="html", encoding="utf-8", doctype="<!DOCTYPE html>")

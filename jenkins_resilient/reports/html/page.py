@@ -13,7 +13,18 @@ from jenkins_resilient.model import Outcome, RunRecord, TestResult, Tier
 from jenkins_resilient.reports import summary
 from jenkins_resilient.reports.curve import success_svg
 from jenkins_resilient.reports.html.cards import Cards, history
-from jenkins_resilient.reports.html.elements import Child, Element, fitting, more, section, table, tag, test_name
+from jenkins_resilient.reports.html.elements import (
+    Child,
+    Element,
+    document,
+    figure_panels,
+    fitting,
+    more,
+    section,
+    table,
+    tag,
+    test_name,
+)
 from jenkins_resilient.reports.html.timeline import timeline
 from jenkins_resilient.reports.summary import Standing
 from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
@@ -210,18 +221,6 @@ def _notices(record: RunRecord) -> Child:
 def page(record: RunRecord, out: Path) -> bytes:
     groups = summary.by_standing(record.tests)
     sections = list(_sections(record, groups, out))
-    links = ((tag("a", (each[0].text or "").strip(), href=f"#{each.get('id')}"), " ") for each in sections)
-    figures = (
-        tag("div.panel", tag("dt", title), tag("dd.figure", figure), tag("dd.faint", remark))
-        for title, figure, remark in _figures(record)
-    )
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", summary.one_line(record)),
-        tag("link", rel="stylesheet", href=STYLESHEET),
-    )
     footer = tag(
         "footer.faint",
         f"jenkins-resilient {__version__} · run {clip(record.run_id, 100)} · ",
@@ -229,10 +228,8 @@ def page(record: RunRecord, out: Path) -> bytes:
         " · ",
         tag("a", JUNIT, href=JUNIT),
     )
-    navigation = tag("nav", *(child for pair in links for child in pair))
-    main = tag("main", tag("dl", *figures), _notices(record), *sections)
-    document = tag("html", head, tag("body", _header(record, groups), navigation, main, footer), lang="en")
-    return etree.tostring(document, method="html", encoding="utf-8", doctype="<!DOCTYPE html>")
+    lead = [figure_panels(_figures(record)), _notices(record)]
+    return document(summary.one_line(record), STYLESHEET, _header(record, groups), lead, sections, footer)
 
 
 def stylesheet() -> bytes:
