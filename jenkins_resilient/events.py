@@ -168,7 +168,10 @@ class Progress:
         pass
 
     def settled(self, result: TestResult) -> None:
-        """A test has its verdict. The tests found in a container settle in its place."""
+        """A test has its verdict. The tests found in a container settle in its place.
+
+        A test settles a second time if its repeats change its verdict.
+        """
 
     def ticked(self) -> None:
         """Time has passed; called at least once a second while jobs run."""

@@ -25,6 +25,7 @@ class Outcome(StrEnum):
 class Verdict(StrEnum):
     PASSED = "passed"
     FLAKY = "flaky"
+    REGRESSED = "regressed"
     FAILED = "failed"
     SKIPPED = "skipped"
     NOT_RUN = "not_run"
@@ -141,6 +142,8 @@ class Attempt(Value, frozen=True):
     """It did not run after the earlier tests of its file. The scheduler sets it."""
     unfair: bool = False
     """A failure that is not held against the test, which had to do without the earlier tests that it needs."""
+    spoiled: bool = False
+    """It failed in a session that was then found to be spoiled. The scheduler sets it."""
     shared_seconds: float = 0.0
     """The part of `seconds` spent on fixtures that serve other tests too."""
     shared_with: tuple[str, ...] = ()
@@ -159,6 +162,65 @@ class Attempt(Value, frozen=True):
         return list(Phase).index(self.phase), self.position
 
 
+class Tally(Value, frozen=True):
+    """How many attempts or repeats failed, and how many passed."""
+
+    failed: int = 0
+    passed: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.failed + other.failed, self.passed + other.passed)
+
+    @property
+    def total(self) -> int:
+        return self.failed + self.passed
+
+    @property
+    def share(self) -> float:
+        return self.failed / max(1, self.total)
+
+
+class Suspicion(StrEnum):
+    """Why a test is examined for a regression."""
+
+    FLAKED = "flaked"
+    NEW = "new"
+    EDITED = "edited"
+    REGRESSED = "regressed"
+
+
+class Conclusion(StrEnum):
+    WAITING = "waiting"
+    CLEARED = "cleared"
+    UNCLEAR = "unclear"
+    UNREPEATABLE = "unrepeatable"
+    REGRESSED = "regressed"
+
+
+class Baseline(Value, frozen=True):
+    """What history says of a test, against which a run is weighed."""
+
+    before: Tally = Tally()
+    """Its record."""
+    lately: Tally = Tally()
+    """The runs since then, from the first that raised a suspicion."""
+    first_attempts: Tally = Tally()
+    """Those of the same runs."""
+    suspicion: Suspicion | None = None
+    """It is examined even if it passes at once."""
+    repeatable: bool = True
+
+
+class Examination(Value, frozen=True):
+    suspicion: Suspicion
+    conclusion: Conclusion
+    evidence: str
+    """Such as "failed 7 of 15 now, 0 of 112 before"."""
+    now: Tally
+    """The attempts and repeats of this run that count."""
+    first_failed: bool = False
+
+
 class TestResult(Value, frozen=True):
     __test__ = False
 
@@ -171,10 +233,26 @@ class TestResult(Value, frozen=True):
     """Why it did not run, or why its retries stopped early."""
     reproduce: str = ""
     """A shell command; given for failed and flaky tests."""
+    repeats: tuple[Attempt, ...] = ()
+    """The executions after its first pass by which it was examined. They are no retries."""
+    examination: Examination | None = None
+
+    @property
+    def executions(self) -> tuple[Attempt, ...]:
+        """Its attempts, followed by its repeats if a failure among those is held against it."""
+        if not self.examination or self.examination.conclusion is Conclusion.UNREPEATABLE:
+            return self.attempts
+        has_failed = self.verdict is not Verdict.PASSED and any(each.failed for each in self.repeats)
+        return self.attempts + self.repeats if has_failed else self.attempts
+
+    @property
+    def broken(self) -> bool:
+        """Whether it makes a run red unless it is in quarantine, however lenient that run is with flakes."""
+        return self.verdict in (Verdict.FAILED, Verdict.REGRESSED)
 
     @property
     def failures(self) -> list[Attempt]:
-        return [attempt for attempt in self.attempts if attempt.failed and not attempt.unfair]
+        return [attempt for attempt in self.executions if attempt.failed and not attempt.unfair]
 
     @property
     def furthest(self) -> Attempt | None:
@@ -211,6 +289,7 @@ class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     no_retry_output: str | None = None
     lock: str | tuple[str, ...] = ()
     isolation: Isolation | None = None
+    examine: bool | None = None
 
 
 class QuarantineEntry(Value, frozen=True):
@@ -264,6 +343,10 @@ class Plan(Value, frozen=True):
     """Expected seconds, for the tests that have been timed."""
     waits: dict[str, dict[str, float]] = {}
     """Learned `wait_until` deadlines in seconds, by test and name."""
+    baselines: dict[str, Baseline] = {}
+    """For the tests that history knows, and those that are new. A test in a container falls back on its container's."""
+    significance: float = 0.0
+    """How unlikely a test's failures must be, given its record, for it to have regressed."""
     quarantine: tuple[QuarantineEntry, ...] = ()
     shards: int = 1
     """This is one of so many parts, whose containers hold unknown numbers of tests."""
@@ -305,10 +388,12 @@ class RunEstimate(Value, frozen=True):
 
 
 class FindingKind(StrEnum):
+    REGRESSED = "regressed"
     NEWLY_FLAKY = "newly_flaky"
     DRIFTING = "drifting"
     QUARANTINE_CANDIDATE = "quarantine_candidate"
     RELEASE_CANDIDATE = "release_candidate"
+    BROKEN_IN_QUARANTINE = "broken_in_quarantine"
 
 
 class Finding(Value, frozen=True):
@@ -324,7 +409,7 @@ class Insights(Value, frozen=True):
 
     findings: tuple[Finding, ...] = ()
     recent: dict[str, str] = {}
-    """For failed, flaky and quarantined tests, a letter a run, oldest first: P passed, K flaky, F failed, S skipped."""
+    """For failed, flaky and quarantined tests, the mark of each recent run, oldest first; see `Past.marks`."""
     daily: int = 0
     nightly: int = 0
     """How many of the suite's tests are now in each tier."""
@@ -361,7 +446,11 @@ class RunRecord(Value, frozen=True):
         """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""
         if test.verdict is Verdict.NOT_RUN:
             return True
-        return not test.quarantined and (test.verdict is Verdict.FAILED or (self.fail_on_flaky and test.flaked))
+        return not test.quarantined and (test.broken or (self.fail_on_flaky and test.flaked))
+
+    @property
+    def newly_flaky(self) -> list[str]:
+        return [each.id for each in self.insights.findings if each.kind is FindingKind.NEWLY_FLAKY]
 
     @property
     def counts(self) -> Counter[Verdict]:

@@ -37,6 +37,8 @@ def _check_known(test: str, history: History) -> None:
         near = next((known for known in history.tests if test in known or known.endswith(f"::{name}")), None)
         hint = f"did you mean {near}?" if near else "an entry matches only the whole id, as jr prints it"
         click.echo(inline(f"jr: warning: history knows no test {test}; {hint}"), err=True)
+    elif test in history.tests and history.tests[test].regressed:
+        click.echo(inline(f"jr: warning: {test} has regressed, so its quarantine may hide a real bug"), err=True)
 
 
 @click.group("quarantine")

@@ -15,6 +15,7 @@ from jenkins_resilient.store.outputs import HTML, RESULTS
 Item = TypeVar("Item")
 STYLES = {
     Standing.FAILED: "bold red",
+    Standing.REGRESSED: "bold red",
     Standing.NOT_RUN: "bold red",
     Standing.FLAKY: "bold yellow",
     Standing.EXCUSED: "bold magenta",
@@ -102,7 +103,7 @@ class _Tests:
             yield [("    Its output ended with", "dim")]
             yield from _quoted(output, 0, _OUTPUT_LINES)
         if test.varied:
-            others = [(each, other) for each, other in enumerate(test.attempts, 1) if other is not attempt]
+            others = [(each, other) for each, other in enumerate(test.executions, 1) if other is not attempt]
             for each, other in others[:6]:
                 yield [f"    Attempt {each} {summary.ending(other)}", (f"  {first_line(other.message)}", "dim")]
 
@@ -145,6 +146,8 @@ def _figures(record: RunRecord, out: Path) -> Iterator[Line]:
     yield []
     if any(test.attempts for test in record.tests):
         yield _figure("Re-executed", *summary.retries(record))
+    if repeats := summary.repeats(record):
+        yield _figure("Examined", *repeats)
     if outlook := record.outlook:
         within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
         yield _figure("Flake rate", f"{percent(outlook.pf)} of this run's attempts", within)
@@ -169,6 +172,7 @@ def closing(record: RunRecord, out: Path) -> Iterator[Line]:
     groups = summary.by_standing(record.tests)
     tests = _Tests(record, out)
     yield from _section("Failed", STYLES[Standing.FAILED], groups[Standing.FAILED], tests.draw)
+    yield from _section("Regressed", STYLES[Standing.REGRESSED], groups[Standing.REGRESSED], tests.draw)
     yield from _not_run(groups[Standing.NOT_RUN])
     flaky = "Flaky, which fails this run" if summary.gating_flakes(record) else "Flaky"
     yield from _section(flaky, STYLES[Standing.FLAKY], groups[Standing.FLAKY], tests.draw)

@@ -30,6 +30,7 @@ class Console(Progress):
         self._waiting: set[str] = set()
         self._to_retry: set[str] = set()
         self._counts: Counter[Standing] = Counter()
+        self._standings: dict[str, Standing] = {}
         self._event_lines = 0
         self._queues: dict[int, deque[Assignment]] = {}
         self._since: dict[int, float] = {}
@@ -74,7 +75,8 @@ class Console(Progress):
     def attempted(self, case: Case, number: int, attempt: Attempt) -> None:
         self._leave_slot(case.id)
         if attempt.failed:
-            self._to_retry.add(case.id)
+            if case.id not in self._standings:
+                self._to_retry.add(case.id)
             text = f": attempt {number} {ending(attempt)} after {duration(attempt.seconds)}"
             message = first_line(attempt.message, 160)
             self._event([label("attempt", "dim"), name(case.id), (f"{text}: {message}" if message else text, "dim")])
@@ -84,8 +86,11 @@ class Console(Progress):
         for unsettled in (self._waiting, self._to_retry):
             unsettled.difference_update((result.id, result.case.parent))
         kind = standing(result)
+        if earlier := self._standings.get(result.id):
+            self._counts[earlier] -= 1
+        self._standings[result.id] = kind
         self._counts[kind] += 1
-        if kind in (Standing.FAILED, Standing.FLAKY, Standing.EXCUSED):
+        if kind in (Standing.FAILED, Standing.REGRESSED, Standing.FLAKY, Standing.EXCUSED):
             text = f": {story(result)}" + (" (in quarantine)" if result.quarantined else "")
             self._event([label(result.verdict.upper(), STYLES[kind]), name(result.id), text])
 
@@ -126,7 +131,8 @@ class Console(Progress):
         count += f"; {len(self._to_retry):,} to retry" if self._to_retry else ""
         if self._screen.live:
             filled = _BAR * done // max(1, self._planned)
-            worst = next((kind for kind in (Standing.FAILED, Standing.FLAKY) if self._counts[kind]), Standing.PASSED)
+            bad = (Standing.FAILED, Standing.REGRESSED, Standing.FLAKY)
+            worst = next((kind for kind in bad if self._counts[kind]), Standing.PASSED)
             yield [("━" * filled, STYLES[worst]), ("─" * (_BAR - filled), "dim"), " ", count]
         else:
             yield [label("progress", ""), count]

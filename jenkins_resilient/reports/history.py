@@ -52,7 +52,8 @@ def listing_lines(listing: "HistoryListing", everything: bool) -> Iterator[str]:
     yield from columns([heading, *map(_row, shown)], ">>><<>>>")
     if len(shown) < len(tests):
         yield f"and {len(tests) - len(shown):,} more, which --all lists"
-    yield "flake rate: the 95% credible interval. latest: . passed, K flaky, F failed, S skipped; newest last."
+    yield "flake rate: the 95% credible interval."
+    yield "latest: . passed, K flaky, R regressed, F failed, S skipped; newest last."
     if listing.gone:
         yield f"Not counted: {counted(len(listing.gone), 'test')} that recent runs no longer held."
     yield from _findings(listing.findings)

@@ -56,7 +56,7 @@ def _narrative(test: TestResult) -> str:
     lines = [f"{test.verdict.replace('_', ' ').upper()}: {summary.story(test)}"]
     lines += ["In quarantine"] if test.quarantined else []
     lines += [f"Note: {test.note}"] if test.note else []
-    for number, attempt in enumerate(test.attempts, 1):
+    for number, attempt in enumerate(test.executions, 1):
         message = f": {summary.cause(attempt)}" if attempt.message else ""
         lines.append(f"Attempt {number} {summary.ending(attempt)}{message}")
         lines += (f"  {place}" for place in (evidence.log_name(attempt), evidence.build_url(attempt)) if place)
@@ -70,7 +70,7 @@ class _Cases:
     def __init__(self, record: RunRecord, out: Path) -> None:
         self._record = record
         self._out = out
-        attempts = [attempt for test in record.tests for attempt in test.attempts]
+        attempts = [attempt for test in record.tests for attempt in test.executions]
         self._failed_share = _MOST_EVIDENCE // max(1, sum(attempt.failed for attempt in attempts))
         self._passed_share = _MOST_EVIDENCE // 4 // max(1, sum(bool(attempt.log) for attempt in attempts))
 
@@ -103,8 +103,8 @@ class _Cases:
 
     def _properties(self, element: etree._Element, test: TestResult, shown: Attempt | None) -> None:
         pairs = list(shown.properties) if shown else []
-        if len(test.attempts) > 1:
-            pairs += [("jr.verdict", str(test.verdict)), ("jr.attempts", str(len(test.attempts)))]
+        if len(test.executions) > 1 or test.verdict is Verdict.REGRESSED:
+            pairs += [("jr.verdict", str(test.verdict)), ("jr.attempts", str(len(test.executions)))]
         if test.quarantined:
             pairs.append(("jr.quarantined", "true"))
         if pairs:
@@ -116,7 +116,7 @@ class _Cases:
         stack = self._shortened(evidence.stack(shown)) if shown else ""
         if test.verdict is Verdict.NOT_RUN:
             _add(element, mark, stack, message=f"not run: {summary.why_not_run(test)}", type="not_run")
-        elif not shown:
+        elif not shown or (test.verdict is Verdict.REGRESSED and not shown.failed):
             _add(element, mark, message=test.note or str(test.verdict))
         elif test.verdict is Verdict.SKIPPED:
             kind = "xfail" if shown.expected else "skip"
@@ -128,6 +128,8 @@ class _Cases:
                 message = f"failed in quarantine: {message}"
             elif test.verdict is Verdict.FLAKY:
                 message = f"flaky, which fails this run ({summary.story(test)}): {message}"
+            elif test.verdict is Verdict.REGRESSED:
+                message = f"regressed ({summary.story(test)}): {message}"
             elif test.varied:
                 message = f"{message} (failed at different points; this attempt got furthest)"
             _add(element, mark, stack, message=message, type="quarantined" if mark == "skipped" else shown.outcome)

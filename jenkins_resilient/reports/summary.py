@@ -1,8 +1,9 @@
 """What every report says about a run and its tests, so that they say it alike."""
 
+import re
 import signal
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from jenkins_resilient.errors import ExitStatus
@@ -15,21 +16,32 @@ from jenkins_resilient.model import (
     RecentRuns,
     RunEstimate,
     RunRecord,
+    Suspicion,
     TestResult,
     Tier,
     Verdict,
 )
 from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
+from jenkins_resilient.store.clipping import clip
 
 _MOST_DESCRIPTION = 100
 SHORT_RECORD = 20
 """With fewer runs than this on record, a chance of green is rough."""
+_MOST_NAME = 36
 NOTHING_RAN = "no tests ran"
 FINDING_TITLES = {
+    FindingKind.REGRESSED: "Regressed, and not yet shown to be mended",
     FindingKind.NEWLY_FLAKY: "Newly flaky",
     FindingKind.DRIFTING: "Drifting slower",
     FindingKind.QUARANTINE_CANDIDATE: "Candidates for quarantine",
     FindingKind.RELEASE_CANDIDATE: "Ready to leave quarantine",
+    FindingKind.BROKEN_IN_QUARANTINE: "Warning: broken in quarantine",
+}
+_SUSPICIONS = {
+    Suspicion.FLAKED: "after a flake",
+    Suspicion.NEW: "new",
+    Suspicion.EDITED: "edited",
+    Suspicion.REGRESSED: "after a regression",
 }
 
 
@@ -37,6 +49,7 @@ class Standing(StrEnum):
     """A verdict as it is counted, in the order of the counts. A failure that quarantine excuses stands apart."""
 
     FAILED = "failed"
+    REGRESSED = "regressed"
     NOT_RUN = "not run"
     PASSED = "passed"
     FLAKY = "flaky"
@@ -70,9 +83,21 @@ def colour(record: RunRecord) -> str:
     return words.get(record.exit_status, "ERROR")
 
 
+def _named(title: str, ids: Sequence[str]) -> list[str]:
+    """The first by its own name, in characters that are text even where Jenkins allows HTML in a description."""
+    if not ids:
+        return []
+    function, bracket, parameters = ids[0].partition("[")
+    name = re.sub(r"[^\w./\[\] -]", "_", function.rpartition("::")[2] + bracket + parameters)
+    others = f" and {len(ids) - 1:,} more" if len(ids) > 1 else ""
+    return [f"{title} ({clip(name, _MOST_NAME)}{others})"]
+
+
 def one_line(record: RunRecord) -> str:
     """Plain text that fits a Jenkins build description. Unless the run is green, it starts with what it is."""
     parts = [tally(Counter(map(standing, record.tests))) or NOTHING_RAN]
+    parts += _named("regressed", [test.id for test in record.tests if test.verdict is Verdict.REGRESSED])
+    parts += _named("newly flaky", record.newly_flaky)
     green = record.green
     if not green and gating_flakes(record):
         parts.append("flaky tests gate")
@@ -104,6 +129,16 @@ def retries(record: RunRecord) -> tuple[str, str]:
     extra = [attempt.seconds for attempts in ran for attempt in attempts[1:]]
     cost = f", {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}" if extra else ""
     return percent(again / max(1, len(ran))), f"{again:,} of {counted(len(ran), 'test')}{cost}"
+
+
+def repeats(record: RunRecord) -> tuple[str, str] | None:
+    """How many tests were repeated to look for a regression, and why."""
+    repeated = [test for test in record.tests if test.repeats]
+    if not repeated:
+        return None
+    reasons = Counter(test.examination.suspicion for test in repeated if test.examination)
+    why = ", ".join(f"{count:,} {_SUSPICIONS[reason]}" for reason, count in reasons.items())
+    return counted(len(repeated), "test"), f"{why}; {counted(sum(len(test.repeats) for test in repeated), 'repeat')}"
 
 
 def interval(low: str, high: str) -> str:
@@ -166,12 +201,14 @@ def cause(attempt: Attempt, most: int = 200) -> str:
 def reported(test: TestResult) -> tuple[int, Attempt] | None:
     """The attempt that got furthest, with its number."""
     furthest = test.furthest
-    return next(((number, each) for number, each in enumerate(test.attempts, 1) if each is furthest), None)
+    return next(((number, each) for number, each in enumerate(test.executions, 1) if each is furthest), None)
 
 
 def story(test: TestResult) -> str:
     """What the attempts came to, in a phrase."""
     made, failures = len(test.attempts), len(test.failures)
+    if test.examination and (test.verdict is Verdict.REGRESSED or test.executions != test.attempts):
+        return test.examination.evidence
     if test.verdict is Verdict.FLAKY:
         passed = next((n for n, each in enumerate(test.attempts, 1) if each.outcome is Outcome.PASSED), made)
         return f"passed on attempt {passed}" + ("" if test.flaked else ", after a learned limit ended it")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,14 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import JrError
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Attempt, Plan, RunRecord, TestResult
-from jenkins_resilient.policy.shards.merging import Delivery, admit, merge, owed_retries, with_retries
+from jenkins_resilient.policy.shards.merging import (
+    Delivery,
+    admit,
+    merge,
+    owed_retries,
+    with_retries,
+    with_unexamined_regressions,
+)
 from jenkins_resilient.reports.evidence import log_name
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.runs.shards import is_current
@@ -96,19 +103,17 @@ def _with_logs(
         lost += not log
         return replace(attempt, log=log)
 
-    def copied(tests: Sequence[TestResult]) -> tuple[TestResult, ...]:
-        return tuple(
-            replace(test, attempts=tuple(copy(test.id, *numbered) for numbered in enumerate(test.attempts, 1)))
-            for test in tests
-        )
+    def copied(test: TestResult) -> TestResult:
+        made = tuple(copy(test.id, *numbered) for numbered in enumerate(test.attempts + test.repeats, 1))
+        return replace(test, attempts=made[: len(test.attempts)], repeats=made[len(test.attempts) :])
 
-    record = replace(record, tests=copied(record.tests), containers=copied(record.containers))
+    record = replace(record, tests=tuple(map(copied, record.tests)), containers=tuple(map(copied, record.containers)))
     notice = f"logs that the shards named but did not deliver: {lost:,}"
     return replace(record, notices=(*record.notices, notice)) if lost else record
 
 
 def _as_it_ended(record: RunRecord, run: Run) -> RunRecord:
-    return replace(record, aborted=record.aborted or run.interrupts.signal)
+    return with_unexamined_regressions(replace(record, aborted=record.aborted or run.interrupts.signal))
 
 
 def _retried(file: PlanFile, record: RunRecord, run: Run, plan: Plan, earlier: Iterable[TestResult]) -> RunRecord:

@@ -37,6 +37,7 @@ _REPORTS = {
 }
 _LOGS = "logs"
 _OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
+_MOST_NAMED = 10
 _MOST_MESSAGE = 1000
 _MOST_DETAIL = 6000
 
@@ -179,6 +180,8 @@ class OutputFolder:
             "counts": {verdict.value: counts[verdict] for verdict in Verdict},
             "quarantined_failures": sum(test.quarantined and test.verdict is Verdict.FAILED for test in record.tests),
             "flaked": sum(test.flaked and not test.quarantined for test in record.tests),
+            "regressed": [test.id for test in record.tests if test.verdict is Verdict.REGRESSED][:_MOST_NAMED],
+            "newly_flaky": record.newly_flaky,
             "left_out": record.left_out,
             "success_probability": record.outlook.success_probability if record.outlook else None,
         }

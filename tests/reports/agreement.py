@@ -9,7 +9,7 @@ from lxml import etree
 
 
 def _counts(line):
-    found = re.findall(r"(\d[\d,]*) (failed in quarantine|failed|not run|passed|flaky|skipped)", line)
+    found = re.findall(r"(\d[\d,]*) (failed in quarantine|failed|regressed|not run|passed|flaky|skipped)", line)
     return Counter({kind: int(count.replace(",", "")) for count, kind in found})
 
 
@@ -27,7 +27,9 @@ def _as_jenkins_reads_it(case):
 def _due(test, fail_on_flaky):
     kind = _kind(test)
     own = any(each["outcome"] not in ("passed", "skipped") and not each.get("learned") for each in test["attempts"])
-    if kind in ("failed", "not run") or (kind == "flaky" and fail_on_flaky and own and not test.get("quarantined")):
+    if kind in ("failed", "regressed", "not run") or (
+        kind == "flaky" and fail_on_flaky and own and not test.get("quarantined")
+    ):
         return "failed"
     return "passed" if kind in ("passed", "flaky") else "skipped"
 
@@ -38,8 +40,9 @@ def _check_junit(root, results, green):
     assert ("failed" not in map(_as_jenkins_reads_it, root.iter("testcase"))) == green
     for case, test in zip(cases, results["tests"], strict=True):
         assert case.findtext("system-out", "").startswith("FLAKY") == (test["verdict"] == "flaky")
-        if test["verdict"] in ("flaky", "failed"):
-            failures = sum(attempt["outcome"] not in ("passed", "skipped") for attempt in test["attempts"])
+        if test["verdict"] in ("flaky", "regressed", "failed"):
+            made = test["attempts"] + test.get("repeats", [])
+            failures = sum(attempt["outcome"] not in ("passed", "skipped") for attempt in made)
             assert len(case.xpath("failure|error|skipped|flakyFailure|rerunFailure")) == failures
     for holder in (root, *root):
         tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -50,7 +53,8 @@ def _check_html(document, counts, status):
     headline = document.find(".//h1").text_content()
     assert (headline.startswith("GREEN"), _counts(headline)) == (status == 0, counts)
     assert f"exit status {status}" in document.find(".//header").text_content()
-    for anchor, kind in (("failed", "failed"), ("flaky", "flaky"), ("excused", "failed in quarantine")):
+    for kind in ("failed", "regressed", "flaky", "failed in quarantine"):
+        anchor = "excused" if "quarantine" in kind else kind
         assert len(document.xpath(f"//*[@id='{anchor}']/details")) == counts[kind]
     assert not document.xpath("//script | //style | //*[@style] | //*[@src]")
     for address in document.xpath("//@href"):

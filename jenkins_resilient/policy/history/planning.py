@@ -11,6 +11,7 @@ from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.past import FLAKY, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
+from jenkins_resilient.policy.regression.baselines import with_baselines
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 
 _UNKNOWN = Past()
@@ -97,7 +98,7 @@ def informed(plan: Plan, history: History, streak: int, target: float | None, no
     if not plan.attempts_fixed and plan.cases:
         known = max_attempts(len(_tests_in(plan.cases, history)))
         plan = replace(plan, max_attempts=max(plan.max_attempts, known))
-    plan = _with_files_kept_together(plan, history.tests)
+    plan = with_baselines(_with_files_kept_together(plan, history.tests), history.tests)
     if plan.tier is Tier.DAILY:
         plan = _for_the_daily_tier(plan, history, streak, now)
     if target is not None:

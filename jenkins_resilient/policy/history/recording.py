@@ -5,7 +5,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import MOST_ATTEMPTS, Case, Outcome, Phase, RunRecord, TestResult, Value, Verdict
+from jenkins_resilient.model import (
+    MOST_ATTEMPTS,
+    Case,
+    Conclusion,
+    Outcome,
+    Phase,
+    RunRecord,
+    Suspicion,
+    TestResult,
+    Value,
+    Verdict,
+)
 from jenkins_resilient.policy.history.details import Revision, bounded, details_of, later
 from jenkins_resilient.policy.history.flakiness import false_failures
 from jenkins_resilient.policy.history.past import (
@@ -13,7 +24,9 @@ from jenkins_resilient.policy.history.past import (
     FLAKY,
     MISSED_UNTIL_GONE,
     PASSED,
+    REGRESSED,
     SKIPPED,
+    Examined,
     History,
     Past,
     alias_of,
@@ -52,7 +65,17 @@ def _mark(test: TestResult) -> bytes | None:
         return None if test.attempts and all(attempt.learned for attempt in test.attempts) else FAILED
     if test.verdict is Verdict.SKIPPED:
         return SKIPPED
+    if test.verdict is Verdict.REGRESSED:
+        return REGRESSED
     return FLAKY if test.flaked else PASSED
+
+
+def _examined(test: TestResult, key: int) -> tuple[Examined, ...]:
+    found = test.examination
+    # A regression stays the last word until an examination has come to another end.
+    if found is None or (found.suspicion is Suspicion.REGRESSED and found.conclusion is Conclusion.WAITING):
+        return ()
+    return (Examined(key, found.suspicion, found.conclusion, found.now.failed, found.now.passed, found.first_failed),)
 
 
 def _stands_for_a_file(test: TestResult) -> bool:
@@ -84,6 +107,7 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
         test.case.parent,
         test.case.container,
         now,
+        examined=_examined(test, key),
         together=any(attempt.unfair for attempt in test.attempts),
         markers=sys.intern(" ".join(sorted(test.case.markers))),
         attempts=test.case.attempts,

@@ -10,11 +10,17 @@ from jenkins_resilient.policy.causes import cause_of
 from jenkins_resilient.policy.history.details import Revision, key_of
 from jenkins_resilient.policy.history.flakiness import evidence_of, onset
 from jenkins_resilient.policy.history.listing import ListedTest
-from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, SKIPPED, History, Past, keys_in
+from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, SKIPPED, History, Past, keys_in
 from jenkins_resilient.policy.history.runs import PastRun, blame
 from jenkins_resilient.policy.history.suggestions import RECENT
 
-_VERDICTS = {PASSED[0]: Verdict.PASSED, FLAKY[0]: Verdict.FLAKY, FAILED[0]: Verdict.FAILED, SKIPPED[0]: Verdict.SKIPPED}
+_VERDICTS = {
+    PASSED[0]: Verdict.PASSED,
+    FLAKY[0]: Verdict.FLAKY,
+    REGRESSED[0]: Verdict.REGRESSED,
+    FAILED[0]: Verdict.FAILED,
+    SKIPPED[0]: Verdict.SKIPPED,
+}
 _FAILED_AGAIN = re.compile(rb"F[PK]+F")
 _LEAST_BLAME = 0.1
 Failures = Mapping[int, Mapping[int, Mapping[str, float]]]
@@ -125,7 +131,7 @@ def _needs_fixing(past: Past, red_runs: float) -> bool:
     """Not a test that broke once and was mended, broke only along with many, or has plainly stopped flaking."""
     letters = past.letters.replace(SKIPPED, b"")
     keeps_breaking = red_runs >= _LEAST_BLAME and _FAILED_AGAIN.search(letters)
-    return bool(letters.endswith(FAILED) or evidence_of(past).flakes or keeps_breaking)
+    return bool(letters.endswith(FAILED) or past.regressed or evidence_of(past).flakes or keeps_breaking)
 
 
 def to_fix(history: History, runs: Collection[PastRun]) -> list[str]:

@@ -6,12 +6,14 @@ from jenkins_resilient.model import Finding, FindingKind, Insights, QuarantineEn
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.flakiness import evidence_of, newly_flaky
-from jenkins_resilient.policy.history.past import FLAKY, PASSED, History, Past
+from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import drift
+from jenkins_resilient.policy.regression.weighing import PASSES_TO_RECOVER
 
 RECENT = 30
 _RELEASE_STREAK = 10
+_BROKEN_STREAK = 3
 _CANDIDATE_FLAKES = 3
 _CANDIDATE_RISK = 0.001
 _MOST_OF_A_KIND = 10
@@ -22,11 +24,18 @@ def _about(test: str, past: Past, k: int, quarantined: bool) -> Iterator[tuple[f
     letters = past.letters
     if quarantined and (passes := len(letters) - len(letters.rstrip(PASSED))) >= _RELEASE_STREAK:
         yield passes, Finding(FindingKind.RELEASE_CANDIDATE, test, f"passed its last {passes} runs at once")
-    if FLAKY in letters:
+    if quarantined and (failures := len(letters) - len(letters.rstrip(FAILED))) >= _BROKEN_STREAK:
+        text = f"failed every attempt in its last {failures} runs, so it is broken and not flaky"
+        yield failures, Finding(FindingKind.BROKEN_IN_QUARANTINE, test, text)
+    if past.regressed and not quarantined:
+        text = f"is examined in each run until it passes {PASSES_TO_RECOVER} times in a row"
+        yield letters.count(REGRESSED), Finding(FindingKind.REGRESSED, test, text)
+    # The flakes of a regression, or of what may turn out to be one, are no noise to be put in quarantine.
+    if FLAKY in letters and not past.regressed and REGRESSED not in letters[-RECENT:]:
         if passes := newly_flaky(past):
             yield passes, Finding(FindingKind.NEWLY_FLAKY, test, f"began to flake after {passes} clean runs")
         recent = letters[-RECENT:]
-        if not quarantined and recent.count(FLAKY) >= _CANDIDATE_FLAKES:
+        if not (quarantined or passes) and recent.count(FLAKY) >= _CANDIDATE_FLAKES:
             risk = evidence_of(past).share ** k
             if risk >= _CANDIDATE_RISK:
                 text = f"flaked in {recent.count(FLAKY)} of its last {len(recent)} runs"
@@ -60,7 +69,7 @@ def insights(history: History, record: RunRecord, streak: int) -> Insights:
     listed = {entry.id for entry in record.quarantine}
     tests = [test for test in record.tests if test.id in history.tests]
     # A new flake is news in the run in which it strikes, not in each of the next ten.
-    calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.FAILED)}
+    calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.REGRESSED, Verdict.FAILED)}
     pasts = {test.id: history.tests[test.id] for test in tests if not test.case.container}
     found = findings_about(pasts, record.quarantine, record.max_attempts, record.fail_on_flaky)
     suite = history.suite

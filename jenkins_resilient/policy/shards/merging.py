@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus, some
-from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Value, Verdict
+from jenkins_resilient.model import Conclusion, Plan, Problem, RunRecord, Suspicion, TestResult, Value, Verdict
 from jenkins_resilient.policy.history.quarantine import in_quarantine
+from jenkins_resilient.policy.regression.weighing import examined_verdict
 from jenkins_resilient.policy.scheduling.verdicts import final_verdict, in_doubt
 from jenkins_resilient.policy.shards.splitting import Shard
 
@@ -51,14 +52,16 @@ def admit(
     return admitted, problems
 
 
-def _is_proven(test: TestResult) -> bool:
-    """A verdict that lets the run be green must follow from the attempts."""
-    red = test.verdict in (Verdict.FAILED, Verdict.NOT_RUN)
-    return red or final_verdict(test.attempts) is test.verdict
+def _is_proven(test: TestResult, plan: Plan) -> bool:
+    """A verdict that lets the run be green must follow from the attempts and the repeats."""
+    if test.broken or test.verdict is Verdict.NOT_RUN:
+        return True
+    return examined_verdict(plan, test, final_verdict(test.attempts)) is test.verdict
 
 
 def _on_shard(test: TestResult, number: int) -> TestResult:
-    return replace(test, attempts=tuple(replace(attempt, shard=number) for attempt in test.attempts))
+    attempts, repeats = (tuple(replace(one, shard=number) for one in each) for each in (test.attempts, test.repeats))
+    return replace(test, attempts=attempts, repeats=repeats)
 
 
 def _believed(
@@ -72,7 +75,7 @@ def _believed(
         "has results that were not planned for it": [test.id for test in strangers if not test.case.ending],
         "has more than one verdict": [test for test, count in times.items() if count > 1],
         "has a verdict that its attempts do not bear out": [
-            *(test.id for test in everything if not _is_proven(test)),
+            *(test.id for test in everything if not _is_proven(test, plan)),
             *(test.id for test in record.containers if not test.case.container or test.verdict is not Verdict.PASSED),
         ],
         "is truncated, with no verdict": [test for test in shard.tests if test not in times],
@@ -148,6 +151,20 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
     )
 
 
+def _waits_for_repeats(test: TestResult) -> bool:
+    return test.examination is not None and test.examination.conclusion is Conclusion.WAITING
+
+
+def with_unexamined_regressions(record: RunRecord) -> RunRecord:
+    """A test that has regressed must not get through on one lucky attempt because nobody made its repeats."""
+    waiting = (test for test in record.tests if _waits_for_repeats(test))
+    ids = [test.id for test in waiting if test.examination and test.examination.suspicion is Suspicion.REGRESSED]
+    if not (ids and record.green):
+        return record
+    problem = Problem(f"regressed in an earlier run, and not repeated now: {some(ids)}", "merge without --no-retries")
+    return replace(record, problems=(problem,))
+
+
 def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResult]] | None:
     """The plan and the earlier results with which one scheduler goes on from the shards' first attempts."""
     # Tests that never ran stay out: the scheduler would cut the others' retries short, and history would blame them.
@@ -155,6 +172,7 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
     failed = {test.case.parent or test.id for test in tried if test.verdict is Verdict.FAILED}
     failed |= {other for test in tried if test.verdict is Verdict.FAILED for other in test.attempts[0].shared_with}
     failed |= {test.case.parent or test.id for test in tried if in_doubt(test.attempts)}
+    failed |= {test.case.parent or test.id for test in tried if _waits_for_repeats(test)}
     jobs = {case.together(plan.isolation) for case in plan.cases if case.id in failed} - {""}
     wanted = {case.id for case in plan.cases if case.id in failed or case.together(plan.isolation) in jobs}
     earlier = [test for test in tried if (test.case.parent or test.id) in wanted or test.case.ending]

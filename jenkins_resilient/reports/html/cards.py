@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jenkins_resilient.model import Attempt, FindingKind, RunRecord, TestResult, Verdict
+from jenkins_resilient.model import Attempt, RunRecord, TestResult, Verdict
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.html.elements import Child, Element, fitting, table, tag, test_name
 from jenkins_resilient.reports.wording import counted, duration, inline
 from jenkins_resilient.store.clipping import clip
 
-_LETTERS = {"P": "passed", "K": "flaky", "F": "failed", "S": "skipped"}
+_LETTERS = {"P": "passed", "K": "flaky", "R": "regressed", "F": "failed", "S": "skipped"}
 _MOST_RUNS = 30
 _MOST_OPEN = 3
 _MOST_CARDS = 50
@@ -42,14 +42,14 @@ def _links(attempt: Attempt, log_label: str = "log") -> Iterator[Child]:
 
 def _furthest_first(test: TestResult) -> list[tuple[int, Attempt]]:
     furthest = test.furthest
-    return sorted(enumerate(test.attempts, 1), key=lambda pair: pair[1] is not furthest)
+    return sorted(enumerate(test.executions, 1), key=lambda pair: pair[1] is not furthest)
 
 
 class Cards:
     def __init__(self, record: RunRecord, out: Path) -> None:
         self._record = record
         self._out = out
-        self._new = {each.id for each in record.insights.findings if each.kind is FindingKind.NEWLY_FLAKY}
+        self._new = set(record.newly_flaky)
 
     def listing(self, tests: Sequence[TestResult], most_bytes: int) -> Iterator[Child]:
         """The first get a card each, in at most half of the space, and the others a row."""

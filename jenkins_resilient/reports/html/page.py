@@ -34,6 +34,7 @@ from jenkins_resilient.store.outputs import JUNIT, RESULTS, STYLESHEET
 Groups = dict[Standing, list[TestResult]]
 _CARDS = {
     Standing.FAILED: ("failed", "Failed", 800_000),
+    Standing.REGRESSED: ("regressed", "Regressed", 150_000),
     Standing.FLAKY: ("flaky", "Flaky", 400_000),
     Standing.EXCUSED: ("excused", "Failed in quarantine", 150_000),
 }
@@ -76,6 +77,8 @@ def _figures(record: RunRecord) -> Iterator[tuple[str, str, str]]:
         within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
         yield "Flake rate", percent(outlook.pf), f"in this run; {within}"
     yield "Re-executed", *summary.retries(record)
+    if repeats := summary.repeats(record):
+        yield "Examined", *repeats
     yield "Attempts allowed", str(record.max_attempts), "for each test, unless a rule or a target says otherwise"
 
 

@@ -1,0 +1,1 @@
+"""Tells a regression from a flake, by repeating a test and weighing what it does against its record."""
