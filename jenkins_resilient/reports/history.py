@@ -12,6 +12,7 @@ from jenkins_resilient.store.history import Added
 if TYPE_CHECKING:
     from jenkins_resilient.policy.history.listing import HistoryListing, ListedTest
 
+LEGEND = ". passed, K flaky, R regressed, F failed, S skipped; newest last"
 _MOST_TESTS = 40
 _RECENT = 20
 
@@ -53,7 +54,7 @@ def listing_lines(listing: "HistoryListing", everything: bool) -> Iterator[str]:
     if len(shown) < len(tests):
         yield f"and {len(tests) - len(shown):,} more, which --all lists"
     yield "flake rate: the 95% credible interval."
-    yield "latest: . passed, K flaky, R regressed, F failed, S skipped; newest last."
+    yield f"latest: {LEGEND}."
     if listing.gone:
         yield f"Not counted: {counted(len(listing.gone), 'test')} that recent runs no longer held."
     yield from _findings(listing.findings)

@@ -1,5 +1,6 @@
 """The text of `jr history show ID`, and the phrases that it shares with the history page."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ from jenkins_resilient.model import Verdict
 from jenkins_resilient.policy.history.runs import PastRun
 from jenkins_resilient.policy.history.stories import Onset, PastResult, Story
 from jenkins_resilient.reports.columns import columns
+from jenkins_resilient.reports.history import LEGEND
 from jenkins_resilient.reports.wording import counted, duration, inline, percent
 from jenkins_resilient.store.clipping import clip
 
@@ -47,8 +49,10 @@ def _onset_rows(title: str, onset: Onset | None) -> Iterator[tuple[str, str]]:
 
 
 def _facts(story: Story) -> Iterator[tuple[str, str]]:
-    yield "Runs", f"{story.runs}: {story.flakes} flaky, {story.failures} failed; it made {story.red_runs} red"
-    yield "Latest", f"{story.recent.replace('P', '.')}  (. passed, K flaky, F failed, S skipped; newest last)"
+    counts = Counter(result.verdict for result in story.results)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    yield "Runs", f"{story.runs}: {verdicts}" + (f"; it made {story.red_runs} red" if story.red_runs else "")
+    yield "Latest", f"{story.recent.replace('P', '.')}  ({LEGEND})"
     if rate := story.flake_rate:
         yield "Flake rate", f"{percent(rate.low)} to {percent(rate.high)} of attempts (95% interval)"
     yield from _onset_rows("Flaky since", story.flaky_since)

@@ -3,7 +3,17 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from jenkins_resilient.model import WINDOW, Attempt, Outcome, TestResult, Verdict
+from jenkins_resilient.model import (
+    WINDOW,
+    Attempt,
+    Conclusion,
+    Examination,
+    Outcome,
+    Suspicion,
+    Tally,
+    TestResult,
+    Verdict,
+)
 from jenkins_resilient.policy.history.details import Revision
 from jenkins_resilient.policy.history.flakiness import onset
 from jenkins_resilient.policy.history.listing import list_tests
@@ -35,6 +45,7 @@ def story(history, test="t"):
     ("letters", "expected"),
     [
         ("PPPF", None),
+        ("P" * 60 + "RRK", (60, True)),
         ("P" * 60 + "KPKK", (60, True)),
         ("PPK" + "P" * 90 + "KKPKKPK", (93, True)),
         ("P" * 40 + "KKPK" + "P" * 100, (40, True)),
@@ -68,6 +79,17 @@ def test_a_story_names_the_commits_and_gathers_messages_that_differ_only_in_numb
         ("failed", 2, 198.0, "c45"),
         ("no rows", 1, 2.0, "c40"),
     ]
+
+
+def test_a_regression_that_only_repeats_showed_has_their_messages_and_no_retry_time():
+    found = Examination(Suspicion.EDITED, Conclusion.REGRESSED, "failed 1 of 2", Tally(1, 1))
+    repeats = (Attempt(Outcome.FAILED, 1.0, message="lost update"),)
+    history = committed(
+        run(result("t")), run(replace(result("t"), verdict=Verdict.REGRESSED, repeats=repeats, examination=found))
+    )
+    told = story(history)
+    assert (told.flaky_since.first.commit, told.results[1].messages) == ("c1", ("lost update",))
+    assert (told.red_runs, told.retry_seconds, to_fix(history, ())) == (1, 0, ["t"])
 
 
 def test_a_mass_failure_in_a_thousand_spellings_keeps_every_tests_cause():

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -60,7 +61,7 @@ def _messages(tests: Iterable[TestResult]) -> dict[str, bytes]:
     messages: dict[str, bytearray] = {}
     # A broken branch can fail in thousands of ways, and they must not crowd out the flakes.
     for test in sorted(tests, key=lambda test: test.verdict is Verdict.FAILED):
-        for attempt, retry in zip(test.attempts, (*test.attempts[1:], None), strict=True):
+        for attempt, retry in zip_longest(test.executions, test.attempts[1:]):
             if not attempt.failed:
                 continue
             text = attempt.message.strip().partition("\n")[0][:_LONGEST_MESSAGE]

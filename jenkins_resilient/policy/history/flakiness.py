@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from jenkins_resilient.model import Outcome, TestResult, Value
-from jenkins_resilient.policy.history.past import FLAKY, PASSED, Past
+from jenkins_resilient.policy.history.past import FLAKY, PASSED, REGRESSED, Past
 
 _CHANGE = 0.001
 """How unlikely a pattern of flakes must be under a steady rate, before the rate is taken to have changed."""
@@ -82,7 +82,7 @@ def onset(past: Past) -> tuple[int, bool] | None:
 
     That is the flake after which the others crowd most, if they do so plainly; a stray one long before does not count.
     """
-    letters = past.letters
+    letters = past.letters.replace(REGRESSED, FLAKY)
     flakes = [index for index, letter in enumerate(letters) if letter in FLAKY]
     if not flakes:
         return None
