@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from jenkins_resilient.errors import JrError
+from jenkins_resilient.errors import ExitStatus, JrError
 from jenkins_resilient.model import Plan, QuarantineEntry, RunRecord
 from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.history import quarantine
@@ -79,7 +79,10 @@ class Learning:
     def conclude(self, record: RunRecord, now: float) -> RunRecord:
         """Record the run, once however often it is given, and add what history then shows."""
         settings, trouble = self._settings, self._trouble
-        if not trouble and not any(test.attempts for test in (*record.tests, *record.containers)):
+        ran = any(test.attempts for test in (*record.tests, *record.containers))
+        # A failed setup counts among the red runs, but is no reason to begin a history.
+        broke = record.exit_status in (ExitStatus.RED, ExitStatus.INFRASTRUCTURE)
+        if not (trouble or ran or (broke and self.history.tests)):
             return replace(record, insights=insights(self.history, record, settings.nightly_streak))
         budgets = budgets_of([test.case for test in record.tests], settings.rule, settings.attempts is not None)
         allowed = {test: budgets.of(test, record.max_attempts) for test in budgets.least}

@@ -51,6 +51,16 @@ def test_runs_merges_and_the_estimate_give_one_chance_and_name_the_test_behind_a
         ] == []
 
 
+def test_a_run_whose_setup_failed_counts_as_red_and_a_mistyped_selection_not_at_all(project):
+    project.write("test_shop.py", "def test_steady(): pass")
+    project.write("jr.toml", 'setup = "python3 -c \'import os; exit(os.path.exists(\\"down\\"))\'"')
+    assert [project.jr("run").status, project.jr("run", "--", "-k", "nothing").status] == [0, 5]
+    project.write("down", "")
+    assert project.jr("run").status == 3
+    recent = json.loads(project.jr("estimate", "--json").stdout)["recent"]
+    assert (recent["runs"], recent["green"], recent["red_tests"]) == (2, 1, [])
+
+
 def test_a_run_loads_neither_scipy_nor_numpy_even_with_flakes_and_a_target(project):
     project.write("test_shop.py", SUITE)
     for _ in range(2):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.model import (
     MOST_ATTEMPTS,
+    WINDOW,
     Case,
     Conclusion,
     Outcome,
@@ -148,8 +149,9 @@ def _joined(history: History, others: Iterable[History]) -> History:
 
 
 def _tidied(history: History) -> History:
-    """Drop the runs that have left every window."""
-    times = {key: history.times[key] for key in runs_used(history.tests.values())}
+    """Drop the runs that have left every window. One in which no test ran is in none, but still was red."""
+    latest = sorted(history.details, key=lambda key: (history.times[key], key))[-WINDOW:]
+    times = {key: history.times[key] for key in runs_used(history.tests.values()).union(latest)}
     return History(history.tests, times, bounded(history.details, times))
 
 

@@ -105,8 +105,6 @@ def _read_details(database: sqlite3.Connection, path: Path) -> dict[int, Details
         if not (isinstance(data, bytes) and checksum == _checksum(str(key), data)):
             raise _damaged(path, "a row does not match its checksum")
         details[key] = _decode_details(data)
-    if not all(each.whole for each in details.values()):
-        raise _damaged(path, "a run's record is incomplete")
     return details
 
 
@@ -121,7 +119,10 @@ def _read(database: sqlite3.Connection, path: Path, version: int) -> History:
     times = dict(database.execute("SELECT key, started FROM runs WHERE typeof(started) = 'real'"))
     if not all(map(_is_whole, tests.values())) or not runs_used(tests.values()) <= times.keys():
         raise _damaged(path, "a test's record is incomplete")
-    return History(tests, times, _read_details(database, path) if version > 1 else {})
+    details = _read_details(database, path) if version > 1 else {}
+    if not all(key in times and each.whole for key, each in details.items()):
+        raise _damaged(path, "a run's record is incomplete")
+    return History(tests, times, details)
 
 
 def _write(database: sqlite3.Connection, before: History, after: History) -> None:
