@@ -24,6 +24,10 @@ class Assignment(Value, frozen=True):
     """The test has run before, so it must not find what it left then."""
     seen_as: int = 0
     """The number that the test sees as JR_ATTEMPT, if that is not `number`."""
+    retry_only_output: tuple[str, ...] = ()
+    """Regular expressions; if there are any, a failure whose output matches none is final."""
+    halts_at: int = 0
+    """A session ends once this many of its tests that have such a number have failed, so that they can be retried."""
 
 
 class Job(Value, frozen=True):

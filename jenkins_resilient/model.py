@@ -10,6 +10,8 @@ from jenkins_resilient.errors import ExitStatus
 
 DEFAULT_TIMEOUT = 1800.0
 MOST_ATTEMPTS = 100
+LIMIT_FACTOR = 3
+"""A learned limit is at least this many times the longest that a test usually takes."""
 WINDOW = 150
 """The runs that history keeps for each test."""
 
@@ -128,6 +130,10 @@ class Attempt(Value, frozen=True):
     """The Jenkins build that ran it."""
     learned: bool = False
     """It was ended by a learned limit, short of the full one."""
+    hung: bool = False
+    """A retry then passed in the usual time, so the test is not merely slower. The scheduler sets it."""
+    outage: bool = False
+    """It failed along with many others, by one fault of the environment. The scheduler sets it."""
     final: bool = False
     """This failure, a data race say, must never be retried into a pass."""
     expected: bool = False
@@ -146,6 +152,8 @@ class Attempt(Value, frozen=True):
     """It failed in a session that was then found to be spoiled. The scheduler sets it."""
     shared_seconds: float = 0.0
     """The part of `seconds` spent on fixtures that serve other tests too."""
+    overhead: float = 0.0
+    """For a retry, what its job took beyond `seconds`: mostly to start its process. The scheduler sets it."""
     shared_with: tuple[str, ...] = ()
     """It failed in tearing down what these tests had used before it, so any of them may be the cause."""
     waits: tuple[tuple[str, float], ...] = ()
@@ -155,6 +163,11 @@ class Attempt(Value, frozen=True):
     @property
     def failed(self) -> bool:
         return self.outcome is not Outcome.PASSED and self.outcome is not Outcome.SKIPPED
+
+    @property
+    def own_failure(self) -> bool:
+        """Whether it failed by the test's own doing, and not by an outage or by the way in which jr ran it."""
+        return self.failed and not (self.unfair or self.outage or (self.learned and not self.hung))
 
     @property
     def reach(self) -> tuple[int, int]:
@@ -266,8 +279,12 @@ class TestResult(Value, frozen=True):
 
     @property
     def flaked(self) -> bool:
-        """Whether it is flaky by its own doing, and not just because a learned limit ended it."""
-        return self.verdict is Verdict.FLAKY and not all(attempt.learned for attempt in self.failures)
+        """Whether it is flaky by its own doing, and not just by an outage or because it has become slower."""
+        return self.verdict is Verdict.FLAKY and any(attempt.own_failure for attempt in self.attempts)
+
+    @property
+    def met_outage(self) -> bool:
+        return any(attempt.outage for attempt in self.attempts)
 
 
 class Problem(Value, frozen=True):
@@ -287,6 +304,9 @@ class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     timeout: float | None = None
     retry: bool | None = None
     no_retry_output: str | None = None
+    retry_only_output: str | None = None
+    retry_delay: float | None = None
+    alone: bool | None = None
     lock: str | tuple[str, ...] = ()
     isolation: Isolation | None = None
     examine: bool | None = None
@@ -312,7 +332,9 @@ class Discovery(Value, frozen=True):
     sessions: bool = False
     """One process can run any of the cases, one after another, and prefers them in their order."""
     fail_on_flaky: bool = False
-    """The framework's own options ask for it."""
+    max_failures: int = 0
+    last_failed: bool = False
+    """The framework's own options ask for these three."""
     usual_slots: int = 0
     """How many jobs its options ask for, unless the user has said; 0 if they do not."""
     most_slots: int = 0
@@ -334,7 +356,13 @@ class Plan(Value, frozen=True):
     isolation: Isolation = Isolation.AUTO
     timeout: float = DEFAULT_TIMEOUT
     fail_on_flaky: bool = False
+    max_failures: int = 0
+    """The run stops once this many tests have failed for good; 0 for no limit."""
+    shared_environment: bool = False
+    """Every retry runs alone."""
     rules: tuple[Rule, ...] = ()
+    urgent: frozenset[str] = frozenset()
+    """The cases that are new or edited, or have failed of late."""
     raised: dict[str, int] = {}
     """Attempts for the tests that `--target` gives more than `max_attempts`."""
     learned: dict[str, float] = {}
@@ -352,7 +380,9 @@ class Plan(Value, frozen=True):
     """This is one of so many parts, whose containers hold unknown numbers of tests."""
     tier: Tier = Tier.NIGHTLY
     left_out: int = 0
-    """Tests that the daily tier leaves to the nightly run."""
+    """Tests that the daily tier leaves to the nightly run, or that `last_failed` leaves out."""
+    last_failed: bool = False
+    """Only the tests that failed in their last run are wanted."""
     problems: tuple[Problem, ...] = ()
     notices: tuple[str, ...] = ()
 
@@ -432,6 +462,7 @@ class RunRecord(Value, frozen=True):
     fail_on_flaky: bool = False
     tier: Tier = Tier.NIGHTLY
     left_out: int = 0
+    last_failed: bool = False
     shard: int = 0
     """From 1, in the record of one shard."""
     aborted: int = 0
@@ -446,7 +477,8 @@ class RunRecord(Value, frozen=True):
         """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""
         if test.verdict is Verdict.NOT_RUN:
             return True
-        return not test.quarantined and (test.broken or (self.fail_on_flaky and test.flaked))
+        is_flaky = test.flaked or (test.verdict is Verdict.FLAKY and test.met_outage)
+        return not test.quarantined and (test.broken or (self.fail_on_flaky and is_flaky))
 
     @property
     def newly_flaky(self) -> list[str]:

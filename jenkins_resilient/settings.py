@@ -30,6 +30,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     abort_timeout: float = 3.0
     isolation: Isolation = Isolation.AUTO
     fail_on_flaky: bool = False
+    max_failures: int | None = None
+    last_failed: bool = False
+    shared_environment: bool = False
     tier: Tier = Tier.NIGHTLY
     nightly_streak: int = 50
     quarantine_limit: int = 8

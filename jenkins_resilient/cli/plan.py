@@ -10,7 +10,7 @@ from jenkins_resilient.cli.answers import print_lines
 from jenkins_resilient.cli.options import SuiteCommand, selection_options, settings_from
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Verdict
-from jenkins_resilient.reports.wording import counted, duration, first_line, inline
+from jenkins_resilient.reports.wording import counted, duration, first_line, inline, who_leaves_out
 from jenkins_resilient.store.ownership import PLAN_FILE, check_replaceable
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _MOST_LISTED = 20
 def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
     plan = file.plan
     noun = "job" if any(case.container for case in plan.cases) else "test"
-    left_out = f"; the daily tier leaves out {plan.left_out:,}" if plan.left_out else ""
+    left_out = f"; {who_leaves_out(plan.last_failed)} leaves out {plan.left_out:,}" if plan.left_out else ""
     yield (
         f"Planned {counted(len(plan.cases), noun)} in {counted(len(file.shards), 'shard')}, with up to"
         f" {counted(plan.max_attempts, 'attempt')} each{left_out}: {inline(str(output))}"
@@ -41,16 +41,15 @@ def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
 @click.command("plan", cls=SuiteCommand)
 @click.option("--shards", type=int, required=True, metavar="N", help="How many parts to split the tests into.")
 @click.option("--output", type=Path, default="plan.json", show_default=True, metavar="FILE", help="The plan.")
-@click.option("--shared-environment", is_flag=True, help="Shards make first attempts only; the merge retries.")
 @selection_options
-def command(shards: int, output: Path, shared_environment: bool, **options: Any) -> int:
+def command(shards: int, output: Path, **options: Any) -> int:
     """Split the tests into shards of equal duration, for several machines."""
     from jenkins_resilient.reports.console import Console
     from jenkins_resilient.runs.shards import make_plan
 
     check_replaceable(output, PLAN_FILE)
     console = Console()
-    file = make_plan(settings_from(options), shards, output, console, shared_environment=shared_environment)
+    file = make_plan(settings_from(options), shards, output, console)
     print_lines(_lines(file, output))
     for notice in file.plan.notices:
         console.noticed(notice)

@@ -19,7 +19,7 @@ from jenkins_resilient.store.settings_file import load_settings
 @click.option("--plan", type=Path, metavar="FILE", help="Run one shard of this plan, made by 'jr plan'.")
 @click.option("--shard", type=int, metavar="I", help="Which shard, from 1.")
 def command(plan: Path | None, shard: int | None, **options: Any) -> int:
-    """Run each test as its own job, and retry failures alone."""
+    """Run each test as its own job, and retry failures."""
     console = Console()
     if plan is None and shard is None:
         settings = settings_from(options)

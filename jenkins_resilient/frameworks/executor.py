@@ -195,7 +195,10 @@ class CommandExecutor(LocalExecutor):
         for case, part in zip(cases, reading.parts, strict=True):
             # The holder's attempts are numbered apart from the test's own, so their logs need a name of their own.
             named = replace(case, id=f"{holder.case.id} {case.id}")
-            assignment = replace(holder, case=named, no_retry_output=self._rulebook.terms(case).no_retry_output)
+            terms = self._rulebook.terms(case)
+            assignment = replace(
+                holder, case=named, no_retry_output=terms.no_retry_output, retry_only_output=terms.retry_only_output
+            )
             parts.append((case, self._keep(running, status, assignment, part, began)))
             began += part.attempt.seconds
         return tuple(parts)

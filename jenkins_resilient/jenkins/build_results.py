@@ -83,7 +83,8 @@ class Collector:
         return [*events, JobEnded(job.id, mask(f"{result.reason or 'its build ended without running it'} ({url})"))]
 
     def _keep(self, assignment: Assignment, attempt: Attempt, parcel: Parcel, url: str) -> Attempt:
-        kept = self._out.keep(assignment, replace(attempt, log="", url=url))
+        # Only the worker had the output in which to look for what a retry needs.
+        kept = self._out.keep(replace(assignment, retry_only_output=()), replace(attempt, log="", url=url))
         if not attempt.log:
             return kept
         # The worker's log ends with the stack already, so it takes the place of the one that `keep` has written.

@@ -15,7 +15,7 @@ from jenkins_resilient.jenkins.build_watch import Sight, Watch
 from jenkins_resilient.jenkins.client import About, Build, JobClient
 from jenkins_resilient.jenkins.connection import Refused, Unavailable
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Value
-from jenkins_resilient.policy.scheduling.scheduler import MOST_LOSSES
+from jenkins_resilient.policy.scheduling.debts import MOST_LOSSES
 from jenkins_resilient.processes.host import Host
 
 _CONNECTIONS = 4

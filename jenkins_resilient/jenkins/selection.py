@@ -68,6 +68,7 @@ def worker_settings(selection: Selection, top: Path, out: Path) -> Settings:
         "isolation": selection.isolation,
         "jobs": selection.slots,
         "paths": selection.paths,
+        "last_failed": False,
         "args": tuple(word for pair in selection.filters for word in pair),
     }
     return load_settings((top / selection.folder).resolve(), out=out, **options)

@@ -1,8 +1,9 @@
 """Why an attempt failed, in words that are the same whenever it fails in that way."""
 
 import re
+from collections.abc import Iterable
 
-from jenkins_resilient.model import Attempt, Outcome
+from jenkins_resilient.model import Attempt, Outcome, TestResult, Value
 
 _MOST_CHARACTERS = 120
 _VARYING = re.compile(
@@ -14,6 +15,31 @@ _VARYING = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_TIMEOUT = "timeout"
+_DISTURBANCES = {
+    "connection refused": r"connection ?refused|ECONNREFUSED|actively refused|ConnectException|ConnectError"
+    r"|(could ?n[o']t|can ?n?[o']t|failed to|unable to) (connect|establish a new connection)",
+    "connection reset": r"connection ?(was )?(reset|aborted)|ECONNRESET|broken ?pipe|socket hang up|RemoteDisconnected"
+    r"|closed the connection unexpectedly|ConnectionError",
+    "host not reachable": r"(network|host) is unreachable|no route to host|E(HOST|NET)UNREACH|EAI_AGAIN|ENOTFOUND"
+    r"|UnknownHostException|in name resolution|name or service not known|no such host|could not resolve host",
+    "service unavailable": r"service ?(temporarily )?unavailable|bad ?gateway|gateway time-?out|code = Unavailable"
+    r"|(status|http|code|error|response)[^\d\n]{0,20}[ <\[(=]50[234]\b(?![.:]\d)"
+    r"|\b50[234]\D{1,20}\b20[0-4]\b|\b20[0-4]\D{1,20}\b50[234]\b",
+    _TIMEOUT: r"timed out|Timeout(Error|Exception)|(Read|Connect|Pool)Timeout\b|ETIMEDOUT|i/o timeout"
+    r"|deadline.exceeded|exceeded timeout|timeout (of \S+ )?(exceeded|expired)",
+}
+_PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _DISTURBANCES.items()}
+# The rest of a stack is source code, which may name any error.
+_ERROR_LINE = re.compile(r"^(?:E  |\s*Caused by:|\s*\[cause\]:).*", re.MULTILINE)
+
+
+class Cause(Value, frozen=True):
+    """What some tests of a run have failed by."""
+
+    text: str
+    outage: bool
+    tests: tuple[str, ...]
 
 
 def cause_of(attempt: Attempt) -> str:
@@ -24,3 +50,24 @@ def cause_of(attempt: Attempt) -> str:
     if attempt.outcome is Outcome.TIMED_OUT or not line:
         return attempt.outcome.replace("_", " ")
     return " ".join(_VARYING.sub("#", line).split())[:_MOST_CHARACTERS]
+
+
+def disturbance_in(attempt: Attempt) -> str:
+    """The fault of the environment that its failure looks like, if any."""
+    if not attempt.failed or attempt.final:
+        return ""
+    if attempt.outcome is Outcome.TIMED_OUT:
+        return _TIMEOUT
+    text = "\n".join([attempt.message, *_ERROR_LINE.findall(attempt.detail)])
+    return next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), "")
+
+
+def by_cause(tests: Iterable[TestResult]) -> list[Cause]:
+    """Each test that had a failure, under the cause of the one that is reported. The commonest cause comes first."""
+    groups: dict[tuple[str, bool], list[str]] = {}
+    for test in tests:
+        if attempt := test.furthest:
+            text = disturbance_in(attempt) if attempt.outage else cause_of(attempt)
+            groups.setdefault((text, attempt.outage), []).append(test.id)
+    causes = (Cause(text, outage, tuple(ids)) for (text, outage), ids in groups.items())
+    return sorted(causes, key=lambda cause: -len(cause.tests))

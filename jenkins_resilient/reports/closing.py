@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from jenkins_resilient.model import Attempt, Phase, RunRecord, TestResult
+from jenkins_resilient.policy.causes import Cause
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
 from jenkins_resilient.reports.summary import Standing
@@ -138,6 +139,11 @@ def _pair(test: str, text: str) -> Iterator[Line]:
     yield [f"  {name(test)}: {clip(inline(text), _MOST_COLUMNS)}"]
 
 
+def _cause(cause: Cause) -> Iterator[Line]:
+    count = counted(len(cause.tests), "test")
+    yield [f"  {count}: {inline(summary.cause_title(cause))}", (f"  first: {name(cause.tests[0])}", "dim")]
+
+
 def _figure(title: str, figure: str, remark: str = "") -> Line:
     return [(f"{title:<13}", "dim"), figure, (f" ({remark})" if remark else "", "dim")]
 
@@ -175,8 +181,11 @@ def closing(record: RunRecord, out: Path) -> Iterator[Line]:
     yield from _section("Regressed", STYLES[Standing.REGRESSED], groups[Standing.REGRESSED], tests.draw)
     yield from _not_run(groups[Standing.NOT_RUN])
     flaky = "Flaky, which fails this run" if summary.gating_flakes(record) else "Flaky"
-    yield from _section(flaky, STYLES[Standing.FLAKY], groups[Standing.FLAKY], tests.draw)
+    # The tests that only an outage has failed are one line among the causes.
+    flakes = [test for test in groups[Standing.FLAKY] if test.flaked or record.gates(test) or not test.met_outage]
+    yield from _section(flaky, STYLES[Standing.FLAKY], flakes, tests.draw)
     yield from _section("Failed in quarantine", STYLES[Standing.EXCUSED], groups[Standing.EXCUSED], tests.draw)
+    yield from _section("Causes", "bold", summary.shared_causes(record), _cause)
     yield from _section(
         "Quarantine", "bold", record.quarantine, lambda one: _pair(one.id, f"{summary.days_text(one)} ({one.reason})")
     )

@@ -10,7 +10,7 @@ from jenkins_resilient.model import Attempt, Case, Plan, RunRecord, TestResult, 
 from jenkins_resilient.reports.closing import STYLES, closing, label, name
 from jenkins_resilient.reports.screen import Line, open_screen
 from jenkins_resilient.reports.summary import Standing, ending, standing, story, tally
-from jenkins_resilient.reports.wording import block, counted, duration, first_line
+from jenkins_resilient.reports.wording import block, counted, duration, first_line, who_leaves_out
 
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 30.0
@@ -50,10 +50,11 @@ class Console(Progress):
         containers = sum(case.container for case in plan.cases)
         parts = [counted(self._planned - containers, "test")] if self._planned > containers or not containers else []
         parts += [f"{counted(containers, 'group')} of tests"] if containers else []
+        is_partial = plan.last_failed or plan.tier is Tier.DAILY
         text = f"Running {' and '.join(parts)} on {counted(slots, 'slot')}, with up to "
         text += f"{counted(plan.max_attempts, 'attempt')} each"
         text += f" (more for {len(plan.raised):,} known to flake)" if plan.raised else ""
-        text += f"; the daily tier leaves out {plan.left_out:,}" if plan.tier is Tier.DAILY else ""
+        text += f"; {who_leaves_out(plan.last_failed)} leaves out {plan.left_out:,}" if is_partial else ""
         self._screen.print([[(text, "bold")]])
         for notice in plan.notices:
             self.noticed(notice)

@@ -21,6 +21,7 @@ from jenkins_resilient.model import (
     Tier,
     Verdict,
 )
+from jenkins_resilient.policy.causes import Cause, by_cause
 from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
 from jenkins_resilient.store.clipping import clip
 
@@ -101,11 +102,13 @@ def one_line(record: RunRecord) -> str:
     green = record.green
     if not green and gating_flakes(record):
         parts.append("flaky tests gate")
+    if record.last_failed:
+        parts.append(f"{record.left_out:,} left out by --last-failed")
     if record.problems:
         parts.append(counted(len(record.problems), "problem"))
     if green and record.outlook:
         parts.append(f"P(green) {chance(record.outlook.success_probability)}")
-    if record.left_out:
+    if record.left_out and not record.last_failed:
         parts.append(f"{record.left_out:,} left to nightly")
     line = ", ".join(parts) if green else f"{colour(record)}: {', '.join(parts)}"
     while len(line) > _MOST_DESCRIPTION:
@@ -126,7 +129,7 @@ def retries(record: RunRecord) -> tuple[str, str]:
     """The share of tests that ran more than once, and what lies behind it."""
     ran = [test.attempts for test in record.tests if test.attempts]
     again = sum(len(attempts) > 1 for attempts in ran)
-    extra = [attempt.seconds for attempts in ran for attempt in attempts[1:]]
+    extra = [attempt.seconds + attempt.overhead for attempts in ran for attempt in attempts[1:]]
     cost = f", {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}" if extra else ""
     return percent(again / max(1, len(ran))), f"{again:,} of {counted(len(ran), 'test')}{cost}"
 
@@ -198,6 +201,16 @@ def cause(attempt: Attempt, most: int = 200) -> str:
     return first_line(attempt.message, most) or ending(attempt)
 
 
+def shared_causes(record: RunRecord) -> list[Cause]:
+    """All the causes of failures, unless each test has its own and so the list would say nothing new."""
+    causes = by_cause(record.tests)
+    return causes if any(len(each.tests) > 1 for each in causes) else []
+
+
+def cause_title(cause: Cause) -> str:
+    return f"an outage ({cause.text})" if cause.outage else cause.text
+
+
 def reported(test: TestResult) -> tuple[int, Attempt] | None:
     """The attempt that got furthest, with its number."""
     furthest = test.furthest
@@ -211,7 +224,8 @@ def story(test: TestResult) -> str:
         return test.examination.evidence
     if test.verdict is Verdict.FLAKY:
         passed = next((n for n, each in enumerate(test.attempts, 1) if each.outcome is Outcome.PASSED), made)
-        return f"passed on attempt {passed}" + ("" if test.flaked else ", after a learned limit ended it")
+        excuse = ", after an outage" if test.met_outage else ", after a learned limit ended it"
+        return f"passed on attempt {passed}" + ("" if test.flaked else excuse)
     if test.verdict is Verdict.NOT_RUN:
         return f"no verdict after {counted(made, 'attempt')}" if made else "did not run"
     if made == 1 and test.attempts[0].phase is Phase.COLLECT:

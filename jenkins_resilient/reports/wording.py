@@ -55,3 +55,7 @@ def block(text: str) -> str:
 
 def first_line(text: str, most: int = 200) -> str:
     return clip(inline(block(text.strip().partition("\n")[0].rstrip())), most)
+
+
+def who_leaves_out(last_failed: bool) -> str:
+    return "--last-failed" if last_failed else "the daily tier"

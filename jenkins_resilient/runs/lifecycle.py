@@ -157,6 +157,9 @@ class Run:
             isolation=settings.isolation,
             timeout=settings.timeout,
             fail_on_flaky=settings.fail_on_flaky or found.fail_on_flaky,
+            max_failures=found.max_failures if settings.max_failures is None else settings.max_failures,
+            last_failed=settings.last_failed or found.last_failed,
+            shared_environment=settings.shared_environment,
             rules=settings.rule,
             tier=settings.tier,
         )
@@ -250,6 +253,7 @@ class Run:
             fail_on_flaky=plan.fail_on_flaky,
             tier=plan.tier,
             left_out=plan.left_out,
+            last_failed=plan.last_failed,
             shard=shard,
             aborted=aborted,
             problems=tuple(problems),

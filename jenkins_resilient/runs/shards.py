@@ -23,7 +23,7 @@ from jenkins_resilient.store.plan_file import PLAN_VERSION, PlanFile, carried, w
 _MOST_LOG_BYTES = 100_000
 
 
-def _planned(run: Run, count: int, shared_environment: bool) -> PlanFile:
+def _planned(run: Run, count: int) -> PlanFile:
     settings, out = run.settings, run.out
     run.runs_here = False
     plan = run.perform(Run.plan)
@@ -38,7 +38,7 @@ def _planned(run: Run, count: int, shared_environment: bool) -> PlanFile:
         folder=settings.cwd.relative_to(settings.root).as_posix(),
         settings=carried(replace(settings, framework=run.framework), out.masker),
         tree=git.tree(settings.cwd),
-        shared_environment=shared_environment,
+        shared_environment=plan.shared_environment,
         left_out=tuple(
             Case(case.id, source=case.source, address=case.address, identity=case.identity, drawn=case.drawn)
             for case in left_out
@@ -47,9 +47,7 @@ def _planned(run: Run, count: int, shared_environment: bool) -> PlanFile:
     )
 
 
-def make_plan(
-    settings: Settings, count: int, path: Path, progress: Progress, *, shared_environment: bool = False
-) -> PlanFile:
+def make_plan(settings: Settings, count: int, path: Path, progress: Progress) -> PlanFile:
     """Find the tests, split them into `count` shards and write the plan. Earlier results are left as they are."""
     check_count("the number of shards", count, MOST_SHARDS)
     with (
@@ -57,7 +55,7 @@ def make_plan(
         open_run(settings, progress, out=OutputFolder(Path(scratch), Masker(os.environ))) as run,
     ):
         try:
-            file = _planned(run, count, shared_environment)
+            file = _planned(run, count)
         except JrError as error:
             if scratch in error.remedy:
                 error.remedy = f"{error.remedy.partition(';')[0]}; 'jr run' keeps all of its output"
@@ -88,6 +86,8 @@ def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progres
     if not 1 <= number <= len(file.shards):
         raise UsageError(f"the plan has no shard {number}", f"give a number from 1 to {len(file.shards)}")
     plan = part(file.plan, file.shards, number)
+    # The plan has made that choice. What this shard does not run, others may.
+    settings = replace(settings, last_failed=False)
 
     def body(run: Run) -> None:
         if not plan.cases:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment
 from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
+from jenkins_resilient.policy.causes import by_cause
 from jenkins_resilient.policy.ids import with_distinct_ids
 from jenkins_resilient.store import ownership
 from jenkins_resilient.store.clipping import clip
@@ -112,37 +113,40 @@ class OutputFolder:
 
     def save_log(
         self, name: str, number: int, chunks: Iterable[bytes], patterns: Iterable[str] = ()
-    ) -> tuple[str, bool]:
-        """Write a masked log. Return its relative path ("" if it is empty), and whether a pattern matched in it."""
+    ) -> tuple[str, set[str]]:
+        """Write a masked log. Return its relative path ("" if it is empty), and the patterns that matched in it."""
         pieces = filter(None, self.masker.stream(chunks))
         first = next(pieces, None)
         if first is None:
-            return "", False
+            return "", set()
         slug = re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-")
         relative = f"{_LOGS}/{slug}.{hashlib.sha256(name.encode()).hexdigest()[:12]}.{number}.log"
-        searches = [re.compile(pattern, re.MULTILINE).search for pattern in patterns]
-        matched = False
+        searches = {pattern: re.compile(pattern, re.MULTILINE).search for pattern in patterns}
+        matched: set[str] = set()
         with replacing(self.path / relative) as file:
             for piece in itertools.chain([first], pieces):
                 file.write(piece)
-                matched = matched or any(search(piece.decode(errors="replace")) for search in searches)
+                matched |= {pattern for pattern, search in searches.items() if search(piece.decode(errors="replace"))}
         return relative, matched
 
     def keep(self, assignment: Assignment, attempt: Attempt, output: Iterable[bytes] = ()) -> Attempt:
         """Make a raw attempt fit to be recorded: masked, bounded, and with its output and stack in a log."""
-        if not (output or attempt.message or attempt.detail or attempt.properties or attempt.waits):
+        if not (output or attempt.failed or attempt.message or attempt.detail or attempt.properties or attempt.waits):
             return attempt
         mask = self.masker.text
         message, detail = mask(attempt.message), mask(attempt.detail)
         ending = [f"\n{detail}\n{'' if message in detail else message}\n".encode()] if attempt.failed else []
-        patterns = assignment.no_retry_output if attempt.failed else ()
-        log, matched = self.save_log(assignment.case.id, assignment.number, itertools.chain(output, ending), patterns)
+        never, only = (assignment.no_retry_output, assignment.retry_only_output) if attempt.failed else ((), ())
+        chunks = itertools.chain(output, ending) if output or message or detail else ()
+        log, matched = self.save_log(assignment.case.id, assignment.number, chunks, never + only)
+        # A learned limit is ours, so no test fails by it for good.
+        unwanted = bool(only) and matched.isdisjoint(only) and not attempt.learned
         return replace(
             attempt,
             message=_shorten(message, _MOST_MESSAGE),
             detail=_shorten(detail, _MOST_DETAIL),
             log=log,
-            final=attempt.final or matched,
+            final=attempt.final or unwanted or not matched.isdisjoint(never),
             waits=tuple((mask(name), seconds) for name, seconds in attempt.waits),
             properties=tuple((mask(name), _shorten(mask(value), _MOST_DETAIL)) for name, value in attempt.properties),
         )
@@ -173,6 +177,7 @@ class OutputFolder:
 
     def write_results(self, record: RunRecord, summary: str) -> None:
         """The whole record, and a summary that is small enough for a pipeline to read."""
+        causes = {"failure_causes": by_cause(record.tests)}
         head = {"version": RESULTS_VERSION, "exit_status": record.exit_status, "summary": summary}
         counts = record.counts
         brief = {
@@ -185,7 +190,7 @@ class OutputFolder:
             "left_out": record.left_out,
             "success_probability": record.outlook.success_probability if record.outlook else None,
         }
-        for name, body in ((RESULTS, msgspec.structs.asdict(record)), (SUMMARY, brief)):
+        for name, body in ((RESULTS, msgspec.structs.asdict(record) | causes), (SUMMARY, brief)):
             with self.report(name) as file:
                 file.write(self.encode(head | body))
 

@@ -19,8 +19,9 @@ from jenkins_resilient.store.ownership import PLAN_FILE, replacing_ours
 from jenkins_resilient.store.settings_file import load_settings
 
 PLAN_VERSION = 1
-_SELECTING = ("paths", "args", "framework", "command", "list_command", "tier")
-_FIXED = (*_SELECTING, "isolation", "timeout", "attempts", "target", "fail_on_flaky")
+_SELECTING = ("paths", "args", "framework", "command", "list_command", "tier", "last_failed")
+_RETRYING = ("attempts", "target", "fail_on_flaky", "max_failures", "shared_environment")
+_FIXED = (*_SELECTING, *_RETRYING, "isolation", "timeout")
 _CARRIED = (*_FIXED, "python", "history")
 # No argument can hold a NUL, so a pair of them is free to enclose a variable's name; an empty name is the root folder.
 _REFERENCE = re.compile("\0([^\0]*)\0")
@@ -40,7 +41,7 @@ class PlanFile(Value, frozen=True):
     shared_environment: bool = False
     """The shards make only first attempts, and the merge makes the retries."""
     left_out: tuple[Case, ...] = ()
-    """What the daily tier leaves out, so that a shard can tell it from a test that the plan never saw."""
+    """What the plan leaves out, so that a shard can tell it from a test that was never seen."""
     logs: dict[str, str] = {}  # noqa: RUF012
     """The logs of the plan's settled results."""
 

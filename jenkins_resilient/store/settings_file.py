@@ -86,6 +86,8 @@ def _check(settings: Settings, where: str) -> None:
         check_count(f"jobs in {where}", settings.jobs, MOST_JOBS)
     check_count(f"nightly-streak in {where}", settings.nightly_streak, WINDOW)
     check_count(f"quarantine-days in {where}", settings.quarantine_days, 36_500)
+    if (settings.max_failures or 0) < 0:
+        raise UsageError(f"max-failures in {where} is negative", "give 1 or more, or 0 for no limit")
     if settings.quarantine_limit < 0:
         raise UsageError(f"quarantine-limit in {where} is negative", "give 0 or more")
     if not 0 <= settings.abort_timeout <= 86_400:
@@ -109,11 +111,16 @@ def _check(settings: Settings, where: str) -> None:
             message = f"isolation in rule {number} of {where} is '{rule.isolation}'"
             raise UsageError(message, "a rule can only ask for 'test'; set the others above the first [[rule]]")
         _check_terms(rule, f"rule {number} of {where}")
-        try:
-            re.compile(rule.no_retry_output or "")
-        except (re.error, RecursionError, OverflowError) as error:
-            message = f"no-retry-output in rule {number} of {where} is no regular expression: {error}"
-            raise UsageError(message, "put a backslash before special characters") from error
+        if not 0 <= (rule.retry_delay or 0) <= 86_400:
+            message = f"retry-delay in rule {number} of {where} is {rule.retry_delay}"
+            raise UsageError(message, "give from 0 to 86400 seconds")
+        patterns = {"no-retry-output": rule.no_retry_output, "retry-only-output": rule.retry_only_output}
+        for key, pattern in patterns.items():
+            try:
+                re.compile(pattern or "")
+            except (re.error, RecursionError, OverflowError) as error:
+                message = f"{key} in rule {number} of {where} is no regular expression: {error}"
+                raise UsageError(message, "put a backslash before special characters") from error
 
 
 def _read(table: Mapping[str, Any], base: Path, cwd: Path, where: str) -> dict[str, Any]:

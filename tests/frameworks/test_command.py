@@ -35,8 +35,9 @@ def test_the_exit_status_decides_and_a_path_given_twice_is_one_job(plain):
     assert plain.status == 1
     assert len(plain.tests) == 8
     assert plain.outcomes("flaky.sh") == ["failed", "passed"]
-    assert plain.outcomes("broken.sh") == ["failed", "failed"]
-    assert plain.outcomes("killed.sh") == ["crashed", "crashed"]
+    # A second attempt that ran beside other jobs is followed by one that runs alone.
+    assert plain.outcomes("broken.sh") in (["failed"] * 2, ["failed"] * 3)
+    assert plain.outcomes("killed.sh") in (["crashed"] * 2, ["crashed"] * 3)
     assert plain.tests["broken.sh"]["reproduce"] == "sh ./broken.sh 'extra argument'"
 
 

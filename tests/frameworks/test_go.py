@@ -227,7 +227,7 @@ def test_run_and_skip_select_what_go_test_selects(project):
         )
 
 
-@pytest.mark.parametrize("argument", ["-bench=.", "--fuzz", "-test.cpuprofile=x", "-c", "-exec", "-failfast"])
+@pytest.mark.parametrize("argument", ["-bench=.", "--fuzz", "-test.cpuprofile=x", "-c", "-exec"])
 def test_flags_that_run_no_tests_or_need_one_process_are_refused(argument):
     with pytest.raises(UsageError, match="cannot be used"):
         flags.for_building(["-race", argument])

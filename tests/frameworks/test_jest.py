@@ -174,7 +174,6 @@ def test_an_abort_still_runs_the_global_teardown(project):
     [
         ({}, ["--", "-t", "nothing"], 5, "no test was found"),
         ({}, ["broken.js", "a.test.js"], 2, "broken.js for a test file"),
-        ({"bail": 1}, [], 2, "--bail=0"),
         ({"reporters": ["./gate.js"]}, [], 2, "gate.js in Jest's reporters"),
         ({"testSequencer": "./gate.js"}, ["--", "-i"], 2, "testSequencer, gate.js"),
         ({"preset": "nowhere"}, [], 2, "Preset nowhere not found"),

@@ -11,6 +11,7 @@ from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Rul
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 
 FAILURES = [Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT]
+UNMARKED = {**dict.fromkeys(["doubtful", "apart", "unfair", "hung", "outage"], False), "overhead": 0.0}
 
 
 class World:
@@ -23,14 +24,18 @@ class World:
         self.slots, self.now = slots, 0.0
         self.jobs, self.starts, self.truth = [], [], {}
         self.running, self.waiting = {}, {}
+        self.crowded, self.last_job, self.notices = set(), {}, []
 
-    def attempt(self, case, assignment):
+    def attempt(self, job, case, assignment):
+        if self.scheduler.ledger.rulebook.terms(case).alone and not case.parent:
+            assert all(other.place == job.place for other, _ in self.running.values()), "a test did not run alone"
         attempt = self.behave(case, assignment)
+        self.last_job[case.id] = job.id
         self.truth.setdefault(case.id, []).append(attempt)
         return attempt
 
     def steps(self, job):
-        queue, ran = list(job.assignments), []
+        queue, ran, counted = list(job.assignments), [], 0
         while queue:
             assignment = queue.pop(0)
             case = assignment.case
@@ -43,15 +48,16 @@ class World:
             if fault > 1 - self.noise:
                 other = self.random.choice(self.plan.cases)
                 yield AttemptFinished(job.id + 10**6, other.id, Attempt(Outcome.PASSED, 0.0))
-            attempt = self.attempt(case, assignment)
+            attempt = self.attempt(job, case, assignment)
             inside = [Case(f"{case.id}::{n}", case.file, parent=case.id) for n in range(2)] if case.container else []
-            parts = tuple((part, self.attempt(part, assignment)) for part in inside if not attempt.failed)
+            parts = tuple((part, self.attempt(job, part, assignment)) for part in inside if not attempt.failed)
             doubting = job.may_doubt and attempt.failed and self.random.random() < 0.3
             if job.extensible and not (doubting or case.container) and (not queue or self.random.random() < 0.3):
                 queue = list((yield self.request(job, queue)))
             yield AttemptFinished(job.id, case.id, attempt, parts)
             ran.append(case.id)
-            if attempt.outcome is Outcome.CRASHED:
+            counted += attempt.failed and assignment.halts_at > 0
+            if attempt.outcome is Outcome.CRASHED or 0 < assignment.halts_at <= counted:
                 break
             if doubting:
                 queue = list((yield self.request(job, queue, doubting=True)))
@@ -74,11 +80,12 @@ class World:
     def start(self, job):
         beside = [other for other, _ in self.running.values()]
         if job.beside:
-            assert not job.fresh, "a last attempt runs beside another job"
             assert all(other.id in self.waiting for other in beside if other.slot == job.beside), "its slot is in use"
-        else:
-            assert not (job.retry and beside), "a retry runs beside another job"
-            assert not any(other.retry and not other.beside for other in beside)
+        if others := [other for other in beside if other.place != job.place]:
+            self.crowded.update(each.id for each in (job, *others))
+            for each in (each for each in (job, *others) if each.retry):
+                assert not each.fresh, "a late attempt runs beside another job"
+                assert not self.plan.shared_environment, "a retry shares the environment"
         assert job.slot not in [other.slot for other in beside] and 1 <= job.place <= self.slots
         self.running[job.id] = job, set()
         for assignment in job.assignments:
@@ -96,6 +103,7 @@ class World:
                 for assignment in answer:
                     self.hold(self.running[job][0], assignment)
                 heapq.heappush(agenda, (self.now + self.random.random(), job, self.waiting.pop(job), answer))
+            self.notices += [news for news in scheduler.news() if isinstance(news, str)]
             if scheduler.done:
                 return self.record()
             if not agenda:
@@ -104,14 +112,12 @@ class World:
                 continue
             self.now, job, steps, answer = heapq.heappop(agenda)
             event = steps.send(answer)
+            scheduler.hear(event, self.now)
             if isinstance(event, JobEnded | JobLost):
                 del self.running[job]
-                scheduler.end(event, self.now)
             elif isinstance(event, MoreWanted):
                 self.waiting[job] = steps
-                scheduler.ask(event)
             else:
-                (scheduler.record if isinstance(event, AttemptFinished) else scheduler.record_ending)(event)
                 heapq.heappush(agenda, (self.now + self.random.random(), job, steps, None))
         raise AssertionError("the run does not end")
 
@@ -149,6 +155,7 @@ def chaotic_run(seed):
         for container in [not sessions and random.random() < 0.15]
     )
     rules = (Rule(marker="a", lock="A"), Rule(marker="b", lock=("A", "B")), Rule(marker="c", retry=False))
+    rules += random.choice([(), (Rule(marker="d", alone=True), Rule(marker="e", retry_delay=3))])
     learned = {case.id: 10.0 for case in cases if random.random() < 0.5}
     estimates = {case.id: random.random() for case in cases if random.random() < 0.5}
     isolation = random.choice(list(Isolation))
@@ -162,15 +169,18 @@ def chaotic_run(seed):
         rules=rules,
         learned=learned,
         estimates=estimates,
+        urgent=frozenset(case.id for case in cases if random.random() < 0.2),
+        max_failures=random.choice([0, 0, 0, 1, 3]),
+        shared_environment=random.random() < 0.2,
     )
-    rate = random.choice([0, 0.05, 0.3, 0.9])
+    rate, message = random.choice([0, 0.05, 0.3, 0.9]), random.choice(["wrong", "connection refused"])
 
     def behave(case, assignment):
         if random.random() >= rate:
             return Attempt(Outcome.SKIPPED if random.random() < 0.05 else Outcome.PASSED, 1.0)
         outcome = random.choice(FAILURES)
         struck = outcome is Outcome.TIMED_OUT and assignment.learned is not None
-        return Attempt(outcome, 1.0, learned=struck, final=not struck and random.random() < 0.05)
+        return Attempt(outcome, 1.0, message=message, learned=struck, final=not struck and random.random() < 0.05)
 
     lost, silent = random.choice([0, 0.05, 0.5]), random.choice([0, 0.05, 0.5])
     world = World(plan, random.randint(1, 4), random, behave, lost=lost, silent=silent, noise=0.1, endings=0.05)
@@ -184,9 +194,7 @@ def chaotic_run(seed):
     assert Counter(result.id for result in results) == Counter(expected)
     for result in results:
         truth = world.truth.get(result.id, [])
-        assert [replace(each, doubtful=False, apart=False, unfair=False) for each in result.attempts] == truth, (
-            "an attempt was lost or invented"
-        )
+        assert [replace(each, **UNMARKED) for each in result.attempts] == truth, "an attempt was lost or invented"
         outcomes = {attempt.outcome for attempt in truth}
         if record.green:
             assert Outcome.PASSED in outcomes or outcomes == {Outcome.SKIPPED}, "a false green"
@@ -194,8 +202,11 @@ def chaotic_run(seed):
             assert not any(attempt.final for attempt in truth), "a race was retried into a pass"
         if result.verdict is Verdict.PASSED:
             assert not result.failures, "a flake was hidden"
-        if result.verdict is Verdict.FAILED and not (lost or silent or isolation is Isolation.FILE):
+        is_cut_short = lost or silent or world.scheduler.stopped
+        if result.verdict is Verdict.FAILED and not (is_cut_short or isolation is Isolation.FILE):
             assert not all(attempt.learned for attempt in truth), "a learned limit alone failed a test"
+        if result.verdict is Verdict.FAILED and len(truth) > 1 and not (result.note or result.case.parent):
+            assert world.last_job[result.id] not in world.crowded, "a last attempt had company"
     return record
 
 
@@ -205,7 +216,10 @@ def green_count(runs, n, pf, k, seed=0):
     plan = Plan("run", "pretend", tuple(Case(f"t{number}") for number in range(n)), k, isolation=Isolation.TEST)
     passed, failed = Attempt(Outcome.PASSED, 1.0), Attempt(Outcome.FAILED, 1.0)
 
-    def behave(*_):
-        return failed if random.random() < pf else passed
+    def is_green(run):
+        # Drawn beforehand, so that the count does not change with the order in which the scheduler asks.
+        luck = Random(f"{seed} {run}")
+        fates = {case.id: [failed if luck.random() < pf else passed for _ in range(k)] for case in plan.cases}
+        return World(plan, 3, random, lambda case, each: fates[case.id][each.number - 1], lost=0.002).run().green
 
-    return sum(World(plan, 3, random, behave, lost=0.002).run().green for _ in range(runs))
+    return sum(map(is_green, range(runs)))

@@ -4,7 +4,17 @@ from datetime import date
 
 import pytest
 
-from jenkins_resilient.model import FindingKind, Isolation, QuarantineEntry, Rule, Tier
+from jenkins_resilient.model import (
+    Attempt,
+    FindingKind,
+    Isolation,
+    Outcome,
+    QuarantineEntry,
+    Rule,
+    TestResult,
+    Tier,
+    Verdict,
+)
 from jenkins_resilient.policy.chance.odds import MOST_RAISED
 from jenkins_resilient.policy.history.planning import informed
 from jenkins_resilient.policy.history.recording import DAY
@@ -157,3 +167,24 @@ def test_quarantine_and_release_are_suggested():
     assert findings_after("KPKPK") == {FindingKind.QUARANTINE_CANDIDATE}
     assert findings_after("KPKPK", quarantine=quarantine("t")) == findings_after("F" * 9) == set()
     assert findings_after("KFK" + "P" * 10, quarantine=quarantine("t")) == {FindingKind.RELEASE_CANDIDATE}
+
+
+def test_new_edited_and_lately_failed_tests_are_urgent():
+    history = history_of(old="FPPP", flaked="PPKP", failed="PPPF", edited="PPPP")
+    suite = plan("old", "flaked", "failed", case("edited", "v2"), "new")
+    assert informed(suite, history, 50, None, latest(history)).urgent == {"flaked", "failed", "edited", "new"}
+
+
+def test_last_failed_keeps_the_tests_that_build_on_each_other_together():
+    history = history_of(a="PP", b="PF", c="FP", d="PK")
+    suite = plan(case("a", group="g"), case("b", group="g"), "c", "d", last_failed=True)
+    chosen = informed(suite, history, 50, None, latest(history))
+    assert ([each.id for each in chosen.cases], chosen.left_out) == (["a", "b"], 2)
+
+
+def test_a_test_that_failed_after_a_learned_limit_has_its_full_limit_once():
+    attempts = (Attempt(Outcome.TIMED_OUT, 11.0, learned=True), Attempt(Outcome.FAILED, 0.1))
+    before = timed([1.0] * 12)
+    struck = recorded(run(TestResult("t", Verdict.FAILED, attempts, case("t"))), history=before)
+    limits = [informed(plan("t"), each, 50, None, latest(each)).learned for each in (struck, timed([1.0], struck))]
+    assert limits == [{}, {"t": 10.0}]

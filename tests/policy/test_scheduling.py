@@ -78,7 +78,12 @@ def test_a_learned_limit_has_a_grace_period_grows_and_never_binds_the_last_attem
 def test_a_learned_limit_alone_fails_no_test_even_when_retries_have_stopped():
     world = scripted(dict.fromkeys("abcdefg", "f") | {"z": "tp"}, learned={"z": 10})
     assert world.result.tests[-1].verdict is Verdict.FLAKY
-    assert not world.result.tests[-1].flaked
+
+
+@pytest.mark.parametrize(("limit", "flaked"), [(10, True), (2, False)])
+def test_what_a_learned_limit_ended_is_a_flake_only_if_the_retry_took_the_usual_time(limit, flaked):
+    (test,) = scripted({"a": "tp"}, learned={"a": limit}).result.tests
+    assert (test.verdict, test.flaked) == (Verdict.FLAKY, flaked)
 
 
 def test_the_longest_tests_start_first():

@@ -91,7 +91,8 @@ class AnyCommand:
             return [Reading(cases[0], Attempt(Outcome.CRASHED, ended.seconds))]
         if not ended.status:
             return [Reading(cases[0], Attempt(Outcome.PASSED, ended.seconds))]
-        message = f"the command exited with status {ended.status}"
+        last_line = excerpt(ended.output, MEGABYTE).strip().rpartition("\n")[2]
+        message = f"the command exited with status {ended.status}" + (last_line and f": {last_line}")
         return [Reading(cases[0], Attempt(Outcome.FAILED, ended.seconds, message=message))]
 
     def reproduce(self, case: Case) -> Sequence[str]:

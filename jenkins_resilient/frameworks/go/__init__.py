@@ -91,7 +91,8 @@ class GoTest:
             for target in group if not failures else ():
                 if target.name and not any(target.name in package.tests for package in packages):
                     raise UsageError(f"{target.pattern} has no test {target.name}", "name a top-level test")
-        return Discovery(tuple(cases.values()), tuple(broken.values()), most_slots=self._flags.number("p"))
+        most, slots = int("failfast" in self._flags.values), self._flags.number("p")
+        return Discovery(tuple(cases.values()), tuple(broken.values()), max_failures=most, most_slots=slots)
 
     def _cases(self, runner: Runner, wanted: Sequence[Target]) -> Iterator[Case]:
         package, path = runner.package, runner.package.path
@@ -133,7 +134,8 @@ class GoTest:
             env["GOCOVERDIR"] = str(folder)
             ours |= {"gocoverdir": str(folder), "coverprofile": str(folder / _PROFILE)}
         words = [f"-test.{name}={value}" for name, value in ours.items()]
-        words += flags.without(ours, package.arguments, for_binary=True)
+        # Under -failfast, a parallel test passes without its subtests once any other test has failed.
+        words += flags.without({*ours, "failfast"}, package.arguments, for_binary=True)
         return Command((str(package.binary), *words), package.folder, env)
 
     def progress(self, folder: Path) -> int:

@@ -12,7 +12,6 @@ _PER_PROCESS = "a package may run in several processes; profile with go test"
 _REFUSED = {
     **dict.fromkeys(("c", "o", "n", "exec", "list", "bench", "fuzz"), _NO_TESTS),
     **dict.fromkeys(("cpuprofile", "memprofile", "blockprofile", "mutexprofile", "trace"), _PER_PROCESS),
-    "failfast": "remove it: a failure may be a flake, so the other tests must go on",
 }
 _WITHOUT_EFFECT = {
     "json": "results.json and junit.xml have the results",

@@ -89,7 +89,7 @@ class Jest:
             cases.append(Case(file, file, selector=selector, source=fingerprint(path), container=True))
         if cases and (idle := next((path for path in paths if path not in matched and path.is_file()), None)):
             raise UsageError(f"Jest does not take {idle} for a test file", "check testMatch and the ignore patterns")
-        return Discovery(tuple(cases), most_slots=found["facts"]["limit"])
+        return Discovery(tuple(cases), max_failures=int(found["facts"]["bail"]), most_slots=found["facts"]["limit"])
 
     @cached_property
     def _environment(self) -> dict[str, str]:

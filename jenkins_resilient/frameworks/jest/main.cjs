@@ -40,7 +40,7 @@ async function main() {
   process.env.NODE_ENV ??= 'test';
   // The project's reporters and processor would describe a run in which nothing happened.
   const ours = {reporters: [], testResultsProcessor: undefined, testSequencer: require.resolve('./sequencer.cjs')};
-  intercept(require(config), {...ours, maxWorkers: Number(slots)}, exports.facts);
+  intercept(require(config), {...ours, bail: 0, maxWorkers: Number(slots)}, exports.facts);
   process.argv.splice(1, Infinity, path.join(path.dirname(manifest), 'bin', 'jest.js'), ...args);
   await require(cli).run(args);
   // What globalSetup or globalTeardown has started may yet fail.

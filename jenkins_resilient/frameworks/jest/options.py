@@ -39,11 +39,6 @@ def _unrun(facts: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
 
 def check_settings(facts: Mapping[str, Any]) -> list[str]:
     """Refuse what would make Jest itself stricter, and return notices for the rest. configuration.cjs has the facts."""
-    if facts["bail"]:
-        raise UsageError(
-            "jr cannot follow Jest's bail: a test has failed only after its retries, and those come after all files",
-            "remove it, or turn it off for jr with: -- --bail=0",
-        )
     notices = []
     for setting, module, off in _unrun(facts):
         if _GATES.search(excerpt(Path(module), 4 * MEGABYTE)):

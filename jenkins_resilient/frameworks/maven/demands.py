@@ -1,21 +1,17 @@
-"""Surefire's settings about a whole execution, which no single job can keep: each is checked, refused or named."""
+"""Surefire's settings about a whole execution, which no single job can keep: each is followed, checked or named."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.maven.forks import Execution
 from jenkins_resilient.frameworks.protocol import Reading
 from jenkins_resilient.model import Outcome, Problem
 
 
-def refuse_unsupported(execution: Execution) -> None:
-    if execution.skip_after_failure_count > 0:
-        raise UsageError(
-            f"{execution.coordinates} sets skipAfterFailureCount, but jr gives every test its first attempt",
-            "remove it, or pass '-- -Dsurefire.skipAfterFailureCount=0' ('failsafe.' for Failsafe)",
-        )
+def max_failures(executions: Iterable[Execution]) -> int:
+    """A run has one limit, so the lowest holds."""
+    return min((each.skip_after_failure_count for each in executions if each.skip_after_failure_count > 0), default=0)
 
 
 def is_serial(execution: Execution, jobs: int | None) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.frameworks.maven.building import MavenBuild
 from jenkins_resilient.frameworks.maven.choosing import choose
-from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, refuse_unsupported, replaced
+from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, max_failures, replaced
 from jenkins_resilient.frameworks.maven.forks import Execution, Fork
 from jenkins_resilient.frameworks.maven.holders import Holder, Namer, selector_of
 from jenkins_resilient.frameworks.maven.journal import EVENTS, Event, read_events
@@ -46,8 +46,6 @@ class Maven:
         forks = self._build.run()
         if isinstance(forks, Attempt):
             return Discovery((), (TestResult(_BUILD.id, Verdict.FAILED, (forks,), _BUILD),))
-        for fork in forks:
-            refuse_unsupported(fork.execution)
         self._name_replaced(fork.execution for fork in forks)
         namer = Namer(settings.root)
         self._holders = {holder.id: holder for fork in forks for holder in self._holders_of(fork, namer)}
@@ -64,7 +62,8 @@ class Maven:
                 cases += [holder.case(*each, optional=optional) for each in self._methods[identity]]
         self._unrun = {case.id: self._holders[selector_of(case).holder] for case in cases}
         serial = any(is_serial(holder.fork.execution, settings.jobs) for holder in self._unrun.values())
-        return Discovery(tuple(cases), most_slots=1 if serial else 0)
+        most = max_failures(holder.fork.execution for holder in self._unrun.values())
+        return Discovery(tuple(cases), max_failures=most, most_slots=1 if serial else 0)
 
     def _name_replaced(self, executions: Iterable[Execution]) -> None:
         for execution in executions:
@@ -162,7 +161,8 @@ class Maven:
     @property
     def _is_split(self) -> bool:
         """Whether tests that the user asked for run elsewhere: on other shards, or in other Jenkins builds."""
-        return bool(self._unrun) and self._tools.settings.tier is not Tier.DAILY
+        settings = self._tools.settings
+        return bool(self._unrun) and settings.tier is not Tier.DAILY and not settings.last_failed
 
     def _unmet(self, executions: Iterable[Execution], partial: set[str]) -> list[Problem]:
         problems: list[Problem] = []

@@ -78,7 +78,13 @@ def _accept(launcher: Launcher, collector: Interpreter, found: Collection) -> No
     settled = tuple(reading.settled(node, attempt, facts) for node, attempt in collector.settled.items())
     cases = tuple(reading.cases(collected, facts))
     found.discovery = Discovery(
-        cases, settled, sessions=True, fail_on_flaky=facts["fail_on_flaky"], usual_slots=facts["slots"]
+        cases,
+        settled,
+        sessions=True,
+        fail_on_flaky=facts["fail_on_flaky"],
+        max_failures=facts["max_failures"],
+        last_failed=facts["last_failed"],
+        usual_slots=facts["slots"],
     )
 
 

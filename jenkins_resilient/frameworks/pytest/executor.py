@@ -424,6 +424,7 @@ def _order(assignment: Assignment) -> Order:
         "timeout": assignment.timeout,
         "learned": assignment.learned,
         "waits": assignment.waits,
+        "halts_at": assignment.halts_at,
     }
 
 

@@ -36,12 +36,12 @@ class Evidence(Value, frozen=True):
 
 
 def false_failures(test: TestResult) -> int:
-    """Failures before the first pass. One that a learned limit caused is ours, not the test's."""
+    """The test's own failures before its first pass."""
     failures = 0
     for attempt in test.attempts:
         if attempt.outcome is Outcome.PASSED:
             return failures
-        failures += attempt.failed and not (attempt.learned or attempt.unfair)
+        failures += attempt.own_failure
     return 0
 
 

@@ -72,6 +72,8 @@ class Past(Value, frozen=True):
     attempts: int = 0
     examined: tuple[Examined, ...] = ()
     """The latest runs in which it was examined for a regression, oldest first."""
+    full_limit: bool = False
+    """In its last run a retry failed after a learned limit had ended the attempt before it."""
 
     @property
     def regressed(self) -> bool:
@@ -256,4 +258,5 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         markers=named.markers,
         attempts=named.attempts,
         examined=_latest_examined(examined, runs) if examined else (),
+        full_limit=newer.full_limit,
     )

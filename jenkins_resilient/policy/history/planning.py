@@ -8,13 +8,14 @@ from jenkins_resilient.model import Case, Plan, Rule, Tier
 from jenkins_resilient.policy.chance.odds import MOST_RAISED, Budgets, Odds
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
-from jenkins_resilient.policy.history.past import FLAKY, History, Past
+from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
 from jenkins_resilient.policy.regression.baselines import with_baselines
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 
 _UNKNOWN = Past()
+_RECENT_RUNS = 3
 
 
 def budgets_of(cases: Sequence[Case], rules: Sequence[Rule], attempts_fixed: bool) -> Budgets:
@@ -48,6 +49,40 @@ def _for_the_daily_tier(plan: Plan, history: History, streak: int, now: float) -
     return replace(plan, cases=tuple(cases), left_out=len(left_out), notices=tuple(notices))
 
 
+def _for_the_last_failed(plan: Plan, history: History) -> Plan:
+    """As in pytest, everything runs if nothing has failed."""
+    failed = {past.parent or test for test, past in history.tests.items() if not past.gone and _has_failed(past)}
+    units = {case.together(plan.isolation) or case.id for case in plan.cases if case.id in failed}
+    cases = tuple(case for case in plan.cases if (case.together(plan.isolation) or case.id) in units)
+    if not cases:
+        notice = "--last-failed leaves nothing out, as history knows of no failed test among these"
+        return replace(plan, last_failed=False, notices=(*plan.notices, notice))
+    chosen = {case.id for case in cases}
+    left_out = _tests_in([case for case in plan.cases if case.id not in chosen], history)
+    return replace(plan, cases=cases, left_out=len(left_out), tier=Tier.NIGHTLY)
+
+
+def _has_failed(past: Past) -> bool:
+    return past.marks[-1:].upper() == FAILED or past.regressed
+
+
+def _with_urgent_tests(plan: Plan, history: History) -> Plan:
+    """Without history every test is new, and so none is urgent."""
+    if not history.tests:
+        return plan
+    troubled = {
+        past.parent or test
+        for test, past in history.tests.items()
+        if not past.gone and any(mark in past.marks[-_RECENT_RUNS:].upper() for mark in (FAILED, FLAKY))
+    }
+    urgent = (
+        case.id
+        for case in plan.cases
+        if case.id in troubled or case.id not in history.tests or history.tests[case.id].edited(case.source)
+    )
+    return replace(plan, urgent=frozenset(urgent))
+
+
 def _for_the_target(plan: Plan, history: History, target: float) -> Plan:
     tests = _tests_in(plan.cases, history)
     pasts = {case.id: history.tests.get(case.id, _UNKNOWN) for case in tests}
@@ -71,12 +106,13 @@ def _for_the_target(plan: Plan, history: History, target: float) -> Plan:
 
 def _with_timings(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
     learned, estimates, waits = {}, {}, {}
+    unlimited = {past.parent or test for test, past in pasts.items() if past.full_limit and not past.gone}
     for case in plan.cases:
         if (past := pasts.get(case.id)) is None:
             continue
         if (seconds := expected_seconds(past)) is not None:
             estimates[case.id] = seconds
-        if past.edited(case.source):
+        if past.edited(case.source) or case.id in unlimited:
             continue
         if limit := learned_limit(past):
             learned[case.id] = limit
@@ -99,8 +135,10 @@ def informed(plan: Plan, history: History, streak: int, target: float | None, no
         known = max_attempts(len(_tests_in(plan.cases, history)))
         plan = replace(plan, max_attempts=max(plan.max_attempts, known))
     plan = with_baselines(_with_files_kept_together(plan, history.tests), history.tests)
+    if plan.last_failed:
+        plan = _for_the_last_failed(plan, history)
     if plan.tier is Tier.DAILY:
         plan = _for_the_daily_tier(plan, history, streak, now)
     if target is not None:
         plan = _for_the_target(plan, history, target)
-    return _with_timings(plan, history.tests)
+    return _with_timings(_with_urgent_tests(plan, history), history.tests)

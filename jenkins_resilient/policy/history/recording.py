@@ -37,6 +37,7 @@ from jenkins_resilient.policy.history.past import (
     run_key,
     runs_used,
 )
+from jenkins_resilient.policy.scheduling.verdicts import killed_before_failing
 
 DAY = 86400.0
 _MISSED_UNTIL_FORGOTTEN = 50
@@ -112,6 +113,7 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
         together=any(attempt.unfair for attempt in test.attempts),
         markers=sys.intern(" ".join(sorted(test.case.markers))),
         attempts=test.case.attempts,
+        full_limit=killed_before_failing(test.attempts) is not None,
     )
 
 

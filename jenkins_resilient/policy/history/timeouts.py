@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from jenkins_resilient.model import WINDOW
+from jenkins_resilient.model import LIMIT_FACTOR, WINDOW
 from jenkins_resilient.policy.history.past import Past
 
 LEAST_SAMPLES = 10
 FLOOR = 10.0
-_FACTOR = 3
-"""The bare bound ends about 2% of healthy attempts on real CI machines."""
 _DRIFT_RUNS = 5
 _DRIFT_BASELINE = 20
 _DRIFT_RATIO = 1.5
@@ -17,16 +15,19 @@ _DRIFT_SECONDS = 0.1
 
 
 def limit_from(samples: Sequence[float]) -> float | None:
-    """Three times max(99th percentile, mean + 4σ), and no less than the floor."""
+    """Three times max(99th percentile, mean + 4σ), and no less than the floor.
+
+    The bare bound ends about 2% of healthy attempts on real CI machines.
+    """
     count = len(samples)
     if count < LEAST_SAMPLES:
         return None
     mean = sum(samples) / count
     deviation = math.sqrt(max(0.0, math.hypot(*samples) ** 2 - count * mean**2) / (count - 1))
     bound = mean + 4 * deviation
-    if max(samples) > max(bound, FLOOR / _FACTOR):
+    if max(samples) > max(bound, FLOOR / LIMIT_FACTOR):
         bound = max(bound, sorted(samples)[math.ceil(0.99 * count) - 1])
-    return round(max(FLOOR, _FACTOR * bound), 3)
+    return round(max(FLOOR, LIMIT_FACTOR * bound), 3)
 
 
 def learned_limit(past: Past) -> float | None:

@@ -38,7 +38,7 @@ _WITHOUT_A_PASS_IF_FAMILIAR = 40
 
 def is_evidence(attempt: Attempt) -> bool:
     """Whether it is a failure by the test's own doing."""
-    excused = attempt.unfair or attempt.learned or attempt.spoiled
+    excused = attempt.unfair or attempt.learned or attempt.spoiled or attempt.outage
     return attempt.failed and not (excused or attempt.late or attempt.shared_with)
 
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from jenkins_resilient.model import Case, Plan, Verdict
-from jenkins_resilient.policy.scheduling.ledger import MOST_CONFIRMATIONS, Entry, Ledger
+from jenkins_resilient.policy.scheduling.entries import Entry
+from jenkins_resilient.policy.scheduling.ledger import MOST_CONFIRMATIONS, Ledger
 
 # More than one, since a job can be lost, and a flaky companion can fail once more.
 _MOST_LEADS = 3

@@ -1,4 +1,4 @@
-"""Hands out first attempts: the longest unit first, within what locks allow, and split only for balance."""
+"""Hands out first attempts: a unit at a time, within what locks allow, and split only for balance."""
 
 import math
 from collections import deque
@@ -26,6 +26,8 @@ class _Taken:
     """When the job last asked."""
     spent: float = 0.0
     done: int = 0
+    closing: bool = False
+    """The job has been told that there is no more for it."""
 
 
 class _Queue:
@@ -58,17 +60,18 @@ class FirstWave:
     """A job keeps its locks until it ends, since its process may hold on to what they guard."""
 
     def __init__(self, cases: Sequence[Case], plan: Plan, terms: Callable[[Case], Terms], slots: int) -> None:
-        self._units = Units(plan, terms)
+        self._units = Units(plan, terms, slots)
         self._has_history = bool(plan.estimates)
-        self._holders = {COLLECTOR: _FIRST_JOB}
-        units = self._units.arrange(cases, slots)
+        self._holders = {COLLECTOR: _FIRST_JOB} if any(case.pinned for case in cases) else {}
+        units = self._units.arrange(cases)
         self._shared = _Queue([unit for unit in units if unit.shared], self._holders)
         self._apart = _Queue([unit for unit in units if not unit.shared], self._holders)
         self._left = len(cases)
         self._taken: dict[int, _Taken] = {}
         self._began: float | None = None
         self._spent, self._done = 0.0, 0
-        self._any_ended = False
+        self._any_ended = self._any_left_early = False
+        self._slots = slots
 
     def __len__(self) -> int:
         return self._left
@@ -77,9 +80,12 @@ class FirstWave:
         """The cases for a new job, and whether it may ask for more."""
         self._began = now if self._began is None else self._began
         queues = [self._shared, self._apart]
-        if job != _FIRST_JOB:
-            queues.sort(key=lambda queue: -queue.waiting[0].seconds if queue.waiting else 0)
-        unit = queues[0].take(job) or queues[1].take(job) or self._split(now, restart=self._any_ended)
+        if self._apart.waiting and (job != _FIRST_JOB or self._apart.waiting[0].alone):
+            queues.sort(key=lambda queue: (queue.waiting or self._apart.waiting)[0].rank)
+        if self._any_left_early and self._open_jobs and self.seconds_left < _STARTING_SECONDS:
+            unit = self._apart.take(job)
+        else:
+            unit = queues[0].take(job) or queues[1].take(job) or self._split(now, restart=self._any_ended)
         if unit is None:
             return None
         if not unit.shared:
@@ -99,8 +105,39 @@ class FirstWave:
                 # How quick its tests are is not known yet, and nobody else could take those that the job holds.
                 most = min(most, len(cases) + len(unit.cases))
             cases += self._pop(taken.unit, most - len(cases))
-        taken.since = now
+        taken.since, taken.closing = now, not cases
         return cases
+
+    @property
+    def _open_jobs(self) -> int:
+        return sum(not taken.closing for taken in self._taken.values())
+
+    @property
+    def closing_jobs(self) -> int:
+        return len(self._taken) - self._open_jobs
+
+    @property
+    def seconds_left(self) -> float:
+        """Roughly, until the last first attempt is handed out."""
+        return self._left * self._spent / max(1, self._done) / self._slots
+
+    def leave_early(self, job: int) -> bool:
+        """Give what a job has left to the others, if they can take it."""
+        taken = self._taken[job]
+        if self._open_jobs < 2 or job in self._holders.values() or (taken.unit.cases and not taken.unit.divisible):
+            return False
+        if taken.unit.cases:
+            self._shared.waiting.appendleft(taken.unit)
+        taken.unit, taken.closing = self._units.unit((), shared=True), True
+        self._any_left_early = True
+        return True
+
+    def lock(self, job: int, locks: frozenset[str]) -> None:
+        """For a retry that runs beside first attempts."""
+        self._holders.update(dict.fromkeys(locks, job))
+
+    def are_free(self, locks: frozenset[str]) -> bool:
+        return locks.isdisjoint(self._holders)
 
     def _pop(self, unit: Unit, most: int) -> list[Case]:
         """A group is never parted."""
@@ -161,6 +198,7 @@ class FirstWave:
             unit.seconds += returned.seconds
             unit.locks |= returned.locks
             unit.divisible &= returned.divisible
+            unit.alone |= returned.alone
             self._left += len(cases)
 
     def put_back(self, cases: Sequence[Case]) -> None:

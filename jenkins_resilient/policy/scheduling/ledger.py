@@ -1,7 +1,6 @@
 """Every test's attempts so far, and how many more it is allowed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -9,37 +8,19 @@ from jenkins_resilient.model import Attempt, Case, Outcome, Plan, TestResult, Ve
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.scheduling import file_order
-from jenkins_resilient.policy.scheduling.terms import Rulebook, Terms
-from jenkins_resilient.policy.scheduling.verdicts import hangs, in_doubt, judge, tried
+from jenkins_resilient.policy.scheduling.entries import Entry
+from jenkins_resilient.policy.scheduling.outages import Outages
+from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.scheduling.verdicts import (
+    hangs,
+    in_doubt,
+    judge,
+    killed_before_failing,
+    with_hangs_marked,
+)
 
 MOST_CONFIRMATIONS = 5
 _NEEDS_EARLIER_TESTS = "it needs the earlier tests of its file, which jr keeps together from now on"
-
-
-@dataclass(slots=True, eq=False)
-class Entry:
-    case: Case
-    terms: Terms
-    quarantined: bool
-    attempts: list[Attempt] = field(default_factory=list)
-    verdict: Verdict | None = None
-    note: str = ""
-    losses: int = 0
-
-    @property
-    def stands_aside(self) -> bool:
-        """A container that ran to its end is no test, as those found in it speak for it. Nor is a clean ending."""
-        return (self.case.container or self.case.ending) and self.verdict is Verdict.PASSED
-
-    @property
-    def missed(self) -> int:
-        """How often it was skipped after a failure before it had its first turn."""
-        return len(self.attempts) - len(tried(self.attempts))
-
-    def result(self, unfinished: str = "") -> TestResult:
-        verdict = self.verdict or (Verdict.FAILED if tried(self.attempts) else Verdict.NOT_RUN)
-        note = self.note if self.verdict else unfinished
-        return TestResult(self.case.id, verdict, tuple(self.attempts), self.case, self.quarantined, note)
 
 
 class Ledger:
@@ -47,10 +28,11 @@ class Ledger:
         self._plan = plan
         self.rulebook = Rulebook(plan.rules, plan.timeout)
         self._quarantined = in_quarantine(plan.quarantine)
-        self.has_failure = any(result.verdict is Verdict.FAILED for result in plan.settled)
-        """Whether a test that gates has failed for good."""
+        self.failures = sum(result.verdict is Verdict.FAILED for result in plan.settled)
+        """How many tests that gate have failed for good."""
         self._red = bool(plan.problems) or self.has_failure
         self._failed_confirmations = 0
+        self._failed_files: set[str] = set()
         self._tests = 0
         self.max_attempts = plan.max_attempts
         self.entries: dict[str, Entry] = {}
@@ -64,12 +46,14 @@ class Ledger:
         """Verdicts that nobody has collected yet."""
         self.notices: list[str] = []
         """Likewise."""
+        self.outages = Outages(plan.isolation)
         for case in plan.cases:
             self.entry(case)
         for result in earlier:
             entry = self.entry(result.case)
             entry.attempts = list(result.attempts)
             if entry.attempts:
+                self.outages.observe(entry)
                 self.review(entry)
             else:
                 self.give_up(entry, result.note)
@@ -88,6 +72,10 @@ class Ledger:
         return budget + entry.missed
 
     @property
+    def has_failure(self) -> bool:
+        return self.failures > 0
+
+    @property
     def red(self) -> bool:
         """Whether the build is red for sure."""
         return self._red
@@ -96,12 +84,27 @@ class Ledger:
         """Once the build is red for sure, more attempts would only cost time."""
         if not self._red:
             return self._budget(entry)
-        return min(self._budget(entry), entry.missed + (1 if self._failed_confirmations >= MOST_CONFIRMATIONS else 2))
+        # A retry that ran beside other jobs confirms nothing.
+        before = max(entry.missed + 1, entry.crowded_attempt)
+        return min(self._budget(entry), before + (self._failed_confirmations < MOST_CONFIRMATIONS))
+
+    def spare(self, entry: Entry) -> int:
+        """How many more attempts it can fail without a verdict."""
+        return self.allowed(entry) - len(entry.attempts) - 1
+
+    def is_late(self, entry: Entry) -> bool:
+        """Whether its next attempt is a third or later one, or may be its last. Those run alone, in a new process."""
+        return len(entry.attempts) > 1 or self.spare(entry) < 1 or entry.attempts[-1].outcome is Outcome.TIMED_OUT
 
     def add(self, case: Case, attempt: Attempt) -> None:
         entry = self.entry(case)
-        confirming = self._red and case.id in self.unsettled and not entry.quarantined
+        is_owed = case.id in self.unsettled and not entry.quarantined
+        # The probes of an outage that never ends have confirmed its failures by the time the build is red.
+        confirming = is_owed and (self._red or entry.attempts[-1].outage)
         entry.attempts.append(attempt)
+        if entry.attempts[0].learned and (limit := self._plan.learned.get(case.parent or case.id)):
+            entry.attempts = with_hangs_marked(entry.attempts, limit)
+        self.outages.observe(entry)
         self.review(entry)
         if confirming:
             self._failed_confirmations = 0 if entry.verdict is Verdict.FLAKY else self._failed_confirmations + 1
@@ -140,6 +143,8 @@ class Ledger:
             if file_order.passed_by_luck(entry.attempts, self._budget(entry)):
                 return Verdict.FAILED
         may_go_on = allowed > 1 + entry.missed and not hangs(entry.attempts, timeout)
+        # Running a broken file again for each of its tests would only cost time.
+        may_go_on = may_go_on and entry.case.file not in self._failed_files
         if verdict is Verdict.FAILED and may_go_on and file_order.is_owed_company(entry.attempts):
             return None
         return verdict
@@ -177,6 +182,11 @@ class Ledger:
     def _explain(self, entry: Entry, verdict: Verdict) -> str:
         if any(attempt.unfair for attempt in entry.attempts):
             return _NEEDS_EARLIER_TESTS
+        if struck := killed_before_failing(entry.attempts):
+            return (
+                f"it failed after an attempt was ended ({struck.message}), which may have left something behind;"
+                " it has its full limit in the next run"
+            )
         if verdict is Verdict.FLAKY and entry.attempts[-1].failed:
             return "it passed, then failed when it ran again for another test's sake"
         if verdict is not Verdict.FAILED:
@@ -193,12 +203,14 @@ class Ledger:
 
     def _settle(self, entry: Entry, verdict: Verdict, note: str) -> None:
         first = entry.verdict is None
+        if verdict is Verdict.FAILED and entry.verdict is not verdict and not entry.quarantined:
+            self.failures += 1
+            self._failed_files.add(entry.case.file)
         entry.verdict, entry.note = verdict, note
         self.unsettled.pop(entry.case.id, None)
         self.doubted.pop(entry.case.id, None)
         self.endings.pop(entry.case.id, None)
-        if verdict is Verdict.FAILED and not entry.quarantined:
-            self.has_failure = True
+        self.outages.forget(entry)
         if verdict is Verdict.NOT_RUN or self.has_failure:
             self._red = True
         if first and not entry.stands_aside:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from jenkins_resilient.model import Case, Outcome, Plan, Verdict
 from jenkins_resilient.policy.scheduling import file_order
 from jenkins_resilient.policy.scheduling.doubts import Doubts
-from jenkins_resilient.policy.scheduling.ledger import Entry, Ledger
+from jenkins_resilient.policy.scheduling.entries import Entry
+from jenkins_resilient.policy.scheduling.ledger import Ledger
 from jenkins_resilient.policy.scheduling.units import groups
 
 
@@ -18,13 +19,14 @@ class Retry:
     pause: float = 0.0
     """Seconds of quiet before it starts."""
     notice: str = ""
+    not_before: float = 0.0
 
 
-def pause_before(entry: Entry) -> float:
-    """Seconds for a passing disturbance to pass."""
+def _after_a_pause(cases: Sequence[Case], entry: Entry) -> Retry:
+    """For a passing disturbance to pass."""
     made = len(entry.attempts)
-    wanted = entry.case.delays[:made][-1:]
-    return max([0.0 if made < 2 else min(2.0, 0.1 * 2.0 ** (made - 2)), *wanted])
+    pause = 0.0 if made < 2 else min(2.0, 0.1 * 2.0 ** (made - 2))
+    return Retry(cases, pause, not_before=entry.failed_at + entry.delay)
 
 
 class Retries:
@@ -41,7 +43,7 @@ class Retries:
 
     def next(self) -> Retry | None:
         if entry := self._next_failure():
-            return self._retry(entry)
+            return self.of(entry)
         if cases := self._doubts.next_job():
             return Retry(cases)
         return self._next_ending()
@@ -50,7 +52,9 @@ class Retries:
         """One test has all its attempts before the next has any, so that a red build is known for sure soon."""
         ledger = self._ledger
         while ledger.unsettled:
-            entry = next(iter(ledger.unsettled.values()))
+            # One that ran apart from its file may need all of that again, which a red build can do without.
+            in_place = (each for each in ledger.unsettled.values() if ledger.red or not each.attempts[0].apart)
+            entry = next(in_place, None) or next(iter(ledger.unsettled.values()))
             ledger.review(entry)
             if not all(test in ledger.entries for test in entry.attempts[entry.missed].shared_with):
                 ledger.give_up(entry, "the tests that shared its process are not here")
@@ -58,18 +62,18 @@ class Retries:
                 return entry
         return None
 
-    def _retry(self, entry: Entry) -> Retry:
+    def of(self, entry: Entry) -> Retry:
         entries = self._ledger.entries
         key = entries.get(entry.case.parent, entry).case.together(self._plan.isolation)
         if group := [other for other in self.groups.get(key, ()) if entries[other.id].attempts]:
-            return Retry(group, pause_before(entry))
+            return _after_a_pause(group, entry)
         if file_order.wants_company(entry.attempts, self._ledger.allowed(entry)):
             notice = f"{entry.case.id} is tried after the earlier tests of its file, which run again for its sake"
             return Retry(self._with_earlier_tests(entry), notice=notice)
         if file_order.awaits_confirmation(entry.attempts):
             return Retry([entry.case])
-        sharers = (entries[test].case for test in entry.attempts[entry.missed].shared_with)
-        return Retry([*sharers, entry.case], pause_before(entry))
+        sharers = (entries[test].case for test in entry.attempts[entry.missed].shared_with if test in entries)
+        return _after_a_pause([*sharers, entry.case], entry)
 
     def _with_earlier_tests(self, entry: Entry) -> list[Case]:
         """Later tests of the file that have never run in their place have their try in the same job."""

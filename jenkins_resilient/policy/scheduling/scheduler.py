@@ -1,13 +1,11 @@
 """The scheduler: events and the time go in, jobs come out. It serves local runs, shards and Jenkins builds."""
 
 import heapq
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
 from msgspec.structs import replace
 
-from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.events import (
     Assignment,
     AttemptFinished,
@@ -19,31 +17,19 @@ from jenkins_resilient.events import (
     MoreWanted,
     StopAsked,
 )
-from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Problem, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, Isolation, Plan, Problem, TestResult
+from jenkins_resilient.policy.causes import disturbance_in
+from jenkins_resilient.policy.scheduling.assigning import Assigner
+from jenkins_resilient.policy.scheduling.debts import Debts
+from jenkins_resilient.policy.scheduling.failure_limit import FailureLimit
 from jenkins_resilient.policy.scheduling.file_order import Files
 from jenkins_resilient.policy.scheduling.first_wave import FirstWave
-from jenkins_resilient.policy.scheduling.ledger import Entry, Ledger
-from jenkins_resilient.policy.scheduling.retries import Retries
+from jenkins_resilient.policy.scheduling.flights import Flight
+from jenkins_resilient.policy.scheduling.ledger import Ledger
+from jenkins_resilient.policy.scheduling.retries import Retries, Retry
+from jenkins_resilient.policy.scheduling.second_attempts import SecondAttempts
+from jenkins_resilient.policy.scheduling.units import SPLIT_SECONDS
 from jenkins_resilient.policy.scheduling.verdicts import after_failure
-
-MOST_LOSSES = 3
-_GROWTH = 3
-_GRACE = (0.05, 0.25)
-
-
-@dataclass(slots=True)
-class _Flight:
-    job: Job
-    owed: dict[str, Assignment]
-    retry: bool
-    last: Case | None = None
-    """The case that it answered for last."""
-    failed: bool = False
-    """Something has failed in its process."""
-    in_order: dict[str, int] = field(default_factory=dict)
-    """For each file, how many of its tests have run here one after another from its first."""
-    checks: MoreWanted | None = None
-    """It retries a test for this job, which waits to hear whether it is spoiled."""
 
 
 class Scheduler:
@@ -63,7 +49,6 @@ class Scheduler:
         suite: Sequence[Case] = (),
     ) -> None:
         self._plan = plan
-        self._random = random
         self._may_retry = retries
         self.ledger = Ledger(plan, earlier)
         entries = self.ledger.entries
@@ -71,18 +56,23 @@ class Scheduler:
         self._wave = FirstWave(untried, plan, lambda case: entries[case.id].terms, slots)
         self._files = Files((suite or plan.cases) if plan.isolation.shares else ())
         self._retries = Retries(plan, self.ledger, self._files, slots)
+        side_by_side = retries and slots > 1 and not plan.shared_environment
+        self._second = SecondAttempts(plan, self.ledger, self._retries, enabled=side_by_side)
+        self._limit = FailureLimit(plan.max_failures if retries else 0, self.ledger, self._second)
+        self._assigner = Assigner(plan, self.ledger, random)
+        self._alone = [entries[case.id] for case in untried if entries[case.id].terms.alone and slots > 1]
         self._slots = slots
         self._free = list(range(1, slots + 1))
-        self._flights: dict[int, _Flight] = {}
+        self._flights: dict[int, Flight] = {}
         self._asking: list[MoreWanted] = []
-        self._spoiled: set[int] = set()
         self._last_job = 0
-        self._last_end = 0.0
+        self._last_end = self._now = 0.0
         self.stopped = ""
         """Why nothing more is started, if that is so."""
         self.wake_at: float | None = None
         """When a pause ends, if the scheduler is in one."""
         self.problems: list[Problem] = []
+        self._debts = Debts(self.ledger, self._wave, self.problems)
 
     @property
     def done(self) -> bool:
@@ -90,66 +80,109 @@ class Scheduler:
 
     def jobs(self, now: float) -> list[Job]:
         """The jobs to start now."""
-        self.wake_at = None
-        if self.stopped:
+        self._now, self.wake_at = now, None
+        self.ledger.outages.pass_time(now)
+        self._stop_at_the_limit()
+        if self.stopped or any(flight.alone for flight in self._flights.values()):
             return []
         jobs = [job for event in list(self._asking) if event.doubting and (job := self._check_for(event))]
-        while self._free and self._wave and (start := self._wave.start(self._last_job + 1, now)):
+        exclusive = self._is_exclusive()
+        if self._free and not exclusive:
+            jobs += self._second_attempts(now)
+        paused = self._limit.needs_quiet
+        while self._free and self._wave and not (paused or (exclusive and self._flights)):
+            if (start := self._wave.start(self._last_job + 1, now)) is None:
+                break
             jobs.append(self._launch(start[0], retry=False, extensible=start[1]))
-        if self._may_retry and not (self._flights or self._wave) and (retry := self._retries.next()):
-            if now < self._last_end + retry.pause:
-                self.wake_at = self._last_end + retry.pause
-            else:
-                self.ledger.notices += filter(None, [retry.notice])
-                jobs.append(self._launch(retry.cases, retry=True))
+        if self._may_retry and not self._flights and (paused or not self._wave):
+            jobs += self._lone_retry(now)
+            # Once the build is red, looking for a retry gives verdicts to the tests that get none.
+            self._stop_at_the_limit()
         return jobs
+
+    def _stop_at_the_limit(self) -> None:
+        if self._limit.is_reached and not self.stopped and (self._wave or self.ledger.unsettled or self._flights):
+            self.stopped = "it reached its limit of failed tests"
+            self.ledger.notices.append(f"the run stops at its limit of failed tests ({self._plan.max_failures:,})")
+
+    def _is_exclusive(self) -> bool:
+        """Whether a test that must have nothing beside it is still to have its first attempt. Those come first."""
+        while self._alone and (self._alone[-1].attempts or self._alone[-1].verdict):
+            self._alone.pop()
+        return bool(self._alone)
+
+    def _locks(self, retry: Retry) -> frozenset[str]:
+        entries = self.ledger.entries
+        tests = (test for case in retry.cases for test in (case.id, case.parent) if test in entries)
+        return frozenset[str]().union(*(entries[test].terms.locks for test in tests))
+
+    def _second_attempts(self, now: float) -> Iterator[Job]:
+        for _, retry in self._second.ready(now):
+            if self._wave.are_free(locks := self._locks(retry)):
+                job = self._launch(retry.cases, retry=True)
+                self._wave.lock(job.id, locks)
+                self._second.started(job.id, retry)
+                yield job
+                if not self._free:
+                    return
+
+    def _lone_retry(self, now: float) -> Iterator[Job]:
+        """While an outage lasts, only its probes run: any other failure might be its doing too."""
+        outages = self.ledger.outages
+        probe = None if self.ledger.red else outages.next_probe(self.ledger.spare, self._last_end, now)
+        if probe and probe.entry:
+            retry = self._retries.of(probe.entry)
+            start = max(probe.at, retry.not_before)
+        elif probe:
+            self.wake_at = probe.at
+            return
+        elif found := self._retries.next():
+            retry, start = found, max(self._last_end + found.pause, found.not_before)
+        else:
+            return
+        if now < start:
+            self.wake_at = start
+            return
+        if probe:
+            outages.probed()
+        self.ledger.notices += filter(None, [retry.notice])
+        entries = (self.ledger.entries[case.id] for case in retry.cases if case.id in self.ledger.entries)
+        job = self._launch(retry.cases, retry=True, fresh=any(map(self.ledger.is_late, entries)))
+        self._flights[job.id].alone = True
+        yield job
 
     def _check_for(self, event: MoreWanted) -> Job | None:
         """Retry the last failure of a job that may be spoiled, in that job's place. It must not be the last attempt."""
         waiting = self._flights[event.job]
         entry = self.ledger.unsettled.get(waiting.last.id) if waiting.last else None
-        if entry is None or entry.case.group or entry.case.delays or self._needs_fresh(entry):
+        if entry is None or entry.case.group or entry.delay or self.ledger.is_late(entry):
+            return None
+        if self._second.room <= 0 or self._second.is_running(entry) or (entry.terms.alone and self._slots > 1):
             return None
         self._asking.remove(event)
         job = self._launch([entry.case], retry=True, beside=waiting.job.slot)
         self._flights[job.id].checks = event
+        self._second.started(job.id, Retry([entry.case]))
         return job
 
-    def _launch(self, cases: Sequence[Case], *, retry: bool, extensible: bool = False, beside: int = 0) -> Job:
+    def _launch(
+        self, cases: Sequence[Case], *, retry: bool, fresh: bool = False, extensible: bool = False, beside: int = 0
+    ) -> Job:
         self._last_job += 1
-        assignments = tuple(self._assign(case, retry, ending=cases[-1].ending) for case in cases)
-        entries = (self.ledger.entries[case.id] for case in cases if case.id in self.ledger.entries)
-        fresh = retry and any(map(self._needs_fresh, entries))
+        halts_at = self._limit.margin if extensible else 0
+        assignments = tuple(
+            self._assigner.assign(case, retry=retry, ending=cases[-1].ending, halts_at=halts_at) for case in cases
+        )
         slot = self._slots + beside if beside else heapq.heappop(self._free)
-        may_doubt = extensible and self._may_retry and self.ledger.max_attempts > 2
+        may_check = self._slots == 1 or not self._plan.shared_environment
+        may_doubt = extensible and may_check and self._may_retry and self.ledger.max_attempts > 2
         job = Job(self._last_job, slot, assignments, fresh, extensible, may_doubt, beside)
-        self._flights[job.id] = _Flight(job, {assignment.case.id: assignment for assignment in assignments}, retry)
+        owed = {assignment.case.id: assignment for assignment in assignments}
+        self._flights[job.id] = Flight(job, owed, retry, self._now, halts_at)
         return job
-
-    def _needs_fresh(self, entry: Entry) -> bool:
-        number = len(entry.attempts) + 1
-        may_be_last = number >= self.ledger.allowed(entry) or entry.attempts[-1].outcome is Outcome.TIMED_OUT
-        return number > 2 or may_be_last
-
-    def _assign(self, case: Case, retry: bool, *, ending: bool = False) -> Assignment:
-        entry = self.ledger.entries.get(case.id)
-        if entry is None:
-            return Assignment(case, 2, self.ledger.rulebook.terms(case).timeout, retry=True)
-        number, timeout = len(entry.attempts) + 1, entry.terms.timeout
-        learned, waits = None, {}
-        # Ending one of the tests that build on each other could make those after it fail.
-        alone = len(self._retries.groups.get(case.together(self._plan.isolation), ())) <= 1
-        if alone and number < self.ledger.allowed(entry) and all(attempt.learned for attempt in entry.attempts):
-            if number == 1:
-                waits = self._plan.waits.get(case.id, {})
-            if limit := self._plan.learned.get(case.id):
-                limit *= _GROWTH ** (number - 1) * (1 + self._random.uniform(*_GRACE))
-                learned = limit if limit < timeout else None
-        # For an ending's sake a flaky test only repeats the attempt that it passed.
-        seen_as = number - 1 if ending and entry.verdict is Verdict.FLAKY else 0
-        return Assignment(case, number, timeout, learned, waits, entry.terms.no_retry_output, retry, seen_as)
 
     def hear(self, event: Event, now: float) -> Assignment | None:
+        self._now = now
         match event:
             case AttemptFinished():
                 return self.record(event)
@@ -164,8 +197,9 @@ class Scheduler:
         return None
 
     def news(self) -> list[str | TestResult]:
-        news: list[str | TestResult] = [*self.ledger.notices, *self.ledger.settled]
-        self.ledger.notices, self.ledger.settled = [], []
+        ledger = self.ledger
+        news: list[str | TestResult] = [*ledger.notices, *ledger.outages.notices, *ledger.settled]
+        ledger.notices, ledger.outages.notices, ledger.settled = [], [], []
         return news
 
     def ask(self, event: MoreWanted) -> None:
@@ -178,13 +212,32 @@ class Scheduler:
         answers = []
         for event in self._asking:
             flight = self._flights[event.job]
-            goes_on = flight.job.extensible and not self.stopped and event.job not in self._spoiled
-            cases = self._wave.more(event.job, event.most, now) if goes_on else []
-            further = [self._assign(case, retry=False) for case in cases]
+            cases = self._wave.more(event.job, event.most, now) if self._goes_on(flight, event, now) else []
+            further = [self._assigner.assign(case, retry=False, halts_at=flight.halts_at) for case in cases]
             flight.owed.update((assignment.case.id, assignment) for assignment in further)
             answers.append((event.job, further))
         self._asking.clear()
         return answers
+
+    def _goes_on(self, flight: Flight, event: MoreWanted, now: float) -> bool:
+        if self.stopped or flight.spoiled or not flight.job.extensible:
+            return False
+        if event.returned and self.ledger.entries[event.returned[0]].case.group:
+            return True
+        if self._limit.needs_quiet:
+            return False
+        return not (self._needs_a_slot(now) and self._wave.leave_early(event.job))
+
+    def _needs_a_slot(self, now: float) -> bool:
+        """Whether a second attempt would end after the first ones if it waited for them, or may stop the run."""
+        least = 0.0 if self._limit.is_near else max(SPLIT_SECONDS, self._wave.seconds_left)
+        if self._second.longest < least or self._is_exclusive():
+            return False
+        pressing = sum(
+            entry.attempts[-1].seconds >= least and self._wave.are_free(self._locks(retry))
+            for entry, retry in self._second.ready(now)
+        )
+        return min(pressing, self._second.room) > len(self._free) + self._wave.closing_jobs
 
     def record(self, event: AttemptFinished) -> Assignment | None:
         """Return the assignment that the attempt answers. One that answers none is not believed."""
@@ -198,7 +251,8 @@ class Scheduler:
             return None  # A test that failed on the way may not have got as far as its leak.
         del flight.owed[event.id]
         flight.last = case
-        attempt = self._placed(flight, case, event.attempt)
+        flight.spent += event.attempt.seconds
+        attempt = flight.placed(self._files, case, event.attempt)
         if case.id not in self.ledger.entries:
             flight.failed |= attempt.failed
             return None
@@ -212,20 +266,7 @@ class Scheduler:
                     self.ledger.give_up(entry, "it did not appear when its file ran again")
         return assignment
 
-    def _placed(self, flight: _Flight, case: Case, attempt: Attempt) -> Attempt:
-        """Note whether it ran apart from the earlier tests of its file."""
-        tests = self._files.of(case)
-        if len(tests) < 2 or case.group:
-            return attempt
-        place = flight.in_order.get(case.file, 0)
-        # A retry leaves out only the earlier tests that cannot run.
-        accompanied = flight.retry and len(flight.job.assignments) > 1
-        if accompanied or (place < len(tests) and tests[place].id == case.id):
-            flight.in_order[case.file] = place + 1
-            return attempt
-        return replace(attempt, apart=True) if attempt.failed or flight.retry else attempt
-
-    def _add(self, flight: _Flight, case: Case, attempt: Attempt, parts: Sequence[tuple[Case, Attempt]]) -> None:
+    def _add(self, flight: Flight, case: Case, attempt: Attempt, parts: Sequence[tuple[Case, Attempt]]) -> None:
         """Parts come in the order in which they ran. Where the case itself ran among them is not known."""
         any_failed = flight.failed or any(each.failed for _, each in parts)
         self.ledger.add(case, after_failure(attempt) if any_failed else attempt)
@@ -233,6 +274,9 @@ class Scheduler:
         for part, each in parts:
             self.ledger.add(part, after_failure(each) if flight.failed else each)
             flight.failed |= each.failed
+        for failed in (each for each, made in ((case, attempt), *parts) if made.failed):
+            self.ledger.entries[failed.id].failed_at = self._now
+            self._second.offer(self.ledger.entries[failed.id])
 
     def record_ending(self, event: EndingFailed) -> None:
         if event.job in self._flights:
@@ -249,55 +293,33 @@ class Scheduler:
             return
         self._asking = [asking for asking in self._asking if asking.job != event.job]
         self._last_end = now
+        if flight.retry:
+            self._second.ended(event.job, passed=bool(flight.last) and not flight.failed)
+            self._charge_overhead(flight, now)
         if flight.checks:
             self._conclude_check(flight, flight.checks)
         else:
             heapq.heappush(self._free, flight.job.slot)
         if flight.owed and not self.stopped:
-            self._account_for(flight, event)
+            self._debts.account_for(flight, event)
         self._wave.release(event.job)
 
-    def _conclude_check(self, flight: _Flight, waiting: MoreWanted) -> None:
-        if waiting.job in self._flights:
-            self._asking.append(replace(waiting, doubting=False))
-            if flight.last and not flight.failed:
-                self._spoiled.add(waiting.job)
-                self.ledger.notices.append(
-                    f"the session in slot {flight.job.beside} is replaced, as it seems spoiled: tests failed in a row"
-                    f" there, and {flight.last.id} then passed in a process of its own"
-                )
+    def _charge_overhead(self, flight: Flight, now: float) -> None:
+        if flight.last and (entry := self.ledger.entries.get(flight.last.id)):
+            overhead = round(max(0.0, now - flight.launched - flight.spent), 3)
+            entry.attempts[-1] = replace(entry.attempts[-1], overhead=overhead)
 
-    def _account_for(self, flight: _Flight, event: JobEnded | JobLost) -> None:
-        """What a job still owes goes back into the queue, or is given up."""
-        reason, ledger = event.reason or "its job ended without running it", self.ledger
-        if flight.retry:
-            # What a retry owes may be the tests in a container, or only those that came after a crash in their file.
-            waiting = (*ledger.unsettled.values(), *ledger.endings.values())
-            owed = [entry for entry in waiting if entry.case.id in flight.owed or entry.case.parent in flight.owed]
-        else:
-            owed = [ledger.entries[test] for test in flight.owed]
-        if isinstance(event, JobLost):
-            self._lose(owed, reason)
-        elif flight.retry or not (flight.last or len(owed) > 1):
-            for entry in owed:
-                entry.losses += 1
-                if not flight.last or entry.losses >= (MOST_LOSSES if entry.case.ending else ledger.allowed(entry)):
-                    ledger.give_up(entry, reason)
-        if flight.retry or not (untried := [entry.case for entry in owed if entry.verdict is None]):
+    def _conclude_check(self, flight: Flight, waiting: MoreWanted) -> None:
+        if (session := self._flights.get(waiting.job)) is None:
             return
-        got_somewhere = flight.last is not None or isinstance(event, JobLost)
-        if flight.job.extensible and got_somewhere:
-            self._wave.give_back(flight.job.id, untried)
-        else:
-            # A batch that got nowhere is split, so that whichever test is to blame can be told.
-            for cases in [untried] if got_somewhere else [[case] for case in reversed(untried)]:
-                self._wave.put_back(cases)
-
-    def _lose(self, entries: Sequence[Entry], reason: str) -> None:
-        for entry in entries:
-            entry.losses += 1
-            if entry.losses >= MOST_LOSSES:
-                self.ledger.give_up(entry, f"its job was lost {MOST_LOSSES} times: {reason}")
-                if not self.problems:
-                    message = f"the job for {entry.case.id} was lost {MOST_LOSSES} times: {reason}"
-                    self.problems.append(Problem(message, "check the machine that ran it", ExitStatus.INFRASTRUCTURE))
+        self._asking.append(replace(waiting, doubting=False))
+        if flight.last is None or flight.failed:
+            return
+        if disturbance_in(self.ledger.entries[flight.last.id].attempts[0]) and not session.suspected:
+            session.suspected = True
+            return
+        session.spoiled = True
+        self.ledger.notices.append(
+            f"the session in slot {flight.job.beside} is replaced, as it seems spoiled: tests failed in a row"
+            f" there, and {flight.last.id} then passed in a process of its own"
+        )

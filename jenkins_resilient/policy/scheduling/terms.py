@@ -13,6 +13,9 @@ class Terms(Value, frozen=True):
     """Set by a rule; otherwise the plan decides."""
     locks: frozenset[str] = frozenset()
     no_retry_output: tuple[str, ...] = ()
+    retry_only_output: tuple[str, ...] = ()
+    retry_delay: float = 0.0
+    alone: bool = False
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -53,15 +56,20 @@ class Rulebook:
             return self._default
         timeout, attempts, retry = self._default.timeout, None, case.attempts != 1
         locks = case.locks
-        patterns: tuple[str, ...] = ()
-        for rule in self.matching(case):
+        delay, alone = 0.0, False
+        rules = self.matching(case)
+        for rule in rules:
             timeout = rule.timeout or timeout
             attempts = rule.attempts or attempts
             retry = retry if rule.retry is None else rule.retry
             locks |= _locks(rule)
-            patterns += (rule.no_retry_output,) if rule.no_retry_output else ()
+            delay = delay if rule.retry_delay is None else rule.retry_delay
+            alone = alone if rule.alone is None else rule.alone
         if case.container:
-            # Its tests are not known yet, so it takes the locks of any rule that names a test inside it.
-            inside = (rule for rule, _ in self._rules if (rule.tests or "").startswith(case.id))
+            # Its tests are not known yet, so it keeps apart as any rule asks that names a test inside it.
+            inside = [rule for rule, _ in self._rules if (rule.tests or "").startswith(case.id)]
             locks = locks.union(*map(_locks, inside))
-        return Terms(timeout, attempts if retry else 1, locks, patterns)
+            alone = alone or any(rule.alone for rule in inside)
+        never = tuple(rule.no_retry_output for rule in rules if rule.no_retry_output)
+        only = tuple(rule.retry_only_output for rule in rules if rule.retry_only_output)
+        return Terms(timeout, attempts if retry else 1, locks, never, only, delay, alone)

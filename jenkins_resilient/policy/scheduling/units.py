@@ -16,6 +16,8 @@ _QUICK_SECONDS = 0.05
 SPLIT_SECONDS = 0.25
 """Less than this is not worth taking from one process to give to another."""
 _SLACK = 1.02
+# A batch reports only at its end, so under a limit on failures each slot's share is cut into this many.
+_STOPS = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +28,14 @@ class Unit:
     shared: bool
     """A process takes its cases a few at a time, and may run other units too. Otherwise it is one whole job."""
     divisible: bool
+    alone: bool
+    """It holds a test that must have nothing beside it."""
+    urgent: bool
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool, float]:
+        """The lowest starts first. A session goes on to other tests, so it is the last of those that run alone."""
+        return not self.alone, self.alone and self.shared, not self.urgent, -max(self.seconds, _QUICK_SECONDS)
 
 
 def groups(cases: Sequence[Case], isolation: Isolation) -> dict[str, list[Case]]:
@@ -69,8 +79,10 @@ def _deal(batches: Iterable[list[Unit]], slots: int) -> Iterator[list[Unit]]:
 
 
 class Units:
-    def __init__(self, plan: Plan, terms: Callable[[Case], Terms]) -> None:
-        self._plan, self._terms = plan, terms
+    def __init__(self, plan: Plan, terms: Callable[[Case], Terms], slots: int) -> None:
+        self._plan, self._terms, self._slots = plan, terms, slots
+        # With one slot, pytest's tests keep their order.
+        self._urgent = frozenset() if plan.sessions and slots == 1 else plan.urgent
         self._usual = sum(plan.estimates.values()) / len(plan.estimates) if plan.estimates else 1.0
 
     def seconds(self, cases: Iterable[Case]) -> float:
@@ -84,22 +96,30 @@ class Units:
     def unit(self, cases: Sequence[Case], *, shared: bool) -> Unit:
         locks = frozenset[str]().union(*{self._locks(case, shared) for case in cases})
         divisible = not (locks or any(case.group for case in cases))
-        return Unit(deque(cases), locks, self.seconds(cases), shared, divisible)
+        alone = bool(self._plan.rules) and any(self._terms(case).alone for case in cases)
+        urgent = not self._urgent.isdisjoint(case.id for case in cases)
+        return Unit(deque(cases), locks, self.seconds(cases), shared, divisible, alone, urgent)
 
-    def arrange(self, cases: Sequence[Case], slots: int) -> list[Unit]:
-        """The longest first."""
+    def arrange(self, cases: Sequence[Case]) -> list[Unit]:
+        """Those that are likely to fail come first, and then the longest."""
+        slots = self._slots
         if self._plan.sessions and self._plan.isolation.shares:
             units = self._for_sessions(cases, slots)
         else:
             units = self._for_jobs(cases, slots)
-        return sorted(units, key=lambda unit: -max(unit.seconds, _QUICK_SECONDS))
+        longest = max(units, key=lambda unit: unit.seconds, default=None)
+        if longest and slots > 1 and longest.seconds > _total(units) / slots:
+            # The run cannot end before this one has.
+            longest.urgent |= len(longest.cases) == 1 or not (longest.shared and longest.divisible)
+        return sorted(units, key=lambda unit: unit.rank)
 
     def _for_sessions(self, cases: Sequence[Case], slots: int) -> list[Unit]:
-        """One slot takes the suite in its own order. Several take a file at a time, less the tests with locks."""
+        """One slot takes the suite in its own order. Several take a file at a time, less the tests that keep apart."""
         parts: dict[object, list[Case]] = defaultdict(list)
         for case in cases:
             if not case.isolated:
-                parts[None if slots == 1 else case.group or (case.file, self._locks(case, True))].append(case)
+                key = case.group or (case.file, self._locks(case, True), self._terms(case).alone)
+                parts[None if slots == 1 else key].append(case)
         isolated = (self.unit([case], shared=False) for case in cases if case.isolated)
         return [*(self.unit(part, shared=True) for part in parts.values()), *isolated]
 
@@ -110,12 +130,14 @@ class Units:
         for case in cases:
             if not case.together(isolation):
                 unit = self.unit([case], shared=isolation.shares and not case.isolated)
-                batched = case.batch and unit.shared and not unit.locks
+                batched = case.batch and unit.shared and not (unit.locks or unit.alone)
                 (batches[case.batch, self._terms(case).timeout] if batched else units).append(unit)
         if not batches:
             return units
         unbatched = set(units)
-        for piece in _deal([*batches.values(), *([unit] for unit in units)], slots):
+        pieces = slots * _STOPS if self._plan.max_failures else slots
+        for piece in _deal([*batches.values(), *([unit] for unit in units)], pieces):
             if piece[0] not in unbatched:
+                piece.sort(key=lambda unit: not (unit.urgent and unit.cases[0].container))
                 units.append(self.unit([unit.cases[0] for unit in piece], shared=False))
         return units

@@ -1,11 +1,11 @@
 """From a test's attempts to its verdict."""
 
 from collections.abc import Sequence
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Outcome, Phase, Verdict
+from jenkins_resilient.model import DEFAULT_TIMEOUT, LIMIT_FACTOR, Attempt, Outcome, Phase, Verdict
 
 
 def after_failure(attempt: Attempt) -> Attempt:
@@ -48,3 +48,16 @@ def hangs(attempts: Sequence[Attempt], timeout: float) -> bool:
     """Nothing but a real hang reaches the default limit. A limit that the user chose may just be tight."""
     strikes = sum(attempt.outcome is Outcome.TIMED_OUT and not attempt.learned for attempt in attempts)
     return timeout == DEFAULT_TIMEOUT and strikes >= 2
+
+
+def with_hangs_marked(attempts: Sequence[Attempt], limit: float) -> list[Attempt]:
+    """If the latest attempt has passed in the usual time, what the learned limit ended was a hang, not a slow test."""
+    last = attempts[-1]
+    is_usual = last.outcome is Outcome.PASSED and last.seconds - last.shared_seconds <= limit / LIMIT_FACTOR
+    return [replace(attempt, hung=True) if is_usual and attempt.learned else attempt for attempt in attempts]
+
+
+def killed_before_failing(attempts: Sequence[Attempt]) -> Attempt | None:
+    """An attempt that a learned limit ended, and whose retry then failed in another way."""
+    pairs = pairwise(attempts)
+    return next((one for one, then in pairs if one.learned and then.failed and then.outcome is not one.outcome), None)

@@ -144,6 +144,7 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
         fail_on_flaky=plan.fail_on_flaky,
         tier=plan.tier,
         left_out=plan.left_out,
+        last_failed=plan.last_failed,
         aborted=max((record.aborted for record in records), default=0),
         problems=tuple(problems),
         notices=tuple(dict.fromkeys([*plan.notices, *notices])),

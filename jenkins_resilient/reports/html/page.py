@@ -62,6 +62,7 @@ def _header(record: RunRecord, groups: Groups) -> Element:
         clip(record.framework, 100),
         counted(record.slots, "slot"),
         *([f"shard {record.shard}"] if record.shard else []),
+        *([f"--last-failed left out {record.left_out:,}"] if record.last_failed else []),
         *([f"daily tier, {record.left_out:,} left to nightly"] if record.tier is Tier.DAILY else []),
         f"exit status {record.exit_status}",
     ]
@@ -103,6 +104,12 @@ def _verdicts(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]
         elif tests and kind is Standing.NOT_RUN:
             rows = ((test_name(test.id), first_line(summary.why_not_run(test), 400)) for test in tests)
             yield section("not-run", "Not run", len(tests), table(("Test", "Why"), rows, len(tests)))
+
+
+def _causes(record: RunRecord) -> Iterator[Element]:
+    if causes := summary.shared_causes(record):
+        rows = ((summary.cause_title(each), f"{len(each.tests):,}", test_name(each.tests[0])) for each in causes)
+        yield section("causes", "Causes", len(causes), table(("Cause", "Tests", "First"), rows, len(causes), 20_000))
 
 
 def _findings(record: RunRecord) -> Iterator[Element]:
@@ -197,6 +204,7 @@ def _skipped(tests: Sequence[TestResult]) -> Iterator[Element]:
 
 def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]:
     yield from _problems(record)
+    yield from _causes(record)
     yield from _verdicts(record, groups, out)
     yield from _findings(record)
     yield from _red_tests(record)

@@ -65,6 +65,7 @@ class Attempts:
         self._streak, self._patience, self._doubting = 0, _FAILURES_IN_A_ROW, False
         self._unchecked: int | None = None
         self._interrupted_checks: int | None = None
+        self._counted_failures, self._halted = 0, False
         self.ran = 0
         self.had_failure = False
 
@@ -101,6 +102,8 @@ class Attempts:
                     self.channel.send({"interrupted": self._interrupted_checks})
                 self._streak, self._patience, self._doubting = 0, 4 * self._patience, False
                 self.channel.send({"ready": self.capture.sizes()})
+        if self._halted:
+            self._tear_down_the_rest()
         self._watchdog.stop()
 
     def _attempt(self, item: pytest.Item, order: Order) -> bool:
@@ -131,9 +134,13 @@ class Attempts:
         if order["waits"]:
             os.environ.pop("JR_WAITS", None)
         self._now = None
+        if order["halts_at"] and result["outcome"] == "failed":
+            self._counted_failures += 1
+            self._halted = self._counted_failures >= order["halts_at"]
+        now.message["going"] = not (result["outcome"] == "crashed" or "stop" in now.message or self._halted)
         self._tell(now, result)
         self.ran += 1
-        return result["outcome"] != "crashed" and "stop" not in now.message
+        return bool(now.message["going"])
 
     def _tell(self, now: _Attempt, result: dict[str, Any]) -> None:
         failed = result["outcome"] in ("failed", "crashed")
@@ -151,8 +158,7 @@ class Attempts:
             result["properties"] = [[plain(name), plain(value)] for name, value in now.item.user_properties]
         if result["outcome"] != "crashed":
             self._reports.save(now.order, now.reports, now.warnings)
-        going = result["outcome"] != "crashed" and "stop" not in now.message
-        now.message.update(attempt=result, test=now.order["test"], sizes=self.capture.sizes(), going=going)
+        now.message.update(attempt=result, test=now.order["test"], sizes=self.capture.sizes())
         if (unchecked := 0 if self._has_checks else self._fixtures.unchecked_since()) != self._unchecked:
             now.message["unchecked"] = self._unchecked = unchecked
         if "jenkins_resilient.waiting" in sys.modules:

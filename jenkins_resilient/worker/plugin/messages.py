@@ -64,6 +64,7 @@ class Order(TypedDict):
     timeout: float
     learned: float | None
     waits: dict[str, float]
+    halts_at: int
 
 
 class JobOrder(TypedDict):
@@ -104,6 +105,8 @@ class Facts(TypedDict):
     basetemp: str
     dist: str
     fail_on_flaky: bool
+    max_failures: int
+    last_failed: bool
     django: bool
     repeat_args: list[str]
     """Further arguments that a command needs to repeat what this run did."""

@@ -80,6 +80,8 @@ def refuse(options: argparse.Namespace) -> None:
         refused.append(f"--inline-snapshot={options.inline_snapshot}")
     if getattr(options, "dist", "") == "each":
         refused.append("--dist each")
+    if getattr(options, "lf", False) and getattr(options, "last_failed_no_failures", "") == "none":
+        refused.append("--last-failed-no-failures none")
     if refused:
         raise pytest.UsageError(f"{refused[0]} cannot be used under jr; run pytest itself for that")
 

@@ -151,6 +151,8 @@ class Session:
             basetemp=os.path.abspath(config.option.basetemp) if config.option.basetemp else "",
             dist=self._asked.get("dist", "no"),
             fail_on_flaky=bool(self._asked.get("fail_on_flaky")),
+            max_failures=max(0, self._asked.get("maxfail") or 0),
+            last_failed=bool(self._asked.get("lf")),
             django="pytest_django" in sys.modules,
             repeat_args=[] if seed is None else [f"--randomly-seed={seed}"],
             env=self._added if self._slots > 1 else {},

@@ -164,7 +164,6 @@ def test_wrong_usage_is_named(new_shop):
         ([], {"PATH": "/nowhere"}, "cannot find mvn"),
         ([], {"JAVA_HOME": "/nowhere"}, "JAVA_HOME"),
         (["--", "deploy"], {}, "would publish"),
-        (["--", "test", "-pl", "junit4", "-am", "-Dsurefire.skipAfterFailureCount=1"], {}, "skipAfterFailureCount"),
         (["--", "--no-such-option"], {}, "Maven refused its arguments"),
     ]:
         ran, _ = shop.run(*args, **env)

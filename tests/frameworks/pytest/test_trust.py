@@ -87,7 +87,7 @@ def test_pytests_limit_on_warnings_gates(project):
     assert [project.jr("run", "--", f"--max-warnings={most}").status for most in (0, 1)] == [1, 0]
 
 
-def test_last_failed_does_not_narrow_the_run(project):
+def test_last_failed_does_not_go_by_pytests_cache(project):
     project.write("test_it.py", "def test_a(): pass\ndef test_b(): assert False")
     project.write(".pytest_cache/v/cache/lastfailed", '{"test_it.py::test_a": true}')
     assert project.jr("run", "--attempts", "1", "--", "--lf").status == 1

@@ -1,0 +1,106 @@
+"""When retries run, what runs first, and when a run stops."""
+
+from datetime import date
+
+import pytest
+
+from jenkins_resilient.model import QuarantineEntry, Rule, Verdict
+from tests.policy.timing import Timeline, suite
+
+both = pytest.mark.parametrize("sessions", [True, False])
+
+
+def flaky(*tests, attempts=1):
+    return lambda test, number, _: "wrong" if test in tests and number <= attempts else None
+
+
+def broken(*tests):
+    return flaky(*tests, attempts=100)
+
+
+@both
+@pytest.mark.parametrize("per_file", [10, 500])
+def test_a_tenth_of_flaky_tests_adds_little_time_and_no_session(sessions, per_file):
+    plan = suite(500, per_file, sessions=sessions)
+    clean, run = Timeline(plan, 25, flaky()), Timeline(plan, 25, flaky(*range(3, 500, 10)))
+    assert run.record.counts == {Verdict.PASSED: 450, Verdict.FLAKY: 50}
+    assert run.now < 1.2 * clean.now
+    assert not sessions or len(run.sessions) == len(set(run.sessions))
+
+
+def test_a_session_makes_way_for_a_retry_that_would_otherwise_end_last():
+    run = Timeline(suite(400, 10, sessions=True), 4, flaky(0), lambda test: 10 if test == 0 else 0.5)
+    assert run.now < (399 * 0.5 + 20) / 4 + 2
+    assert sorted(run.sessions) == [1, 2, 3, 4]
+
+
+def test_one_slot_stays_one_session_with_its_retries_after_it():
+    run = Timeline(suite(40, sessions=True), 1, flaky(0, 7), lambda test: 60 if test == 0 else 0.5)
+    assert (run.sessions, [span[0] for span in run.spans]) == ([1], [*range(40), 0, 7])
+
+
+@pytest.mark.parametrize(
+    ("terms", "crowded"),
+    [({}, True), ({"k": 2}, False), ({"shared_environment": True}, False), ({"rules": (Rule(alone=True),)}, False)],
+)
+def test_only_a_second_attempt_that_is_not_the_last_has_company(terms, crowded):
+    run = Timeline(suite(60, **terms), 4, broken(0))
+    assert (run.company(0, 2) > 0) is crowded
+    assert not any(run.company(0, number) for number in range(3, len(run.record.tests[0].attempts) + 1))
+
+
+def test_a_retry_beside_others_is_no_confirmation():
+    run = Timeline(suite(60), 4, lambda test, number, _: "wrong" if test == 0 or (test == 1 and number < 3) else None)
+    assert [test.verdict for test in run.record.tests[:2]] == ["failed", "flaky"]
+
+
+@both
+@pytest.mark.parametrize("slots", [1, 2, 25])
+@pytest.mark.parametrize("message", ["wrong", "connection refused"])
+def test_200_broken_tests_cost_under_220_attempts(sessions, slots, message):
+    run = Timeline(suite(200, sessions=sessions), slots, lambda *_: message)
+    assert (run.record.counts, len(run.spans) < 220) == ({Verdict.FAILED: 200}, True)
+
+
+@both
+def test_a_rule_gives_a_test_the_whole_machine(sessions):
+    run = Timeline(suite(40, 10, sessions=sessions, rules=(Rule(tests="t?5", alone=True),)), 4, flaky(15))
+    assert [run.company(*attempt) for attempt in [(15, 1), (15, 2), (25, 1), (35, 1)]] == [0, 0, 0, 0]
+    assert run.company(5, 1)
+    assert not sessions or sorted(run.sessions) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+def test_a_rule_delays_each_retry(slots):
+    run = Timeline(suite(60, rules=(Rule(retry_delay=7),)), slots, flaky(0, attempts=2))
+    first, second, third = (span for span in run.spans if span[0] == 0)
+    assert min(second[2] - first[3], third[2] - second[3]) >= 7
+
+
+def test_the_file_of_an_urgent_test_starts_first_unless_one_session_runs_all():
+    plan = suite(100, 10, sessions=True, urgent=frozenset(["t75"]))
+    assert Timeline(plan, 2, flaky()).spans[0][0] == 70
+    assert [span[0] for span in Timeline(plan, 1, flaky()).spans] == list(range(100))
+
+
+@both
+@pytest.mark.parametrize("most", [1, 2])
+def test_the_limit_on_failures_counts_neither_flakes_nor_the_quarantine(sessions, most):
+    quarantine = (QuarantineEntry("t3", "known", date(2020, 1, 1), 9),)
+    plan = suite(100, sessions=sessions, max_failures=most, quarantine=quarantine)
+    run = Timeline(plan, 1, lambda test, number, now: flaky(1)(test, number, now) or broken(3, 5, 9)(test, number, now))
+    assert run.record.tests[1].verdict is Verdict.FLAKY
+    assert max(span[0] for span in run.spans) == [5, 9][most - 1]
+    assert run.record.counts[Verdict.NOT_RUN] == 99 - [5, 9][most - 1]
+
+
+@both
+def test_many_slots_stop_soon_too_and_a_flake_stops_nothing(sessions):
+    plan = suite(400, sessions=sessions, max_failures=1)
+    assert Timeline(plan, 4, broken(2)).record.counts[Verdict.NOT_RUN] > 370
+    assert Timeline(plan, 4, flaky(2, 60, attempts=2)).record.green
+
+
+def test_a_retry_is_charged_the_start_of_its_process():
+    (test,) = Timeline(suite(1), 1, flaky(0)).record.tests
+    assert [attempt.overhead for attempt in test.attempts] == [0, 0.02]
