@@ -170,6 +170,11 @@ class Attempt(Value, frozen=True):
         return self.failed and not (self.unfair or self.outage or (self.learned and not self.hung))
 
     @property
+    def cost(self) -> float:
+        """Its seconds and its overhead."""
+        return self.seconds + self.overhead
+
+    @property
     def reach(self) -> tuple[int, int]:
         """How far it got: the phase, then the position in the test's body."""
         return list(Phase).index(self.phase), self.position

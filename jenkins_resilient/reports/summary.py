@@ -129,7 +129,7 @@ def retries(record: RunRecord) -> tuple[str, str]:
     """The share of tests that ran more than once, and what lies behind it."""
     ran = [test.attempts for test in record.tests if test.attempts]
     again = sum(len(attempts) > 1 for attempts in ran)
-    extra = [attempt.seconds + attempt.overhead for attempts in ran for attempt in attempts[1:]]
+    extra = [attempt.cost for attempts in ran for attempt in attempts[1:]]
     cost = f", {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}" if extra else ""
     return percent(again / max(1, len(ran))), f"{again:,} of {counted(len(ran), 'test')}{cost}"
 

@@ -25,7 +25,10 @@ from tests.policy.making import case, history_of, recorded, result, run
 
 
 def flaky(test, *messages):
-    attempts = (*(Attempt(Outcome.FAILED, 1.0, message=text) for text in messages), Attempt(Outcome.PASSED, 2.0))
+    attempts = (
+        *(Attempt(Outcome.FAILED, 1.0, message=text) for text in messages),
+        Attempt(Outcome.PASSED, 0.5, overhead=1.5),
+    )
     return TestResult(test, Verdict.FLAKY, attempts, case(test))
 
 

@@ -68,7 +68,7 @@ def _messages(tests: Iterable[TestResult]) -> dict[str, bytes]:
             if not text or attempt.outcome is Outcome.TIMED_OUT or len(messages) >= _MOST_WORD_FOR_WORD:
                 text = cause_of(attempt)
             if text in messages or len(messages) < _MOST_MESSAGES:
-                entry = _ENTRY.pack(key_of(test.id), retry.seconds if retry else 0.0)
+                entry = _ENTRY.pack(key_of(test.id), retry.cost if retry else 0.0)
                 messages.setdefault(text, bytearray()).extend(entry)
     return {text: bytes(entries) for text, entries in messages.items()}
 
@@ -80,7 +80,7 @@ def details_of(record: RunRecord, revision: Revision, now: float) -> Details:
         recorded=now,
         exit_status=record.exit_status,
         seconds=record.seconds,
-        retry_seconds=sum(attempt.seconds for test in troubled for attempt in test.attempts[1:]),
+        retry_seconds=sum(attempt.cost for test in troubled for attempt in test.attempts[1:]),
         tests=len(record.tests),
         flaky=sum(test.flaked for test in troubled),
         red=len(red),
