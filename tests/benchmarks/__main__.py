@@ -5,6 +5,7 @@ import sys
 
 ALL = [
     "pytest_peers",
+    "pytest_costs",
     "public_suites",
     "command_peer",
     "go_peer",
