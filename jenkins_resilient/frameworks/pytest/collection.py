@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.frameworks.pytest import reading
+from jenkins_resilient.frameworks.pytest import reading, shares
 from jenkins_resilient.frameworks.pytest.interpreters import Interpreter, Launcher
 from jenkins_resilient.model import Attempt, Discovery, Outcome, Phase
 from jenkins_resilient.processes.host import TERMINATE
@@ -30,6 +30,8 @@ class Collection:
     unshareable: str = ""
     """Why only one job may be forked from it."""
     reads_attempt: bool = False
+    shares: dict[str, list[str]] = field(default_factory=dict)
+    """For a huge suite, the files of each slot; see `shares`."""
 
 
 def _wait(launcher: Launcher, interpreter: Interpreter) -> bool:
@@ -77,6 +79,8 @@ def _accept(launcher: Launcher, collector: Interpreter, found: Collection) -> No
         found.ready[1] = collector
     settled = tuple(reading.settled(node, attempt, facts) for node, attempt in collector.settled.items())
     cases = tuple(reading.cases(collected, facts))
+    if launcher.runs_tests and launcher.host.settings.isolation.shares and not found.obstacle:
+        cases, found.shares = shares.deal(cases, launcher.slots)
     found.discovery = Discovery(
         cases,
         settled,

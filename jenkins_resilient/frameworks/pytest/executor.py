@@ -52,8 +52,8 @@ class _Talk:
     """None for a fork."""
     ending: Assignment | None
     """The ending that the job retries."""
-    one_file: bool = False
-    """It has collected only the file of its tests."""
+    partial: bool = False
+    """It has collected only some of the files."""
     offsets: list[int] = field(default_factory=lambda: [0, 0, 0])
     """Where the output of the test in hand starts in each of its files."""
     testing: bool = False
@@ -100,7 +100,7 @@ class PytestExecutor(LocalExecutor):
 
     def start(self, job: Job) -> None:
         if not self._started:
-            self._prepare()
+            self._prepare(job)
         self._started += 1
         self._sessions += job.extensible
         ready = self._found.ready
@@ -111,9 +111,11 @@ class PytestExecutor(LocalExecutor):
         elif self._is_safe_to_fork(job):
             self._fork(job)
         else:
-            self._spawn(job, one_file=not job.extensible)
+            self._spawn(job, self._files_for(job))
 
-    def _prepare(self) -> None:
+    def _prepare(self, job: Job) -> None:
+        if self._found.first and job.extensible and self._files_for(job):
+            closing.dismiss_unused(self.host, [self._found.first])
         if self._launcher.facts and self._launcher.facts["django"]:
             self._databases = DatabaseClaim(self.host.environment)
         reason = self._found.obstacle or self._found.unshareable
@@ -189,14 +191,21 @@ class PytestExecutor(LocalExecutor):
         self._begin_talk(job, keeper, talk, output)
         keeper.send(ToKeeper(start=talk.order))
 
-    def _spawn(self, job: Job, *, one_file: bool) -> None:
+    def _spawn(self, job: Job, files: Sequence[str]) -> None:
+        """It collects only these files, if any are named."""
         assert self._launcher.facts
         order = self._job_order(job)
-        files = {assignment.case.file for assignment in job.assignments}
-        path = os.path.normpath(os.path.join(self._launcher.facts["root"], files.pop()))
-        only = path if one_file and not (files or job.assignments[-1].case.ending) and os.path.isfile(path) else ""
+        paths = [os.path.normpath(os.path.join(self._launcher.facts["root"], file)) for file in files]
+        only = paths if all(map(os.path.isfile, paths)) else []
         self._hand_over(job, order, Interpreter(self._launcher, "follower", job.place, job=order, only=only))
-        self._talks[job.slot].one_file = bool(only)
+        self._talks[job.slot].partial = bool(only)
+
+    def _files_for(self, job: Job) -> list[str]:
+        """Those that its process must collect; none stands for all."""
+        cases = [assignment.case for assignment in job.assignments]
+        if job.extensible:
+            return [file for lock in cases[0].locks for file in self._found.shares.get(lock, ())]
+        return [] if cases[-1].ending else list({case.file for case in cases})
 
     def _hand_over(self, job: Job, order: JobOrder, interpreter: Interpreter) -> None:
         self._begin_talk(job, interpreter.keeper, _Talk(interpreter.link, order, interpreter, None), interpreter.output)
@@ -302,7 +311,7 @@ class PytestExecutor(LocalExecutor):
         tail = b"".join(file_chunks(running.output, max(talk.offsets[2], ends[2] - _STACK_BYTES)))
         said, reason = tail.decode(errors="replace"), ""
         if running.owed and not talk.testing:
-            if not talk.checks.ran and talk.interpreter and (talk.one_file or self._can_fork(job)):
+            if not talk.checks.ran and talk.interpreter and (talk.partial or self._can_fork(job)):
                 self._start_again(running, talk)
                 return None
             reason = _why_missing(status, said)
@@ -325,7 +334,7 @@ class PytestExecutor(LocalExecutor):
         if self._can_fork(running.job):
             self._fork(running.job)
         else:
-            self._spawn(running.job, one_file=False)
+            self._spawn(running.job, ())
 
     def _report_crash(self, running: Running, talk: _Talk, status: int, said: str, ends: list[int]) -> None:
         assignment = running.owed[0]
@@ -407,7 +416,7 @@ class PytestExecutor(LocalExecutor):
         alone = bool(found.obstacle) and self._launcher.slots == 1
         last = found.first
         if last is None or not last.alive:
-            if not (may_start and (facts["owes_last_word"] or (found.obstacle and not alone))):
+            if not (may_start and (facts["owes_last_word"] or (facts["wants_reports"] and not alone))):
                 return []
             last = Interpreter(self._launcher, "closing")
         message = Close(failed=failed, tests=[case.selector for case in found.discovery.cases], crashed=self._crashed)

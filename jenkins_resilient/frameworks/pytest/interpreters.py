@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -83,7 +83,9 @@ class Launcher:
             }
         return variables
 
-    def command(self, interpreter: "Interpreter", describes: bool, job: JobOrder | None, only: str) -> Program:
+    def command(
+        self, interpreter: "Interpreter", describes: bool, job: JobOrder | None, only: Sequence[str]
+    ) -> Program:
         settings, role, slot = self.host.settings, interpreter.role, interpreter.slot
         env = {LINK_VARIABLE: interpreter.link.address}
         if role == "follower" or self.slots == 1:
@@ -111,7 +113,7 @@ class Launcher:
             basetemp=self.basetemp(slot),
             secrets=secret_names(self.host.environment),
             deadly=self.deadly,
-            only=only,
+            only=list(only),
         )
         file = self.host.path("launch")
         with writing(file):
@@ -132,7 +134,7 @@ class Interpreter(Process):
         *,
         describes: bool = False,
         job: JobOrder | None = None,
-        only: str = "",
+        only: Sequence[str] = (),
     ) -> None:
         self.role, self.slot = role, slot
         self.output = launcher.host.path("output")

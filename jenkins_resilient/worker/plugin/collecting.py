@@ -30,7 +30,7 @@ class _GivingWay(Exception):
 class Collecting:
     def __init__(self, channel: Channel, launch: Launch) -> None:
         self._channel, self._launch = channel, launch
-        self._describes = launch["describes"]
+        self._describes, self._only = launch["describes"], set(launch["only"])
         self.draws = Draws(launch["slots"] > 1 or not launch["slots_given"])
         self._resources: Resources | None = None
         self._plugins = 0
@@ -80,8 +80,7 @@ class Collecting:
         return self.gives_way or None
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        wanted = self._launch["only"]
-        unwanted = wanted and str(collection_path) != wanted and collection_path.name != "__init__.py"
+        unwanted = self._only and str(collection_path) not in self._only and collection_path.name != "__init__.py"
         return True if unwanted and collection_path.is_file() else None
 
     def pytest_collectstart(self, collector: Any) -> None:

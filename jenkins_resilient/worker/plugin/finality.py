@@ -15,6 +15,7 @@ _GOLDEN = re.compile(r"golden|snapshot|\bsnap\b|baseline|expected|approved|refer
 _SAYS_WRITTEN = re.compile(r"creat|generat|writ|wrote|record|saved|stored|updat|modified", re.I)
 _FAILED = pytest.fail.Exception
 _FILE_CLOCK_LAG = 0.01
+_OUR_OUTPUT = ".jr-lock"
 _MOST_FILES = 2000
 
 
@@ -46,6 +47,9 @@ def _golden_files(item: pytest.Item) -> Iterator[str]:
     """Those near the test that have a telling name, or lie in a folder that is named after its module."""
     top, left = str(item.path.parent), _MOST_FILES
     for folder, folders, names in os.walk(top):
+        if _OUR_OUTPUT in names:
+            folders.clear()
+            continue
         folders[:] = [name for name in folders if not name.startswith((".", "__pycache__", "node_modules", "venv"))]
         inside = folder[len(top) + 1 :]
         telling = inside.partition(os.sep)[0] == item.path.stem or _GOLDEN.search(inside)

@@ -49,8 +49,8 @@ class Launch(TypedDict):
     secrets: list[str]
     deadly: dict[str, str]
     """Files whose import ends the process, with the story of each."""
-    only: str
-    """The one file to collect, if not all."""
+    only: list[str]
+    """The files to collect, if not all."""
 
 
 class Order(TypedDict):

@@ -1,6 +1,11 @@
 """Slots are forked from one collection only where they would share nothing that xdist's workers make for themselves."""
 
+import os
+
 import pytest
+
+import jenkins_resilient
+from jenkins_resilient.frameworks.pytest import shares
 
 SUITE = """
 import os, pytest
@@ -112,3 +117,15 @@ def test_session_hooks_stop_only_what_their_own_session_started(project):
     )
     assert seen(project, "", "None")[1] == [False, False]
     assert not list(project.path.glob("home-*"))
+
+
+def test_the_slots_of_a_huge_suite_collect_only_their_own_files(project, monkeypatch):
+    for number in range(20):
+        test = f"def test_a(): assert os.environ['JR_ATTEMPT'] != '{int(number == 7)}'"
+        project.write(f"test_{number}.py", f"import os\nos.system('printf x >> imported')\n{test}")
+    monkeypatch.setattr(shares, "LEAST_TESTS", 20)
+    monkeypatch.setattr(os, "environ", project.env)
+    record = jenkins_resilient.run(cwd=project.path, jobs=2)
+    assert (record.green, record.counts) == (True, {"passed": 19, "flaky": 1})
+    # Once to list them, once for the first attempts, and one for its retry.
+    assert len((project.path / "imported").read_text()) == 41
