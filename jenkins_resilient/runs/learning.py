@@ -74,6 +74,7 @@ class Learning:
             ]
         problems = quarantine.problems(entries, day_of(now), settings.quarantine_limit)
         plan = replace(plan, quarantine=entries, problems=(*plan.problems, *problems), notices=tuple(notices))
+        del self.history  # It takes as much memory as the plan, and the end of the run reads the file again anyway.
         return informed(plan, history, settings.nightly_streak, settings.target, now)
 
     def conclude(self, record: RunRecord, now: float) -> RunRecord:

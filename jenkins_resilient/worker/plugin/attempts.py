@@ -109,7 +109,8 @@ class Attempts:
     def _attempt(self, item: pytest.Item, order: Order) -> bool:
         """Return whether this process may go on."""
         now = self._now = _Attempt(item, order)
-        item.execution_count = order["seen_as"]  # type: ignore[attr-defined]
+        if order["retry"] or self._reruns.plugins:
+            item.execution_count = order["seen_as"]  # type: ignore[attr-defined]
         if os.environ.get("JR_ATTEMPT") != str(order["seen_as"]):
             os.environ["JR_ATTEMPT"] = str(order["seen_as"])
         if order["waits"]:

@@ -19,12 +19,12 @@ _MOST_DELAYS = 10
 
 class Reruns:
     def __init__(self) -> None:
-        self._plugins: set[str] = set()
+        self.plugins: set[str] = set()
 
     def take_over(self, config: pytest.Config) -> None:
         for plugin in config.pluginmanager.get_plugins():
             if (name := getattr(plugin, "__name__", None)) in (_RERUNFAILURES, _FLAKY, _RETRY):
-                self._plugins.add(name)
+                self.plugins.add(name)
                 config.pluginmanager.unregister(plugin)
                 config.addinivalue_line("markers", "flaky: how jr is to retry this test")
 
@@ -37,13 +37,13 @@ class Reruns:
         if (mark := item.get_closest_marker("flaky")) is None:
             return None
         names = ["max_runs", "min_passes", "rerun_filter"]
-        if _RERUNFAILURES in self._plugins:
+        if _RERUNFAILURES in self.plugins:
             names = ["reruns", "reruns_delay", "reruns_delay_backoff_factor"]
         return {**dict(zip(names, mark.args)), **mark.kwargs}
 
     def terms(self, item: pytest.Item) -> dict[str, Any]:
         """Fields for its `Case`."""
-        if not self._plugins:
+        if not self.plugins:
             return {}
         config, marked = item.config, self._marked(item)
         if ((marked or {}).get("min_passes") or (_option(config, "force_flaky") and config.option.min_passes) or 1) > 1:
@@ -63,7 +63,7 @@ class Reruns:
 
     def forbid(self, item: pytest.Item, error: BaseException) -> bool:
         """Whether the rules say that this failure is not to be retried."""
-        if not self._plugins:
+        if not self.plugins:
             return False
         config, marked = item.config, self._marked(item) or {}
         only = marked.get("only_rerun", _option(config, "only_rerun"))
@@ -71,7 +71,7 @@ class Reruns:
         if (only and not _matches(only, error, context=True)) or (never and _matches(never, error, context=False)):
             return True
         kinds, excluded = marked.get("only_on"), marked.get("exclude")
-        if _RETRY in self._plugins and not (kinds or excluded):
+        if _RETRY in self.plugins and not (kinds or excluded):
             kinds, excluded = config.hook.pytest_set_filtered_exceptions(), config.hook.pytest_set_excluded_exceptions()
         if (kinds and type(error) not in kinds) or (excluded and type(error) in excluded):
             return True
