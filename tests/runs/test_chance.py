@@ -14,7 +14,7 @@ SUITE = """
     @pytest.mark.parametrize("number", range(60))
     def test_steady(number): pass
 
-    def test_shaky(): assert int(os.environ["JR_ATTEMPT"]) > 2
+    def test_shaky(): assert int(os.environ["JR_ATTEMPT"]) > 1
 
     @pytest.mark.once
     def test_invoice_is_dated_today(): assert not os.environ.get("MIDNIGHT")
