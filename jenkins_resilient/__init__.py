@@ -7,12 +7,13 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jenkins_resilient.api import read_history, run
+    from jenkins_resilient.api import read_history, run, why
     from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
     from jenkins_resilient.events import Progress
     from jenkins_resilient.model import Attempt, Outcome, RunRecord, TestResult, Verdict
     from jenkins_resilient.policy.chance.from_one_rate import Estimate, estimate
     from jenkins_resilient.policy.chance.probability import max_attempts, success_probability
+    from jenkins_resilient.policy.diagnosis.findings import Cause, Diagnosis
     from jenkins_resilient.policy.history.runs import PastRun
     from jenkins_resilient.policy.history.stories import Story
     from jenkins_resilient.store.history.view import HistoryView
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt",
+    "Cause",
+    "Diagnosis",
     "Estimate",
     "HistoryView",
     "InfrastructureError",
@@ -38,6 +41,7 @@ __all__ = [
     "run",
     "success_probability",
     "wait_until",
+    "why",
 ]
 # Searched in this order, so the quickest to import come first.
 _HOMES = (
@@ -51,6 +55,7 @@ _HOMES = (
     "policy.history.runs",
     "policy.history.stories",
     "store.history.view",
+    "policy.diagnosis.findings",
 )
 
 if not TYPE_CHECKING:

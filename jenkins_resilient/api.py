@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import RunRecord
+from jenkins_resilient.policy.diagnosis.findings import DEFAULT_BUDGET, Diagnosis
 from jenkins_resilient.runs.whole import run_suite
 from jenkins_resilient.store.settings_file import load_settings
 from jenkins_resilient.store.stale_reports import withdrawing_on_failure
@@ -58,3 +59,32 @@ def read_history(history: StrPath | None = None, *, cwd: StrPath | None = None) 
     from jenkins_resilient.store.history.view import HistoryView
 
     return HistoryView(load_settings(Path(cwd or Path.cwd()), history=history), time.time())
+
+
+def why(
+    test: str,
+    paths: StrPath | Sequence[StrPath] = (),
+    *,
+    cwd: StrPath | None = None,
+    args: Sequence[str] = (),
+    budget: float = DEFAULT_BUDGET,
+    out: StrPath | None = None,
+    history: StrPath | None = None,
+    timeout: float | None = None,
+    python: StrPath | None = None,
+    framework: str | None = None,
+    command: str | None = None,
+    list_command: str | None = None,
+    progress: Progress | None = None,
+) -> Diagnosis:
+    """Find out by experiment why a test flakes. Nothing is printed, and no report or history is written.
+
+    `out` holds the results to start from. `progress` notices each kind of experiment, and hears of each attempt.
+    """
+    options = {
+        name: value for name, value in locals().items() if name not in ("test", "cwd", "budget", "out", "progress")
+    }
+    from jenkins_resilient.runs.why.whole import explain
+
+    settings = load_settings(Path(cwd or Path.cwd()), **options)
+    return explain(settings, test, budget, settings.cwd / out if out else None, progress or Progress())

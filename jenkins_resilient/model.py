@@ -254,6 +254,10 @@ class TestResult(Value, frozen=True):
     repeats: tuple[Attempt, ...] = ()
     """The executions after its first pass by which it was examined. They are no retries."""
     examination: Examination | None = None
+    polluters: tuple[str, ...] = ()
+    """For a flaky test, the tests after which it was proved to fail."""
+    why: str = ""
+    """For any other flaky test, the `jr why` command."""
 
     @property
     def executions(self) -> tuple[Attempt, ...]:

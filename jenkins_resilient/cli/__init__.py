@@ -17,7 +17,7 @@ from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.trace import trace
 
 # Each is a module with a `command`, imported only when used: `jr estimate` must not wait for scipy or lxml.
-_COMMANDS = ("run", "estimate", "plan", "merge", "history", "quarantine", "jenkins")
+_COMMANDS = ("run", "why", "estimate", "plan", "merge", "history", "quarantine", "jenkins")
 
 
 class _LazyGroup(click.Group):

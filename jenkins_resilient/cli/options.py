@@ -48,11 +48,20 @@ output_options = _all_of(
     click.option("--out", metavar="DIR", help="The folder for reports and logs.  [default: jr-results]"),
     click.option("--junit", metavar="FILE", help="Also write the JUnit XML here."),
 )
+timeout_option = click.option(
+    "--timeout", type=float, metavar="S", help="The full limit for one attempt.  [default: 1800]"
+)
+framework_options = _all_of(
+    click.option("--python", metavar="EXE", help="The interpreter that has the tests' pytest."),
+    click.option("--framework", type=_choice(FRAMEWORKS), help="[default: recognised from the project's files]"),
+    click.option("--command", metavar="TEMPLATE", help="For the command framework: {} stands for each job."),
+    click.option("--list-command", metavar="COMMAND", help="For the command framework: prints one job a line."),
+)
 selection_options = _all_of(
     click.argument("paths", nargs=-1, metavar="[PATH]..."),
     click.option("--attempts", type=int, metavar="K", help="Attempts for each test.  [default: max(2, ceil(ln n))]"),
     click.option("--target", metavar="P", help="Give known-flaky tests the attempts that this chance of green needs."),
-    click.option("--timeout", type=float, metavar="S", help="The full limit for one attempt.  [default: 1800]"),
+    timeout_option,
     click.option("--isolation", type=_choice(Isolation), help="Which tests share a process.  [default: auto]"),
     click.option("--fail-on-flaky/--no-fail-on-flaky", default=None, help="A flaky test makes the run red."),
     click.option("--max-failures", type=int, metavar="N", help="Stop once N tests have failed for good."),
@@ -65,10 +74,7 @@ selection_options = _all_of(
     ),
     history_option,
     click.option("--tier", type=_choice(Tier), help="daily leaves out long-stable tests.  [default: nightly, all]"),
-    click.option("--python", metavar="EXE", help="The interpreter that has the tests' pytest."),
-    click.option("--framework", type=_choice(FRAMEWORKS), help="[default: recognised from the project's files]"),
-    click.option("--command", metavar="TEMPLATE", help="For the command framework: {} stands for each job."),
-    click.option("--list-command", metavar="COMMAND", help="For the command framework: prints one job a line."),
+    framework_options,
 )
 
 

@@ -18,8 +18,14 @@ from jenkins_resilient.store.settings_file import load_settings
 @output_options
 @click.option("--plan", type=Path, metavar="FILE", help="Run one shard of this plan, made by 'jr plan'.")
 @click.option("--shard", type=int, metavar="I", help="Which shard, from 1.")
-def command(plan: Path | None, shard: int | None, **options: Any) -> int:
+@click.option("--repeat", type=int, metavar="N", help="Run each test exactly N times; any failure is red.")
+@click.option("--busy", is_flag=True, help="With --repeat: keep every CPU busy meanwhile.")
+def command(plan: Path | None, shard: int | None, repeat: int | None, busy: bool, **options: Any) -> int:
     """Run each test as its own job, and retry failures."""
+    if repeat is not None or busy:
+        from jenkins_resilient.cli.repeat import repeat_command
+
+        return repeat_command(repeat, busy, options | {"plan": plan, "shard": shard})
     console = Console()
     if plan is None and shard is None:
         settings = settings_from(options)

@@ -224,6 +224,8 @@ def story(test: TestResult) -> str:
         return test.examination.evidence
     if test.verdict is Verdict.FLAKY:
         passed = next((n for n, each in enumerate(test.attempts, 1) if each.outcome is Outcome.PASSED), made)
+        if made > passed + 1 or (passed == 1 and failures):
+            return f"{failures:,} of {made:,} attempts failed"
         excuse = ", after an outage" if test.met_outage else ", after a learned limit ended it"
         return f"passed on attempt {passed}" + ("" if test.flaked else excuse)
     if test.verdict is Verdict.NOT_RUN:

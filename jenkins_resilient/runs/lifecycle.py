@@ -28,6 +28,7 @@ from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
 from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.reports.quoting import command_line
+from jenkins_resilient.runs.invoking import Invocation
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
@@ -62,6 +63,7 @@ class Run:
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
         self._finished = False
+        self._polluted: dict[str, TestResult] = {}
 
     def notice(self, text: str) -> None:
         text = self.out.masker.text(text)
@@ -210,6 +212,15 @@ class Run:
         self.drive(scheduler, executor)
         if executor is None:
             entries = scheduler.ledger.entries.values()
+            if (
+                retries
+                and not earlier
+                and plan.isolation.shares
+                and any(entry.verdict is Verdict.FLAKY for entry in entries)
+            ):
+                from jenkins_resilient.runs.why.in_passing import name_polluters
+
+                self._polluted = name_polluters(self.suite, [entry.result() for entry in entries])
             self.finish(sum(entry.verdict in (Verdict.FAILED, None) and not entry.quarantined for entry in entries))
 
     def drive(self, scheduler: Scheduling, executor: Executor | None = None) -> None:
@@ -221,9 +232,18 @@ class Run:
         self._finished = True
         self.problems += self.suite.finish(failed)
 
+    @cached_property
+    def _invocation(self) -> Invocation:
+        return Invocation(self.settings)
+
     def _with_command(self, result: TestResult) -> TestResult:
         if self._suite is None or result.verdict in (Verdict.PASSED, Verdict.SKIPPED):
             return result
+        if polluted := self._polluted.get(result.id):
+            return replace(result, polluters=polluted.polluters, reproduce=polluted.reproduce)
+        if result.flaked and not result.case.ending:
+            why = map(self.out.masker.text, self._invocation.why(result.id))
+            result = replace(result, why=command_line(list(why)))
         argv = map(self.out.masker.text, self._suite.reproduce(result.case))
         return replace(result, reproduce=command_line(list(argv)))
 

@@ -204,6 +204,6 @@ class OutputFolder:
         return data if self.masker.data(data) == data else re.sub(rb'"selector":("(?:[^"\\]|\\.)*")', hide, data)
 
 
-def read_results(folder: Path) -> RunRecord:
+def read_results(folder: Path, name: str = RESULTS) -> RunRecord:
     """The record of the run that wrote `folder`."""
-    return read_versioned(folder / RESULTS, RunRecord, RESULTS_VERSION, "was not written by jr", "run the tests again")
+    return read_versioned(folder / name, RunRecord, RESULTS_VERSION, "was not written by jr", "run the tests again")

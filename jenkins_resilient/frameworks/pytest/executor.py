@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -37,6 +38,9 @@ from jenkins_resilient.worker.messages import ToKeeper
 from jenkins_resilient.worker.plugin import messages
 from jenkins_resilient.worker.plugin.messages import Close, JobOrder, Order
 from jenkins_resilient.worker.spool import drained_size
+
+if TYPE_CHECKING:
+    from jenkins_resilient.frameworks.pytest.plain import PlainPytest
 
 _LEAST_ENDING_SECONDS = 60.0
 _STACK_BYTES = 200_000
@@ -97,6 +101,21 @@ class PytestExecutor(LocalExecutor):
 
     def reproduce(self, case: Case) -> Sequence[str]:
         return reading.reproduce(case, self.host.settings, self._launcher.python, self._launcher.facts)
+
+    def plain(self) -> "PlainPytest":
+        from jenkins_resilient.frameworks.pytest.plain import PlainPytest
+
+        return PlainPytest(self._launcher, self._found.discovery.cases)
+
+    def always_forks(self, case: Case) -> bool:
+        found = self._found
+        return not (found.obstacle or found.unshareable or case.pinned) and bool(found.first and found.first.alive)
+
+    @property
+    def forks_unseen(self) -> bool:
+        """Whether further forks would leave no trace in coverage or in a plugin's report."""
+        facts = self._launcher.facts
+        return bool(facts and not (facts["owes_last_word"] or facts["wants_reports"] or self._found.reads_attempt))
 
     def start(self, job: Job) -> None:
         if not self._started:

@@ -46,7 +46,7 @@ class Launcher:
     def __init__(self, host: Host, run_id: str, runs_tests: bool) -> None:
         self.host, self.runs_tests = host, runs_tests
         # A worker build's id is the run's, and for a retry a dash and more.
-        self._hash_seed, self._seed = (zlib.crc32(text.encode()) or 1 for text in (run_id, run_id.partition("-")[0]))
+        self.hash_seed, self.seed = (zlib.crc32(text.encode()) or 1 for text in (run_id, run_id.partition("-")[0]))
         self.python = find_interpreter(host.settings, host.environment)
         self._run = os.urandom(16).hex()
         self.deadly: dict[str, str] = {}
@@ -95,7 +95,7 @@ class Launcher:
         # Every process that makes first attempts, on any machine, must see the parameters from a set in one order.
         hash_seeded = "PYTHONHASHSEED" not in self.host.environment | env and not (job and job["orders"][-1]["retry"])
         if hash_seeded:
-            env["PYTHONHASHSEED"] = str(self._hash_seed)
+            env["PYTHONHASHSEED"] = str(self.hash_seed)
         launch = Launch(
             role=role,
             args=[*settings.paths, *settings.args],
@@ -107,7 +107,7 @@ class Launcher:
             run=self._run,
             wants_reports=bool(self.facts and self.facts["wants_reports"]),
             hash_seeded=hash_seeded,
-            seed=self._seed,
+            seed=self.seed,
             cpus=available_cpus() if role == "first" else 1,
             folder=str(self.folder),
             basetemp=self.basetemp(slot),

@@ -110,6 +110,8 @@ class Facts(TypedDict):
     django: bool
     repeat_args: list[str]
     """Further arguments that a command needs to repeat what this run did."""
+    plain_args: list[str]
+    """Those that make plain pytest run the tests that it is given once each, in that order and in one process."""
     env: dict[str, str]
     """What its start added to the environment, which xdist's workers would inherit."""
     wants_reports: bool

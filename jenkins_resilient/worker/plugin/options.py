@@ -28,6 +28,15 @@ _ONLY_AT_FIRST: dict[str, object] = {
     "cov_append": True,
     "log_file_mode": "a",
 }
+_UNDONE_BY = {
+    "numprocesses": "-n0",
+    "maxfail": "--maxfail=0",
+    "reruns": "--reruns=0",
+    "retries": "--retries=0",
+    "cov_source": "--no-cov",
+    "randomly_reorganize": "--randomly-dont-reorganize",
+    "random_order_enabled": "--random-order-bucket=none",
+}
 _REFUSED = {
     "collectonly": "--collect-only",
     "setuponly": "--setup-only",
@@ -70,6 +79,10 @@ def take_over(options: argparse.Namespace, role: str, seed: int) -> None:
         options.randomly_seed = seed
     if str(getattr(options, "random_order_seed", "")).startswith("default:"):
         options.random_order_seed = f"default:{seed}"
+
+
+def plain_arguments(asked: dict[str, object]) -> list[str]:
+    return [argument for name, argument in _UNDONE_BY.items() if asked.get(name)]
 
 
 def refuse(options: argparse.Namespace) -> None:

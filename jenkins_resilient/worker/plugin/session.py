@@ -155,6 +155,7 @@ class Session:
             last_failed=bool(self._asked.get("lf")),
             django="pytest_django" in sys.modules,
             repeat_args=[] if seed is None else [f"--randomly-seed={seed}"],
+            plain_args=options.plain_arguments(self._asked),
             env=self._added if self._slots > 1 else {},
             wants_reports=self._reports.wanted,
             owes_last_word=plugins.measures_coverage(config) or listeners.has_installed(config),

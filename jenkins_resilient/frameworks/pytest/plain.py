@@ -1,0 +1,101 @@
+"""pytest without jr in it: the commands that `jr why` gives to the user, and tries for itself first."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jenkins_resilient.frameworks.protocol import Command, Ended, Reading
+from jenkins_resilient.frameworks.pytest import reading
+from jenkins_resilient.frameworks.pytest.interpreters import Launcher
+from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Outcome
+from jenkins_resilient.store.junit_reader import read_report
+
+_REPORT = "report.xml"
+_KEYWORD = re.compile(r"[\w:+.\[\]/-]+")
+_WITHOUT_RERUNS = ("-pno:rerunfailures", "-pno:flaky", "-pno:pytest-retry")
+
+
+class PlainPytest:
+    """A `Framework` whose cases, made by `case_for`, each hold a whole command."""
+
+    stack_signal = ""
+
+    def __init__(self, launcher: Launcher, cases: Sequence[Case]) -> None:
+        assert launcher.facts
+        self._launcher, self._facts = launcher, launcher.facts
+        self._settings = replace(launcher.host.settings, isolation=Isolation.TEST)
+        self._files = list(dict.fromkeys(case.file for case in cases))
+        # A seed that the user has fixed is the same in every run, so it is no cause of flakes.
+        self._draws_hash_seed = launcher.host.environment.get("PYTHONHASHSEED", "random") == "random"
+        self._draws_random_seed = self._facts["repeat_args"] == [f"--randomly-seed={launcher.seed}"]
+
+    @property
+    def draws_seeds(self) -> bool:
+        return self._draws_hash_seed or self._draws_random_seed
+
+    def hash_seed(self, seed: int) -> dict[str, str]:
+        """0 stands for the run's own."""
+        return {"PYTHONHASHSEED": str(seed or self._launcher.hash_seed)} if self._draws_hash_seed else {}
+
+    def seeds(self, seed: int) -> dict[str, str]:
+        """The variables that give a job under jr other seeds."""
+        if not self._draws_random_seed:
+            return self.hash_seed(seed)
+        options = self._launcher.host.environment.get("PYTEST_ADDOPTS", "")
+        return self.hash_seed(seed) | {"PYTEST_ADDOPTS": f"{options} --randomly-seed={seed}"}
+
+    def address(self, case: Case) -> str:
+        """The argument that selects it."""
+        return reading.reproduce(case, self._settings, self._launcher.python, self._facts)[3]
+
+    def _file_address(self, file: str) -> str:
+        return self.address(Case(file, file))
+
+    def argv(self, tests: Sequence[Case], imports: Sequence[str] = (), seed: int = 0) -> list[str]:
+        """Runs the tests in this order. It is empty if there is no such command."""
+        last = tests[-1]
+        if last in tests[:-1]:
+            if not _KEYWORD.fullmatch(last.name):
+                return []
+            # Given an id twice, pytest runs one item twice, and fails to set up its fixtures again.
+            chosen = [*[self._file_address(last.file)] * 2, "--keep-duplicates", "-k", last.name]
+        else:
+            earlier = set(self._files[: self._files.index(last.file)])
+            chosen = [self._file_address(file) for file in imports if file in earlier]
+            chosen += map(self.address, tests)
+            chosen += [self._file_address(file) for file in imports if file not in earlier]
+            chosen += [f"--deselect={file}::" for file in imports]
+        seeds = [f"--randomly-seed={seed}"] if seed and self._draws_random_seed else self._facts["repeat_args"]
+        options = [*self._facts["plain_args"], *(_WITHOUT_RERUNS if "flaky" in last.markers else ())]
+        return [self._launcher.python, "-m", "pytest", *chosen, *self._settings.args, *options, *seeds]
+
+    def case_for(self, test: Case, argv: Sequence[str]) -> Case:
+        return replace(test, selector=json.dumps(argv))
+
+    def discover(self) -> Discovery:
+        return Discovery(())
+
+    def command(self, cases: Sequence[Case], folder: Path) -> Command:
+        argv = (*self.reproduce(cases[0]), f"--junitxml={folder / _REPORT}", f"--basetemp={folder / 'tmp'}")
+        return Command(argv, self._settings.cwd)
+
+    def progress(self, folder: Path) -> int:
+        return 0
+
+    def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
+        """With no report it has crashed, which the executor notes. A test that the report lacks shows nothing."""
+        (case,) = cases
+        if ended.timed_out or not os.path.exists(folder / _REPORT):
+            return []
+        entries = read_report(folder / _REPORT).entries
+        own = [each for each in entries if (each.case.classname, each.case.name) == (case.classname, case.name)]
+        attempts = [attempt for entry in own for attempt in entry.attempts] or [Attempt(Outcome.SKIPPED, 0.0)]
+        return [Reading(case, max(attempts, key=lambda attempt: attempt.failed), "")]
+
+    def reproduce(self, case: Case) -> Sequence[str]:
+        argv: list[str] = json.loads(case.selector)
+        return argv

@@ -1,0 +1,1 @@
+"""Why a test fails: which experiments to make, and what they prove."""

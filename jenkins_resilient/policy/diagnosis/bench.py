@@ -1,0 +1,82 @@
+"""Makes trials within a deadline, keeps their counts, and proves that a condition matters."""
+
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+from jenkins_resilient.policy.diagnosis.counts import Count, contrast, is_flawless, resembles
+from jenkins_resilient.policy.diagnosis.narrowing import Items, narrow
+from jenkins_resilient.policy.diagnosis.trials import ALONE, Lab, Trial
+
+_MOST_PROVED_SINGLY = 3
+"""For more culprits than these, the one trial without each that narrowing made will do, if no trial was a fluke."""
+
+
+class Bench:
+    def __init__(self, lab: Lab, deadline: float, random: Random) -> None:
+        self.lab, self.deadline, self.random = lab, deadline, random
+        self.alone: list[bool] = []
+        """Whether it failed, for each time that it ran alone."""
+        self.screened = Count()
+        """The trials of the present search for a lead."""
+        self._search_deadline = deadline
+
+    @property
+    def alone_count(self) -> Count:
+        return Count(sum(self.alone), len(self.alone))
+
+    @property
+    def steady(self) -> bool:
+        """Whether it has always done the same alone."""
+        return len(set(self.alone)) == 1
+
+    def fails(self, trial: Trial) -> bool:
+        failed = self.lab.fails(trial, self.deadline)
+        if trial in (ALONE, Trial(untidy=True)):
+            self.alone.append(failed)
+        return failed
+
+    def begin_search(self) -> None:
+        """A search may use half of the time that is left, so that the others get a turn. A lead may use all."""
+        self.screened = Count()
+        self._search_deadline = (self.lab.now() + self.deadline) / 2
+
+    def screen(self, trial: Trial) -> bool:
+        failed = self.lab.fails(trial, self._search_deadline)
+        self.screened = self.screened.plus(failed)
+        return failed
+
+    def prove(self, trial: Trial, control: Trial, *, fails: bool) -> tuple[Count, Count] | None:
+        """Their counts, if the test fails more often in `trial` than in `control`; or less often, unless `fails`."""
+        worse, better = (trial, control) if fails else (control, trial)
+        counts = contrast(partial(self.fails, worse), partial(self.fails, better), self.random)
+        return counts if fails or counts is None else counts[::-1]
+
+    def fewest(
+        self, items: Items, trial_of: Callable[[Items], Trial], *, fails: bool
+    ) -> tuple[Items, Count, Count] | None:
+        """The fewest of the items that make it fail, or pass, as all of them just did; with the counts of the proof.
+
+        One trial for each step is enough for most tests. Where that leads nowhere, each step is repeated until sure.
+        """
+        if self.steady and self.fails(trial_of(items)) is fails:
+            found = narrow(items, lambda some: self.fails(trial_of(some)) is fails)
+            if proof := self._prove_each(found, trial_of, fails):
+                return found, *proof
+            if len(items) == 1:
+                return None
+        if not (whole := self.prove(trial_of(items), trial_of(()), fails=fails)):
+            return None
+        found = narrow(items, lambda some: resembles(partial(self.fails, trial_of(some)), *whole))
+        proof = whole if found == items and len(items) == 1 else self._prove_each(found, trial_of, fails)
+        return (found, *proof) if proof else None
+
+    def _prove_each(self, items: Items, trial_of: Callable[[Items], Trial], fails: bool) -> tuple[Count, Count] | None:
+        """No bystander is named along with a culprit: leaving out any one must make the difference too."""
+        proof = self.prove(trial_of(items), trial_of(()), fails=fails)
+        if proof is None or len(items) == 1 or (len(items) > _MOST_PROVED_SINGLY and is_flawless(*proof)):
+            return proof
+        for item in items:
+            if not self.prove(trial_of(items), trial_of(tuple(each for each in items if each != item)), fails=fails):
+                return None
+        return proof

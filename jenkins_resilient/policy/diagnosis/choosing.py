@@ -1,0 +1,28 @@
+"""Finds the test that a user means."""
+
+import difflib
+from collections.abc import Collection
+
+from jenkins_resilient.errors import UsageError, some
+
+
+def _matches(test: str, given: str) -> bool:
+    return any(f"/{name}".endswith((f"/{given}", f"::{given}")) for name in (test, test.partition("[")[0]))
+
+
+def choose(given: str, tests: Collection[str], failed: Collection[str] = ()) -> str | None:
+    """Leading folders, the file and the parameters may be left out, if one test is left or only one has failed."""
+    given = given.strip().removeprefix("./")
+    if given in tests:
+        return given
+    matches = [test for test in tests if _matches(test, given)]
+    matches = [test for test in matches if test in failed] or matches
+    if len(matches) > 1:
+        raise UsageError(f"{given} could mean {some(matches)}", "give the whole id of one test")
+    return matches[0] if matches else None
+
+
+def unknown(given: str, tests: Collection[str]) -> UsageError:
+    close = difflib.get_close_matches(given, tests, 1)
+    remedy = f"did you mean '{close[0]}'?" if close else "give its id as 'jr run' prints it, and the same options"
+    return UsageError(f"no test has the id {given}", remedy)

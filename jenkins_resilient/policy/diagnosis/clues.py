@@ -1,0 +1,101 @@
+"""What the last run and history suggest trying first."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from jenkins_resilient.model import Attempt, Case, RunRecord, TestResult, Value
+from jenkins_resilient.policy.diagnosis.counts import Count
+from jenkins_resilient.policy.history.flakiness import evidence_of
+from jenkins_resilient.policy.history.past import FLAKY, History, Past, keys_in
+
+_CLOCK_SLACK = 0.05
+_MOST_FELLOWS = 10
+
+
+class Clues(Value, frozen=True):
+    test: str
+    suite: tuple[str, ...] = ()
+    """Every test in the usual order, this one included."""
+    files: dict[str, str] = {}  # noqa: RUF012
+    """The file of each test that has one."""
+    before: tuple[str, ...] = ()
+    """What ran before it in its slot when it failed, in that order."""
+    beside: tuple[str, ...] = ()
+    """What ran meanwhile, and what has flaked in the same runs."""
+    kept_apart: frozenset[str] = frozenset()
+    """The tests that share a lock with it."""
+    record: Count = Count()
+    """Its attempts in history."""
+
+
+def on_record(past: Past | None) -> Count:
+    evidence = evidence_of(past or Past())
+    return Count(evidence.failures, evidence.failures + evidence.passes)
+
+
+def _timeline(results: Sequence[TestResult], test: str, failure: Attempt) -> list[tuple[Attempt, str]]:
+    """The other tests' attempts on the machine of a failure. A test found in a container stands for all of that."""
+    attempts = [
+        (attempt, result.case.parent or result.id)
+        for result in results
+        if result.id != test and not result.case.ending
+        for attempt in result.attempts
+        if attempt.shard == failure.shard and attempt.url == failure.url and attempt.started
+    ]
+    return sorted(attempts, key=lambda each: each[0].started)
+
+
+def ran_before(results: Sequence[TestResult], test: TestResult) -> tuple[str, ...]:
+    if not test.failures:
+        return ()
+    failure = test.failures[0]
+    # Starts are known to the millisecond, in which several quick tests fit. Those ran in the order of the results.
+    place = {result.id: index for index, result in enumerate(results)}
+    earlier = [
+        other
+        for attempt, other in _timeline(results, test.id, failure)
+        if attempt.slot == failure.slot and (attempt.started, place.get(other, 0)) < (failure.started, place[test.id])
+    ]
+    return tuple(dict.fromkeys(earlier))
+
+
+def _ran_beside(results: Sequence[TestResult], test: TestResult) -> list[str]:
+    overlaps: dict[str, float] = {}
+    for failure in test.failures:
+        for attempt, other in _timeline(results, test.id, failure):
+            end = min(attempt.started + attempt.seconds, failure.started + failure.seconds)
+            overlap = end - max(attempt.started, failure.started)
+            if attempt.slot != failure.slot and overlap > -_CLOCK_SLACK:
+                overlaps[other] = overlap
+    return sorted(overlaps, key=lambda other: -overlaps[other])
+
+
+def _flaky_runs(past: Past) -> set[int]:
+    return {run for run, letter in zip(keys_in(past.runs), past.letters, strict=True) if letter in FLAKY}
+
+
+def _fellows(history: History, test: str) -> list[str]:
+    """Two tests that collide take turns at losing, or lose together."""
+    ours = _flaky_runs(history.tests.get(test, Past()))
+    shared = Counter({id: len(ours & _flaky_runs(past)) for id, past in history.tests.items() if FLAKY in past.letters})
+    return [other for other, _ in shared.most_common(_MOST_FELLOWS)]
+
+
+def gather(test: Case, suite: Sequence[Case], last_run: RunRecord | None, history: History) -> Clues:
+    """Tests that the suite no longer has are left out, as is any path of the machine that made the record."""
+    results = last_run.tests if last_run else ()
+    result = next((result for result in results if result.id == test.id), None)
+    others = {case.id for case in suite} - {test.id, test.parent}
+    before = ran_before(results, result) if result else ()
+    beside = [*(_ran_beside(results, result) if result else ()), *_fellows(history, test.id)]
+    order = [case.id for case in suite]
+    if test.id not in order:
+        order.insert(order.index(test.parent) + 1 if test.parent in order else len(order), test.id)
+    return Clues(
+        test=test.id,
+        suite=tuple(order),
+        files={case.id: case.file for case in (*suite, test) if case.file},
+        before=tuple(other for other in before if other in others),
+        beside=tuple(other for other in dict.fromkeys(beside) if other in others),
+        record=on_record(history.tests.get(test.id)),
+    )

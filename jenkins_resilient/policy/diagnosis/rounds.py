@@ -1,0 +1,34 @@
+"""Joins the rounds of `--repeat` into one result for each test."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from jenkins_resilient.model import Outcome, TestResult, Verdict
+from jenkins_resilient.policy.diagnosis.counts import Count
+
+
+def count_of(test: TestResult) -> Count:
+    """A skip shows nothing either way."""
+    ran = [attempt for attempt in test.attempts if attempt.outcome is not Outcome.SKIPPED]
+    return Count(sum(attempt.failed for attempt in ran), len(ran))
+
+
+def _joined(results: Sequence[TestResult], rounds: int) -> TestResult:
+    attempts = tuple(replace(attempt, unfair=False) for result in results for attempt in result.attempts)
+    test = replace(results[0], attempts=attempts, note="", reproduce=max(result.reproduce for result in results))
+    count, missed = count_of(test), [result for result in results if result.verdict is Verdict.NOT_RUN]
+    if count.failed:
+        return replace(test, verdict=Verdict.FAILED if count.failed == count.runs else Verdict.FLAKY)
+    if missed or len(results) < rounds:
+        note = missed[0].note if missed else f"it ran in only {len(results):,} of the {rounds:,} rounds"
+        return replace(test, verdict=Verdict.NOT_RUN, note=note)
+    return replace(test, verdict=Verdict.PASSED if count.runs else Verdict.SKIPPED)
+
+
+def join_rounds(results: Iterable[TestResult], rounds: int) -> list[TestResult]:
+    """`rounds` is how many were asked for. A test that missed one has not passed."""
+    by_id: dict[str, list[TestResult]] = {}
+    for result in results:
+        by_id.setdefault(result.id, []).append(result)
+    return [_joined(results, rounds) for results in by_id.values()]

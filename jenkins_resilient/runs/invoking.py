@@ -1,0 +1,42 @@
+"""Command lines that run jr again on the same suite."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.files import relative
+from jenkins_resilient.store.settings_file import load_settings
+
+
+def _program() -> list[str]:
+    """A `jr` on PATH may be another one, or missing where this one was started by its path."""
+    ours, found = shutil.which("jr", path=os.path.dirname(sys.executable)), shutil.which("jr")
+    if ours and found and os.path.samefile(ours, found):
+        return ["jr"]
+    is_script = os.path.basename(sys.argv[0]) == "jr"
+    return [os.path.abspath(sys.argv[0])] if is_script else [sys.executable, "-m", "jenkins_resilient"]
+
+
+class Invocation:
+    """It repeats only the settings that jr.toml does not give."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._usual = settings, load_settings(settings.cwd)
+
+    def argv(self, words: Sequence[str], also: Sequence[str] = ()) -> list[str]:
+        """With the options that say what runs the tests, and the settings named in `also`."""
+        settings, options = self._settings, []
+        for name in ("python", "framework", "command", *also):
+            if (value := getattr(settings, name)) != getattr(self._usual, name):
+                text = relative(value, settings.cwd) if isinstance(value, Path) else str(value)
+                options += [f"--{name.replace('_', '-')}", text]
+        return [*_program(), *words, *options, *(["--", *settings.args] if settings.args != self._usual.args else [])]
+
+    def why(self, test: str) -> list[str]:
+        paths = self._settings.paths
+        # The command framework's jobs, which may be thousands, are in the results.
+        is_narrowed = paths != self._usual.paths and not self._settings.command
+        return self.argv(["why", test, *(paths if is_narrowed else ())], ("list_command", "out", "history"))

@@ -1,0 +1,104 @@
+"""`jr run --repeat`: rounds of first attempts, each in new processes with new seeds. History is read, not written."""
+
+import random
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from msgspec.structs import replace
+
+from jenkins_resilient.errors import ExitStatus, InfrastructureError
+from jenkins_resilient.events import Assignment, Event, Executor, Job, Progress
+from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
+from jenkins_resilient.model import Insights, Problem, RunRecord, TestResult, Tier, Verdict
+from jenkins_resilient.policy.chance.probability import check_count
+from jenkins_resilient.policy.diagnosis.clues import on_record
+from jenkins_resilient.policy.diagnosis.rounds import count_of, join_rounds
+from jenkins_resilient.processes.load import busy_machine
+from jenkins_resilient.reports.diagnosis import against_record
+from jenkins_resilient.reports.writing import write_reports
+from jenkins_resilient.runs.lifecycle import Run, open_run
+from jenkins_resilient.settings import Settings
+
+MOST_ROUNDS = 10_000
+
+
+class _Round:
+    """An executor that numbers the attempts by their round, while each test takes its own for the first."""
+
+    def __init__(self, executor: Executor, number: int, env: dict[str, str]) -> None:
+        self._executor, self._number, self._env = executor, number, env
+
+    def _numbered(self, assignments: Sequence[Assignment]) -> tuple[Assignment, ...]:
+        return tuple(replace(assignment, number=self._number, seen_as=1) for assignment in assignments)
+
+    def start(self, job: Job) -> None:
+        self._executor.start(replace(job, assignments=self._numbered(job.assignments), fresh=True, env=self._env))
+
+    def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
+        self._executor.extend(job, self._numbered(assignments))
+
+    def wait(self, seconds: float) -> list[Event]:
+        return self._executor.wait(seconds)
+
+    def stop(self) -> None:
+        self._executor.stop()
+
+
+class _Repetition:
+    def __init__(self, run: Run, rounds: int, busy: bool) -> None:
+        self._run, self._rounds, self._busy = run, rounds, busy
+        self._results: list[TestResult] = []
+        self._problems: list[Problem] = []
+        self._settled: tuple[TestResult, ...] = ()
+
+    def body(self, run: Run) -> None:
+        plan = run.plan()
+        # A fix is proved by the test's own results: no learned limit may fail it, and no quarantine excuse it.
+        problems = tuple(problem for problem in plan.problems if problem.status is ExitStatus.NO_TESTS)
+        self._settled = plan.settled
+        plan = replace(plan, learned={}, waits={}, raised={}, quarantine=(), problems=problems, settled=())
+        plan = replace(plan, max_attempts=self._rounds, attempts_fixed=True)
+        plain = run.suite.plain() if isinstance(run.suite, PytestExecutor) and plan.cases else None
+        with busy_machine(run.host) if self._busy else nullcontext():
+            for number in range(1, self._rounds + 1):
+                seeds = plain.seeds(random.randrange(1, 1 << 32)) if plain else {}
+                try:
+                    run.execute(plan, _Round(run.suite, number, seeds), retries=False)
+                finally:
+                    record = run.record()
+                    self._results += record.tests
+                    self._problems += record.problems
+                if record.problems or not plan.cases:
+                    break
+        run.finish(sum(test.verdict not in (Verdict.PASSED, Verdict.SKIPPED) for test in self._tests()))
+
+    def _tests(self) -> list[TestResult]:
+        pasts = self._run.learning.history.tests
+        return [
+            replace(test, note=test.note or against_record(count_of(test), on_record(pasts.get(test.id))))
+            for test in join_rounds(self._results, self._rounds)
+        ]
+
+    def record(self) -> RunRecord:
+        record = self._run.record()
+        return replace(
+            record,
+            tests=(*self._settled, *self._tests()) if self._results or self._settled else record.tests,
+            containers=(),
+            problems=tuple(dict.fromkeys([*self._problems, *record.problems])),
+            max_attempts=self._rounds,
+            fail_on_flaky=True,
+            outlook=None,
+            insights=Insights(),
+        )
+
+
+def repeat_suite(settings: Settings, rounds: int, progress: Progress, *, busy: bool = False) -> RunRecord:
+    """Any failure makes it red."""
+    check_count("repeat", rounds, MOST_ROUNDS)
+    with open_run(replace(settings, tier=Tier.NIGHTLY), progress) as run:
+        repetition = _Repetition(run, rounds, busy)
+        run.perform_for_record(repetition.body, repetition.record, InfrastructureError)
+        record = repetition.record()
+        write_reports(record, run.out, settings.junit)
+        return record
