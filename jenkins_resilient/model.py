@@ -111,6 +111,17 @@ class Case(Value, frozen=True):
         return self.group or (self.file or self.id if isolation is Isolation.FILE else "")
 
 
+class Artifact(Value, frozen=True):
+    """A file that an attempt left."""
+
+    name: str
+    path: str = ""
+    """Relative to the output folder; empty if it was not kept."""
+    size: int = 0
+    note: str = ""
+    """Why it was not kept."""
+
+
 class Attempt(Value, frozen=True):
     outcome: Outcome
     seconds: float
@@ -126,6 +137,7 @@ class Attempt(Value, frozen=True):
     """The stack, cut to a bounded size. The log has all of it."""
     log: str = ""
     """Relative to the output folder; empty if the attempt wrote nothing."""
+    files: tuple[Artifact, ...] = ()
     url: str = ""
     """The Jenkins build that ran it."""
     learned: bool = False

@@ -75,6 +75,11 @@ class Ran:
     def outcomes(self, name):
         return [attempt["outcome"] for attempt in self.tests[name]["attempts"]]
 
+    def files(self, name, attempt=1):
+        """The text of each file that an attempt left, or the note that stands in its place."""
+        files = self.tests[name]["attempts"][attempt - 1].get("files", ())
+        return {each["name"]: each.get("note") or (self.out / each["path"]).read_text() for each in files}
+
     def log(self, name, attempt=1):
         return (self.out / self.tests[name]["attempts"][attempt - 1]["log"]).read_text("utf-8", "replace")
 

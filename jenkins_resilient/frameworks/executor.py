@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Job, MoreWanted
+from jenkins_resilient.frameworks.artifacts import JobFiles
 from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
@@ -20,7 +21,7 @@ from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_s
 from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.channel import LINK_VARIABLE
-from jenkins_resilient.worker.messages import ToKeeper
+from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, ToKeeper
 from jenkins_resilient.worker.spool import drained_size
 
 
@@ -28,6 +29,7 @@ from jenkins_resilient.worker.spool import drained_size
 class _Work:
     folder: Path
     """That of the cases in hand. A process that goes on to further cases has a new one for each."""
+    files: JobFiles
     progress: int = 0
     link: Link | None = None
     nearest: str = ""
@@ -75,12 +77,13 @@ class CommandExecutor(LocalExecutor):
         if job.slot not in self._keepers or self._keepers[job.slot].closed:
             self._keepers[job.slot] = self.host.keeper(self.listener(job.slot))
         running = self.track(job, self._keepers[job.slot], folder / OUTPUT)
-        work = self._work[job.slot] = _Work(folder)
+        work = self._work[job.slot] = _Work(folder, JobFiles(self.host.path("files")))
         learned = [assignment.learned or 0.0 for assignment in job.assignments]
         timeout = max(assignment.timeout for assignment in job.assignments)
         running.set_limit(timeout, max(learned) if all(learned) else None)
         # Our runners in Java and JavaScript read JR_RETRY, as they get no assignment.
         env = {**command.env, "JR_RETRY": str(int(job.retry)), **self.variables(job)}
+        env[ARTIFACTS_VARIABLE] = str(work.files.folder)
         if self._reusable:
             work.link = self.host.board.expect("runner", lambda message: self._case_ended(running, message))
             env[LINK_VARIABLE] = work.link.address
@@ -149,7 +152,7 @@ class CommandExecutor(LocalExecutor):
             self._report(running, status)
         said = self.out.masker.text(excerpt(running.output, MEGABYTE)).strip()[-500:] if running.owed else ""
         shutil.rmtree(running.output.parent, ignore_errors=True)
-        del self._work[running.job.slot]
+        shutil.rmtree(self._work.pop(running.job.slot).files.home, ignore_errors=True)
         if not running.owed:
             return ""
         return f"its job {describe_status(status)} without running it" + (said and f": {said}")
@@ -173,6 +176,8 @@ class CommandExecutor(LocalExecutor):
         """Pass on what the job has proved, and leave the rest owed."""
         owed = {assignment.case.id: assignment for assignment in running.owed}
         readings = self._read(running, status)
+        files = self._work[running.job.slot].files
+        files.deal(readings)
         began = running.stamp
         for reading in readings:
             if assignment := owed.pop(reading.case.id, None):
@@ -180,6 +185,7 @@ class CommandExecutor(LocalExecutor):
                 parts = self._parts(running, status, assignment, reading, began) if reading.parts else ()
                 self.emit(AttemptFinished(running.job.id, reading.case.id, attempt, parts))
                 began += attempt.seconds
+        files.clear()
         running.owed.clear()
         running.owed.extend(owed.values())
         return readings
@@ -213,4 +219,7 @@ class CommandExecutor(LocalExecutor):
         elif reading.output is None and (size := drained_size(running.output)):
             output = file_chunks(running.output, running.offset, size)
         attempt = replace(attempt, started=attempt.started or round(began, 3), slot=running.job.slot)
+        files = self._work[running.job.slot].files
+        if files.has_any(reading):
+            attempt = self.out.artifacts.keep(assignment.case.id, assignment.number, attempt, files.offers(reading))
         return self.out.keep(assignment, attempt, output)

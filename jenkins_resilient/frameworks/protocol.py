@@ -21,6 +21,8 @@ class Reading(Value, frozen=True):
     """The case's own output, if the framework can tell it apart. None stands for all of the job's."""
     parts: tuple["Reading", ...] = ()
     """The tests found in a container, whose own attempt passes if it ran to its end, whatever its tests did."""
+    files: str = ""
+    """The name of the folder, beside JR_ARTIFACTS, to which the runner moved what this test left there."""
 
 
 class Tools(Protocol):

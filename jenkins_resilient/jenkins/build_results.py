@@ -85,6 +85,7 @@ class Collector:
     def _keep(self, assignment: Assignment, attempt: Attempt, parcel: Parcel, url: str) -> Attempt:
         # Only the worker had the output in which to look for what a retry needs.
         kept = self._out.keep(replace(assignment, retry_only_output=()), replace(attempt, log="", url=url))
+        kept = self._out.artifacts.carry(assignment.case.id, assignment.number, kept, parcel.offer)
         if not attempt.log:
             return kept
         # The worker's log ends with the stack already, so it takes the place of the one that `keep` has written.

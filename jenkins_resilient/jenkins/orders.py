@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +17,7 @@ from jenkins_resilient import __version__
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.events import AttemptFinished, Job
 from jenkins_resilient.model import Case, Isolation, Problem, Value
+from jenkins_resilient.store.artifacts.offers import NOT_DELIVERED, Offer, refusing
 from jenkins_resilient.store.files import MEGABYTE, replacing
 from jenkins_resilient.store.outputs import OutputFolder
 
@@ -58,7 +60,7 @@ class Order(Value, frozen=True):
 
 
 class Result(Value, frozen=True):
-    """The logs that its attempts name are beside it in the archive."""
+    """The logs and files that its attempts name are beside it in the archive."""
 
     format: int
     ticket: str
@@ -110,7 +112,8 @@ def write_result(path: Path, result: Result, out: OutputFolder) -> None:
     attempts = [each for event in result.attempts for each in (event.attempt, *(part for _, part in event.parts))]
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(_INDEX, out.encode(result))
-        for name in sorted({attempt.log for attempt in attempts} - {""}):
+        files = {file.path for attempt in attempts for file in attempt.files}
+        for name in sorted({*files, *(attempt.log for attempt in attempts)} - {""}):
             archive.write(out.path / name, name)
 
 
@@ -135,6 +138,13 @@ class Parcel:
             if msgspec.json.decode(data, type=_Formatted).format != FORMAT:
                 raise Unreadable("another version of jr wrote it")
             self.result = msgspec.json.decode(data, type=Result)
+
+    def offer(self, name: str) -> Offer:
+        try:
+            member = self._archive.getinfo(name)
+        except KeyError:
+            return Offer(name, 0, partial(refusing, NOT_DELIVERED))
+        return Offer(name, member.file_size, lambda: b"".join(self.log(name)))
 
     def log(self, name: str) -> Iterator[bytes]:
         with _unpacking(), self._archive.open(name) as file:

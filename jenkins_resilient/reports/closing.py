@@ -87,6 +87,8 @@ class _Tests:
                 yield _field("cause", summary.cause(attempt))
             if log := evidence.log_name(attempt):
                 yield _field("log", _near(self._out / log))
+            if folder := evidence.files_folder(attempt):
+                yield _field("files", _near(self._out / folder))
             if url := evidence.build_url(attempt):
                 yield _field("build", url)
         if test.note:

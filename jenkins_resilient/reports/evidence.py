@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from jenkins_resilient.model import Attempt, Outcome
+from jenkins_resilient.store.artifacts.naming import is_artifact
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import excerpt
 
@@ -11,6 +12,10 @@ from jenkins_resilient.store.files import excerpt
 def log_name(attempt: Attempt) -> str:
     """A merged record comes from other machines, so a path that could leave the output folder is ignored."""
     return attempt.log if re.fullmatch(r"([\w-][\w.-]*/)*[\w.-]+", attempt.log) else ""
+
+
+def files_folder(attempt: Attempt) -> str:
+    return next(("/".join(file.path.split("/")[:2]) for file in attempt.files if is_artifact(file.path)), "")
 
 
 def build_url(attempt: Attempt) -> str:

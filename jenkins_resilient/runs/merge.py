@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ from jenkins_resilient.reports.evidence import log_name
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.runs.shards import is_current
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.artifacts.offers import delivered, inside
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import RESULTS, OutputFolder, file_chunks, read_results
 from jenkins_resilient.store.plan_file import PlanFile
@@ -37,19 +38,10 @@ def _read(folder: Path) -> Delivery:
         return Delivery(str(folder), trouble=error.message)
 
 
-def _inside(folder: Path, relative: str) -> Path | None:
-    """A file of a shard. Another machine named it, so neither `..` nor a link may lead out of the folder."""
-    with suppress(OSError, RuntimeError):
-        path = (folder / relative).resolve()
-        if path.is_relative_to(folder) and path.is_file():
-            return path
-    return None
-
-
 def _set_aside(folder: Path, record: RunRecord, masker: Masker) -> Path:
     """Copy a shard's results out of the way of the merged ones, which are about to replace them."""
     with OutputFolder(folder / f"{_KEPT}{record.shard}", masker) as kept:
-        record = _with_logs(record, {0: folder.resolve()}, {}, kept)
+        record = _with_evidence(record, {0: folder.resolve()}, {}, kept)
         for name, path in _setup_and_teardown_logs(folder.resolve()):
             kept.save_log(name, 1, file_chunks(path))
         kept.write_results(record, "")
@@ -80,24 +72,26 @@ def _deliveries(folders: Iterable[Path], run_id: str, out: Path, masker: Masker)
 def _setup_and_teardown_logs(folder: Path) -> Iterator[tuple[str, Path]]:
     for name in ("setup", "teardown"):
         for log in folder.glob(f"logs/{name}.*.log"):
-            if path := _inside(folder, f"logs/{log.name}"):
+            if path := inside(folder, f"logs/{log.name}"):
                 yield name, path
 
 
-def _with_logs(
+def _with_evidence(
     record: RunRecord, folders: Mapping[int, Path], planned: Mapping[str, str], out: OutputFolder
 ) -> RunRecord:
-    """Copy each attempt's log from the folder of its shard, or from the plan, under a name of our own making."""
+    """Copy each attempt's log and files from its shard's folder, or from the plan, under names of our own making."""
     lost = 0
 
     def copy(test: str, number: int, attempt: Attempt) -> Attempt:
         nonlocal lost
+        if attempt.files and attempt.shard in folders:
+            attempt = out.artifacts.carry(test, number, attempt, partial(delivered, folders[attempt.shard]))
         if not attempt.log:
             return attempt
         chunks: Iterable[bytes] = ()
         if attempt.shard not in folders:
             chunks = [planned.get(attempt.log, "").encode()]
-        elif log_name(attempt) and (path := _inside(folders[attempt.shard], attempt.log)):
+        elif log_name(attempt) and (path := inside(folders[attempt.shard], attempt.log)):
             chunks = file_chunks(path)
         log, _ = out.save_log(test, number, chunks)
         lost += not log
@@ -144,7 +138,7 @@ def merge_shards(
     sources = {number: Path(delivery.folder).resolve() for number, delivery in admitted.items()}
     owed = owed_retries(plan, record) if retries else None
     with open_run(replace(settings, jobs=1), progress, owed[0] if owed else plan) as run:
-        record = _with_logs(record, sources, file.logs, run.out)
+        record = _with_evidence(record, sources, file.logs, run.out)
         for number, folder in sources.items():
             for name, path in _setup_and_teardown_logs(folder):
                 run.out.save_log(f"shard {number} {name}", 1, file_chunks(path))

@@ -1,6 +1,7 @@
 """Reading and replacing files, with errors that a user can act on."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -108,6 +109,18 @@ def make_ignored_folder(folder: Path) -> None:
         with suppress(FileExistsError):
             folder.mkdir()
             (folder / ".gitignore").write_text("*\n")
+
+
+def empty_folder(folder: Path) -> None:
+    """Leave an empty folder in this place of jr's own, whatever a test has made of it."""
+    with writing(folder):
+        if folder.is_symlink() or folder.is_file():
+            folder.unlink()
+        with suppress(OSError):
+            if not os.listdir(folder):
+                return
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
 
 
 def excerpt(path: Path, most_bytes: int, start: int = 0, end: int = sys.maxsize, whole_lines: bool = False) -> str:

@@ -1,6 +1,5 @@
 """The output folder: one run's lock on it, the attempts' logs, and results.json."""
 
-import hashlib
 import itertools
 import re
 import sys
@@ -18,6 +17,9 @@ from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
 from jenkins_resilient.policy.causes import by_cause
 from jenkins_resilient.policy.ids import with_distinct_ids
 from jenkins_resilient.store import ownership
+from jenkins_resilient.store.artifacts import Artifacts
+from jenkins_resilient.store.artifacts.naming import attempt_name
+from jenkins_resilient.store.artifacts.written import WrittenFiles
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_versioned, replacing, writing
 from jenkins_resilient.store.masking import Masker
@@ -85,6 +87,8 @@ class OutputFolder:
         self.path = path
         self._reports = report_files(path, junit)
         self.masker = masker
+        self.written = WrittenFiles(path)
+        self.artifacts = Artifacts(self.written, masker)
 
     def __enter__(self) -> Self:
         with ExitStack() as undo:
@@ -94,6 +98,7 @@ class OutputFolder:
                 make_ignored_folder(self.path)
                 undo.enter_context(folder_lock(self.path))
             self.remove_reports()
+            self.written.remove()
             for log in (self.path / _LOGS).glob("*.log"):
                 if _OUR_LOG.fullmatch(log.name):
                     with writing(log):
@@ -119,8 +124,7 @@ class OutputFolder:
         first = next(pieces, None)
         if first is None:
             return "", set()
-        slug = re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-")
-        relative = f"{_LOGS}/{slug}.{hashlib.sha256(name.encode()).hexdigest()[:12]}.{number}.log"
+        relative = f"{_LOGS}/{attempt_name(name, number)}.log"
         searches = {pattern: re.compile(pattern, re.MULTILINE).search for pattern in patterns}
         matched: set[str] = set()
         with replacing(self.path / relative) as file:

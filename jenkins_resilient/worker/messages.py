@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
+ARTIFACTS_VARIABLE = "JR_ARTIFACTS"
+
 
 class Program(TypedDict):
     argv: Sequence[str]  # Only a single string goes to the shell.

@@ -28,6 +28,8 @@ SUITE = """
         assert not litter.exists()
         litter.touch()
         print("deploying with", os.environ["DEPLOY_PASSWORD"])
+        pathlib.Path(os.environ["JR_ARTIFACTS"], "sent").write_text(os.environ["DEPLOY_PASSWORD"])
+        pathlib.Path(os.environ["JR_ARTIFACTS"], "dump").write_text("\\0" + os.environ["DEPLOY_PASSWORD"])
         assert os.environ["JR_ATTEMPT"] == "2"
 
     def test_hangs_once():
@@ -84,6 +86,10 @@ def story(tmp_path_factory):
         commit(repository)
         jenkins.executors = 2
         yield project.finish(process), job, hook
+
+
+def test_an_attempts_files_come_back_without_the_agents_secrets(story):
+    assert story[0].files("test_flaky") == {"sent": "****", "dump": "withheld: it holds a secret"}
 
 
 def test_each_attempt_is_a_build_of_the_commit_that_the_run_began_with(story):

@@ -20,6 +20,7 @@ SUITE = {
 
         def test_flaky():
             print("said by the flaky test")
+            pathlib.Path(os.environ["JR_ARTIFACTS"], "state").write_text(os.environ["JR_ATTEMPT"])
             assert os.environ["JR_ATTEMPT"] != "1"
 
         def test_options(request):
@@ -180,3 +181,10 @@ def test_the_daily_tier_is_not_stale_but_another_commit_is(project):
     project.write("product.py", "changed = True")
     commit()
     assert "another commit is checked out" in shard(project, 1).text
+
+
+@pytest.mark.parametrize("out", ["merged", "s1", "s2"])
+def test_attempts_files_reach_the_merge_also_in_a_shards_own_folder(finished, tmp_path, out):
+    project = Project(tmp_path).copy(finished.path)
+    ran = merge(project, "s1", "s2", "--out", out)
+    assert [ran.files("test_flaky", number) for number in (1, 2)] == [{"state": "1"}, {"state": "2"}]

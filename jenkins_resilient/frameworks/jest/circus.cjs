@@ -2,6 +2,7 @@
 'use strict';
 
 const {createHash} = require('node:crypto');
+const {handOver} = require('./artifacts.cjs');
 
 const RETRY_TIMES = Symbol.for('RETRY_TIMES');
 const MATCHERS = Symbol.for('$$jest-matchers-object');
@@ -89,6 +90,7 @@ function watch(environment, job, aftermath) {
       about.phase ??= event.hook.type === 'beforeEach' ? 'setup' : 'teardown';
     } else if (event.name === 'test_done' && about) {
       about.to = job.written();
+      about.files = handOver();
       const errors = event.test.errors.map(each => (Array.isArray(each) ? each[0] : each));
       const said = errors.map(error => (typeof error === 'string' ? error : `${error?.stack ?? 'it threw a value'}`));
       about.stray = errors.some(error => job.strays.some(stray => stray.error === error));

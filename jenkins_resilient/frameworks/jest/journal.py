@@ -81,7 +81,8 @@ def _parts(file: Case, tests: list[dict[str, Any]], ended: Ended) -> tuple[Readi
             chunks = file_chunks(ended.output, max(start, end - _MOST_OUTPUT), end) if end > start else ()
             # The order of the source is not that of the run under --randomize, so any failure may have come first.
             attempt = after_failure(_attempt(test, case)) if failure else _attempt(test, case)
-            parts.append(Reading(case, attempt, b"".join(chunks).decode(errors="replace")))
+            output = b"".join(chunks).decode(errors="replace")
+            parts.append(Reading(case, attempt, output, files=test.get("files", "")))
     return tuple(parts)
 
 

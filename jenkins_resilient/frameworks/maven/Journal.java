@@ -61,6 +61,9 @@ final class Journal {
         Map<String, Object> event = Json.object("kind", kind, "unit", unit, "time", time);
         event.put("at", written.get());
         event.putAll(fields);
+        if (kind.equals("end")) {
+            event.put("files", Artifacts.handOver());
+        }
         try {
             events.write(Json.line(event));
         } catch (IOException failure) {

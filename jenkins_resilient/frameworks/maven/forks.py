@@ -19,7 +19,7 @@ FORK_MARK = "1927364805"
 QUICK_START = "-XX:TieredStopAtLevel=1"
 _OPTION_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
 # What Maven's shell and its keeper put into the environment belongs to that one process.
-_TRANSIENT = re.compile(r"JR_(MAVEN_\w+|KEEPER|LINK)|MAVEN_(OPTS|CMD_LINE_ARGS)|_|(OLD)?PWD|SHLVL")
+_TRANSIENT = re.compile(r"JR_(MAVEN_\w+|KEEPER|LINK|ARTIFACTS)|MAVEN_(OPTS|CMD_LINE_ARGS)|_|(OLD)?PWD|SHLVL")
 
 
 class Execution(Value, frozen=True, rename="camel"):

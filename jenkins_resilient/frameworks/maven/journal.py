@@ -33,6 +33,7 @@ class Event(Value, frozen=True, rename="camel"):
     elapsed: int | None = None
     static: bool = False
     """It was skipped by @Disabled or @Ignore."""
+    files: str = ""
     # What the provider calls the test.
     source: str = ""
     source_text: str = ""

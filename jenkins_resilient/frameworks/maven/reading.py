@@ -129,7 +129,7 @@ class Reader:
             )
             case = Case(identity, holder.file, classname, name, holder.classname, selector.encode(), holder.source)
             output = self._output(run.output_from, (run.end or self._last).at)
-            parts.append((run, Reading(case, self._attempt(run), output)))
+            parts.append((run, Reading(case, self._attempt(run), output, files=run.last.files)))
         parts = self._without_doubtful_passes(holder, parts)
         if self._journal.again and not holder.fork.on_platform:
             # Nothing tells twins apart from one JVM to the next, so one's pass must not answer for another.

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,7 +23,7 @@ from jenkins_resilient.events import (
     MoreWanted,
     StopAsked,
 )
-from jenkins_resilient.frameworks.pytest import closing, reading
+from jenkins_resilient.frameworks.pytest import artifacts, closing, reading
 from jenkins_resilient.frameworks.pytest.collection import Collection, collect
 from jenkins_resilient.frameworks.pytest.databases import DatabaseClaim
 from jenkins_resilient.frameworks.pytest.endings import Checks
@@ -32,11 +33,11 @@ from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link, Message
 from jenkins_resilient.processes.machine import allow_open_files
 from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_status
-from jenkins_resilient.store.files import excerpt
+from jenkins_resilient.store.files import empty_folder, excerpt
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
-from jenkins_resilient.worker.messages import ToKeeper
+from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, ToKeeper
 from jenkins_resilient.worker.plugin import messages
-from jenkins_resilient.worker.plugin.messages import Close, JobOrder, Order
+from jenkins_resilient.worker.plugin.messages import Close, JobOrder, Order, Source
 from jenkins_resilient.worker.spool import drained_size
 
 if TYPE_CHECKING:
@@ -66,6 +67,9 @@ class _Talk:
     checks: Checks = field(default_factory=Checks)
     last_words: Attempt | None = None
     """What it reported after we had begun to end it."""
+    files: str = ""
+    """The folder that has what the test in hand left in JR_ARTIFACTS."""
+    sources: list[Source] = field(default_factory=list)
 
 
 class PytestExecutor(LocalExecutor):
@@ -155,6 +159,7 @@ class PytestExecutor(LocalExecutor):
     def _job_order(self, job: Job) -> JobOrder:
         ending = job.assignments[-1].case if job.assignments[-1].case.ending else None
         variables = self._databases.variables if self._databases else {}
+        own = {ARTIFACTS_VARIABLE: self._launcher.artifacts(f"retry{job.id}" if job.retry else job.place)}
         return JobOrder(
             id=job.id,
             slot=job.place,
@@ -164,7 +169,7 @@ class PytestExecutor(LocalExecutor):
             output="",
             spools=[],
             basetemp=self._launcher.basetemp(job.place),
-            env={**self._launcher.slot_variables(job.place), **variables, **self.variables(job)},
+            env={**self._launcher.slot_variables(job.place), **variables, **self.variables(job), **own},
             counted=self._counted_checks(job, ending),
             owns_checks=not (ending or self._continues_the_one_session(job)),
             brief=not job.retry and self.host.settings.isolation is Isolation.TEST,
@@ -248,6 +253,8 @@ class PytestExecutor(LocalExecutor):
         if "attempt" in message:
             if running.owed and message["test"] == running.owed[0].case.selector:
                 self._hear_attempt(running, talk, message)
+        elif "source" in message:
+            talk.sources.append(message["source"])
         elif "failure" in message:
             talk.checks.fail(message["failure"])
         elif "ended" in message:
@@ -283,6 +290,7 @@ class PytestExecutor(LocalExecutor):
             self._talks[running.job.slot].link.send({"job": job, "orders": list(map(_order, assignments))})
 
     def _hear_attempt(self, running: Running, talk: _Talk, message: Message) -> None:
+        talk.files = message.get("files", "")
         if running.stopped:
             talk.last_words = reading.attempt(message)
             return
@@ -302,6 +310,8 @@ class PytestExecutor(LocalExecutor):
 
     def _report(self, running: Running, talk: _Talk, assignment: Assignment, attempt: Attempt, ends: list[int]) -> None:
         kept = self.out.keep(assignment, attempt, self._output(talk, ends))
+        if talk.files or talk.sources:
+            kept = self._with_files(talk, assignment, kept)
         talk.checks.ran.append(assignment.case.id)
         talk.failed |= attempt.failed
         if attempt.outcome is not Outcome.PASSED and not running.job.retry:
@@ -310,6 +320,14 @@ class PytestExecutor(LocalExecutor):
             output = excerpt(self.out.path / kept.log, _STACK_BYTES) if kept.log else ""
             closing.save_crash(self._launcher, assignment.case.selector, assignment.number, kept, output)
         self.emit(AttemptFinished(running.job.id, assignment.case.id, kept))
+
+    def _with_files(self, talk: _Talk, assignment: Assignment, attempt: Attempt) -> Attempt:
+        offers = artifacts.offers(talk.files, talk.sources, attempt)
+        kept = self.out.artifacts.keep(assignment.case.id, assignment.number, attempt, offers)
+        if talk.files:
+            shutil.rmtree(talk.files, ignore_errors=True)
+        talk.files, talk.sources = "", []
+        return kept
 
     def _output(self, talk: _Talk, ends: list[int]) -> Iterable[bytes]:
         """What the job has written since this was last called."""
@@ -363,6 +381,7 @@ class PytestExecutor(LocalExecutor):
         if not (talk.checks.cut_short() or talk.checks.ended or running.job.retry):
             self._own_checks[assignment.case.id] = None if crash.phase is Phase.TEARDOWN or not talk.checks.ran else []
         attempt = replace(self.casualty(running, status, crash), started=round(running.stamp, 3))
+        talk.files = talk.files or talk.order["env"][ARTIFACTS_VARIABLE]
         self._report(running, talk, assignment, replace(attempt, slot=running.job.place), ends)
 
     def _report_endings(self, running: Running, talk: _Talk) -> None:
@@ -410,6 +429,7 @@ class PytestExecutor(LocalExecutor):
 
     def _clear_away(self, talk: _Talk) -> None:
         Path(f"{talk.order['basetemp']}-waits").unlink(missing_ok=True)
+        empty_folder(Path(talk.order["env"][ARTIFACTS_VARIABLE]))
         for path in talk.order["spools"]:
             if os.path.exists(path) and os.path.getsize(path):
                 os.truncate(path, 0)

@@ -21,7 +21,7 @@ from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import excerpt, writing
 from jenkins_resilient.store.masking import Masker, secret_names
 from jenkins_resilient.worker.channel import LINK_VARIABLE
-from jenkins_resilient.worker.messages import FromKeeper, Program
+from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, FromKeeper, Program
 from jenkins_resilient.worker.plugin import messages
 from jenkins_resilient.worker.plugin.draws import ATTEMPT_VARIABLE, SLOT_VARIABLES
 from jenkins_resilient.worker.plugin.messages import Facts, JobOrder, Launch, Role
@@ -56,7 +56,7 @@ class Launcher:
         self._basetemp = self.folder / "tmp"
         with writing(self.folder):
             self._basetemp.mkdir(parents=True)
-        for inherited in (*SLOT_VARIABLES, ATTEMPT_VARIABLE):
+        for inherited in (*SLOT_VARIABLES, ATTEMPT_VARIABLE, ARTIFACTS_VARIABLE):
             host.environment.pop(inherited, None)
 
     def learn(self, facts: Facts) -> None:
@@ -72,9 +72,16 @@ class Launcher:
         """A new folder. All have one parent, where tests that follow xdist's advice put what their workers share."""
         return str(self._basetemp / self.host.path(f"slot{slot}").name)
 
+    def artifacts(self, user: int | str) -> str:
+        """The JR_ARTIFACTS folder of a slot's first attempts, or of a retry."""
+        folder = self.folder / f"artifacts-{user}"
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
+        return str(folder)
+
     def slot_variables(self, slot: int) -> dict[str, str]:
         """One slot is plain pytest, with nothing of xdist's."""
-        variables = {"JR_SLOT": str(slot)}
+        variables = {"JR_SLOT": str(slot), ARTIFACTS_VARIABLE: self.artifacts(slot)}
         if self.slots > 1:
             variables |= {
                 "PYTEST_XDIST_WORKER": f"gw{slot - 1}",
@@ -111,6 +118,7 @@ class Launcher:
             cpus=available_cpus() if role == "first" else 1,
             folder=str(self.folder),
             basetemp=self.basetemp(slot),
+            artifacts=env.get(ARTIFACTS_VARIABLE) or self.artifacts(0),
             secrets=secret_names(self.host.environment),
             deadly=self.deadly,
             only=list(only),

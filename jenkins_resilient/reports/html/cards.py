@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jenkins_resilient.model import Attempt, RunRecord, TestResult, Verdict
 from jenkins_resilient.reports import evidence, summary
+from jenkins_resilient.reports.html import artifacts
 from jenkins_resilient.reports.html.elements import Child, Element, fitting, table, tag, test_name
 from jenkins_resilient.reports.wording import counted, duration, inline
 from jenkins_resilient.store.clipping import clip
@@ -126,7 +127,7 @@ class Cards:
             if attempt.failed and stack not in stacks and len(stacks) < _MOST_QUOTED:
                 stacks.add(stack)
                 quotes = list(self._quotes(attempt, unfolded=not index))
-            yield tag("div.attempt", line, *quotes)
+            yield tag("div.attempt", line, *quotes, artifacts.files(attempt))
 
     def _quotes(self, attempt: Attempt, unfolded: bool) -> Iterator[Element]:
         if stack := evidence.full_stack(attempt):

@@ -12,6 +12,7 @@ from jenkins_resilient import __version__
 from jenkins_resilient.model import Outcome, RunRecord, TestResult, Tier
 from jenkins_resilient.reports import summary
 from jenkins_resilient.reports.curve import success_svg
+from jenkins_resilient.reports.html import artifacts
 from jenkins_resilient.reports.html.cards import Cards, history
 from jenkins_resilient.reports.html.elements import (
     Child,
@@ -210,6 +211,7 @@ def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]
     yield from _red_tests(record)
     yield from _quarantine(record)
     yield from _timeouts(record)
+    yield from artifacts.sections(record)
     yield from _curve(record)
     if (chart := timeline(record)) is not None:
         yield section("timeline", "Timeline", None, chart)

@@ -38,6 +38,10 @@ class Masker:
     def add(self, environment: Mapping[str, str]) -> None:
         self._secrets |= secrets_of(environment)
 
+    @property
+    def knows_secrets(self) -> bool:
+        return bool(self._secrets)
+
     def data(self, data: bytes) -> bytes:
         return _hide(data, _search(self._secrets).spans(data)) if self._secrets else data
 

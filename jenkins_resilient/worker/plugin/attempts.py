@@ -18,6 +18,7 @@ import pytest
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.plugin import checks, finality, internals, messages, outcomes
 from jenkins_resilient.worker.plugin.agenda import Agenda
+from jenkins_resilient.worker.plugin.artifacts import Artifacts
 from jenkins_resilient.worker.plugin.capture import Capture
 from jenkins_resilient.worker.plugin.describing import plain
 from jenkins_resilient.worker.plugin.messages import JobOrder, Order
@@ -83,6 +84,7 @@ class Attempts:
         self._job, self._pid, self._has_checks = job, getpid(), has_checks
         self._watchdog.watch_termination()
         self._agenda = Agenda(job, self.channel, self._clock())
+        self._artifacts = Artifacts(job, self.channel)
         self._waits = f"{job['basetemp']}-waits"
         os.environ.update(job["env"], JR_WAITS_FILE=self._waits)
         if "TMPDIR" in job["env"]:
@@ -113,6 +115,7 @@ class Attempts:
             item.execution_count = order["seen_as"]  # type: ignore[attr-defined]
         if os.environ.get("JR_ATTEMPT") != str(order["seen_as"]):
             os.environ["JR_ATTEMPT"] = str(order["seen_as"])
+        self._artifacts.begin()
         if order["waits"]:
             os.environ["JR_WAITS"] = json.dumps(order["waits"])
         self._watchdog.wanted |= order["retry"]
@@ -129,6 +132,7 @@ class Attempts:
             if isinstance(error, pytest.exit.Exception):
                 now.message["stop"] = plain(f"{item.nodeid} called pytest.exit: {error.msg}")
                 result["final"] = True
+            internals.spare_temporary_folder(item.config)
             self._tear_down_the_rest()
         self._leave_if_forked_by_the_test()
         result["seconds"] = round(self._clock() - began, 6)
@@ -164,6 +168,8 @@ class Attempts:
             now.message["unchecked"] = self._unchecked = unchecked
         if "jenkins_resilient.waiting" in sys.modules:
             now.message["waits"] = self._take_waits()
+        if files := self._artifacts.hand_over():
+            now.message["files"] = files
         self.channel.send(now.message)
 
     def _tear_down_the_rest(self) -> None:
@@ -316,7 +322,9 @@ class Attempts:
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
         now = self._now
         if now is None or fixturedef.scope == "function":
-            yield
+            outcome = yield
+            if now is not None:
+                self._artifacts.notice_fixture(fixturedef, request, outcome)
             return
         self._lift_learned_limit(now, True)
         self._depth += 1

@@ -31,7 +31,7 @@ class Collecting:
     def __init__(self, channel: Channel, launch: Launch) -> None:
         self._channel, self._launch = channel, launch
         self._describes, self._only = launch["describes"], set(launch["only"])
-        self.draws = Draws(launch["slots"] > 1 or not launch["slots_given"])
+        self.draws = Draws(launch["slots"] > 1 or not launch["slots_given"], launch["artifacts"])
         self._resources: Resources | None = None
         self._plugins = 0
         self.obstacle = ""

@@ -19,6 +19,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
+from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE
 from jenkins_resilient.worker.plugin.origins import is_project
 
 SLOT_VARIABLES = ("JR_SLOT", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID")
@@ -51,8 +52,8 @@ def _caller() -> tuple[FrameType, bool]:
 
 
 class Draws:
-    def __init__(self, several_slots: bool) -> None:
-        self._several_slots = several_slots
+    def __init__(self, several_slots: bool, artifacts: str) -> None:
+        self._several_slots, self._artifacts = several_slots, artifacts
         self.file = ""
         """The test file that is being collected."""
         self.files: set[str] = set()
@@ -121,10 +122,15 @@ class Draws:
         self._undo.callback(undo)
 
     def _watch_environment(self) -> None:
-        original, read = type(os.environ), self._read
+        original, read, artifacts = type(os.environ), self._read, self._artifacts
 
         class Watched(original):  # type: ignore[valid-type, misc]
             def __getitem__(self, key: str) -> str:
+                if key == ARTIFACTS_VARIABLE:
+                    # It differs from slot to slot, and from a first attempt to a retry.
+                    read(key)
+                    read(ATTEMPT_VARIABLE)
+                    return artifacts
                 if key in SLOT_VARIABLES or key == ATTEMPT_VARIABLE:
                     read(key)
                     if key.startswith("JR_"):

@@ -63,6 +63,18 @@ def use_temporary_folder(config: Any, folder: str) -> None:
         factory._basetemp = None
 
 
+def keeps_temporary_folders(config: Any) -> bool:
+    """Before pytest 7.3 it always does."""
+    factory = config._tmp_path_factory
+    return getattr(factory, "_retention_policy", "all") != "none" and getattr(factory, "_retention_count", 1) > 0
+
+
+def spare_temporary_folder(config: Any) -> None:
+    """Under the policy "failed", pytest takes a test that was interrupted for one that passed."""
+    if getattr(getattr(config, "_tmp_path_factory", None), "_retention_policy", "") == "failed":
+        config._tmp_path_factory._retention_policy = "all"
+
+
 def release_fixture_values(item: Any) -> None:
     if hasattr(item, "_request"):
         item._request = False

@@ -46,6 +46,8 @@ class Launch(TypedDict):
     folder: str
     """Where the run's pytest processes leave things for each other."""
     basetemp: str
+    artifacts: str
+    """What code sees as JR_ARTIFACTS as it is imported, in a process that has no slot."""
     secrets: list[str]
     deadly: dict[str, str]
     """Files whose import ends the process, with the story of each."""
@@ -83,6 +85,17 @@ class JobOrder(TypedDict):
     """A check that fails after one test alone is that test's own."""
     brief: bool
     """The process may leave without the interpreter's own shutdown, which takes longer than a quick test."""
+
+
+class Source(TypedDict):
+    """A further folder in which the test in hand may leave files."""
+
+    folder: str
+    name: str
+    """What their names start with in the reports."""
+    since: int
+    """Files that last changed no later than this, in nanoseconds, were there before."""
+    if_failed: bool
 
 
 class Close(TypedDict):

@@ -1,0 +1,65 @@
+"""Says whose the files are that a job has left in JR_ARTIFACTS, where it may have run many tests."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jenkins_resilient.frameworks.protocol import Reading
+from jenkins_resilient.store.artifacts.offers import Offer, offers_in
+from jenkins_resilient.store.files import empty_folder, writing
+
+_OWN = "artifacts"
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return [] if folder.is_symlink() else [folder / name for name in sorted(os.listdir(folder))]
+    except OSError:
+        return []
+
+
+class JobFiles:
+    """A runner that sees a test end moves its files to a new folder beside `folder`, and names that in `Reading`."""
+
+    def __init__(self, home: Path) -> None:
+        self.home, self.folder = home, home / _OWN
+        self._shares: dict[int, list[tuple[Path, str]]] = defaultdict(list)
+        with writing(home):
+            self.folder.mkdir(parents=True)
+
+    def deal(self, readings: Sequence[Reading]) -> None:
+        """An entry that is named after a test is that test's. The rest go to each failure, or else to the last test."""
+        moved = [path for path in _entries(self.home) if path != self.folder]
+        left = _entries(self.folder)
+        if not readings or not (moved or left):
+            return
+        everyone = [each for reading in readings for each in (reading, *reading.parts)]
+        heirs = [each for each in everyone if each.attempt.failed] or everyone[-1:]
+        if len(readings) == 1 and not readings[0].case.container:
+            heirs = list(readings)
+        by_folder = {each.files: [each] for each in everyone}
+        by_name = defaultdict(list)
+        for each in everyone:
+            by_name[each.case.name].append(each)
+        for path in moved:
+            for owner in by_folder.get(path.name, heirs):
+                self._shares[id(owner)].append((path, ""))
+        for path in left:
+            for owner in by_name.get(path.name) or by_name.get(path.stem) or heirs:
+                self._shares[id(owner)].append((path, path.name))
+
+    def has_any(self, reading: Reading) -> bool:
+        return id(reading) in self._shares
+
+    def offers(self, reading: Reading) -> Iterator[Offer]:
+        for path, name in self._shares[id(reading)]:
+            yield from offers_in(path, name)
+
+    def clear(self) -> None:
+        """For a process that goes on to further cases."""
+        if self._shares:
+            self._shares.clear()
+            empty_folder(self.home)
+            with writing(self.folder):
+                self.folder.mkdir(exist_ok=True)
