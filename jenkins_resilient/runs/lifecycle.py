@@ -212,12 +212,8 @@ class Run:
         self.drive(scheduler, executor)
         if executor is None:
             entries = scheduler.ledger.entries.values()
-            if (
-                retries
-                and not earlier
-                and plan.isolation.shares
-                and any(entry.verdict is Verdict.FLAKY for entry in entries)
-            ):
+            may_replay = retries and plan.isolation.shares and not (earlier or plan.shared_environment)
+            if may_replay and not scheduler.stopped and any(entry.verdict is Verdict.FLAKY for entry in entries):
                 from jenkins_resilient.runs.why.in_passing import name_polluters
 
                 self._polluted = name_polluters(self.suite, [entry.result() for entry in entries])

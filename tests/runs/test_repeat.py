@@ -104,8 +104,12 @@ def test_a_run_names_a_polluter_and_is_otherwise_the_same(project, monkeypatch):
 
 @pytest.mark.parametrize(
     "settings",
-    ['[[rule]]\ntests = "*bystander"\nretry = false', 'args = ["-p", "pytest_cov", "--cov"]'],
-    ids=["not to be run again", "coverage"],
+    [
+        '[[rule]]\ntests = "*bystander"\nexamine = false',
+        "shared-environment = true",
+        'args = ["-p", "pytest_cov", "--cov"]',
+    ],
+    ids=["not to be run again", "shared", "coverage"],
 )
 def test_where_running_tests_again_could_do_harm_it_prints_the_command(project, settings):
     project.write("test_it.py", POLLUTED)

@@ -23,7 +23,7 @@ class Clues(Value, frozen=True):
     beside: tuple[str, ...] = ()
     """What ran meanwhile, and what has flaked in the same runs."""
     kept_apart: frozenset[str] = frozenset()
-    """The tests that share a lock with it."""
+    """The tests that the rules never let run beside it."""
     record: Count = Count()
     """Its attempts in history."""
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import JrError
 from jenkins_resilient.events import Progress
 from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
-from jenkins_resilient.model import Outcome, TestResult
+from jenkins_resilient.model import Case, Outcome, TestResult
 from jenkins_resilient.policy.diagnosis.clues import Clues, ran_before
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.scheduling.terms import Rulebook
@@ -35,10 +35,14 @@ def _off_the_record(suite: LocalExecutor) -> Iterator[None]:
         suite.out, host.notice = out, notice
 
 
+def _may_run_again(case: Case, rulebook: Rulebook) -> bool:
+    said = [rule.examine for rule in rulebook.matching(case) if rule.examine is not None]
+    return rulebook.terms(case).attempts != 1 and said[-1:] != [False]
+
+
 def _is_worth_trying(test: TestResult, before: Sequence[TestResult], rulebook: Rulebook) -> bool:
-    """A test that must not be retried must not run again for this either."""
     first = [result.attempts[0] for result in (*before, test)]
-    if not before or any(rulebook.terms(result.case).attempts == 1 for result in before):
+    if not before or not all(_may_run_again(result.case, rulebook) for result in (*before, test)):
         return False
     if any(attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT) for attempt in first):
         return False

@@ -86,8 +86,8 @@ class _Investigation:
 
     def _clues(self, run: Run, test: Case) -> Clues:
         cases, rulebook = run.discovery.cases, Rulebook(run.settings.rule, run.settings.timeout)
-        locks = rulebook.terms(test).locks
-        kept_apart = frozenset(case.id for case in cases if locks and locks & rulebook.terms(case).locks)
+        ours, theirs = rulebook.terms(test), {case.id: rulebook.terms(case) for case in cases}
+        kept_apart = frozenset(id for id, its in theirs.items() if ours.alone or its.alone or ours.locks & its.locks)
         return replace(gather(test, cases, self._record, run.learning.history), kept_apart=kept_apart)
 
     def _diagnosis(

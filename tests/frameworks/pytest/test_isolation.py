@@ -89,6 +89,7 @@ def test_a_session_goes_on_after_failures_and_is_replaced_after_a_crash(either):
         def test_d(): pass
         """,
     )
+    either.write("jr.toml", "[[rule]]\nexamine = false")
     ran = either.jr("run", "-j1")
     assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky", "flaky", "flaky", "passed"]), ran.text
     assert groups(either) == [["test_a"], ["test_a", "test_b", "test_c"], ["test_b"], ["test_c"], ["test_d"]]
