@@ -67,6 +67,8 @@ class Past(Value, frozen=True):
     """Runs since then that should have held it."""
     together: bool = False
     """It has been seen to need the earlier tests of its file."""
+    after_files: bool = False
+    """Likewise, tests in earlier files."""
     markers: str = ""
     """Separated by spaces. With `attempts`, as in its case: what decides how often it may be tried."""
     attempts: int = 0
@@ -235,7 +237,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         return one
     older, newer = sorted((one, other), key=lambda past: (times[past.last_run], past.last_run, past.source, past.seen))
     if older.edited(newer.source):
-        older = replace(older, marks=older.marks.lower(), waits=(), together=False)
+        older = replace(older, marks=older.marks.lower(), waits=(), together=False, after_files=False)
     runs, marks, failures, allowed, seconds = _united(older, newer, times)
     named = newer if newer.framework or not older.framework else older
     seen, missed = max((one.seen, one.missed), (other.seen, other.missed))
@@ -255,6 +257,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         seen,
         missed,
         older.together or newer.together,
+        older.after_files or newer.after_files,
         markers=named.markers,
         attempts=named.attempts,
         examined=_latest_examined(examined, runs) if examined else (),

@@ -12,6 +12,7 @@ from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
 from jenkins_resilient.policy.regression.baselines import with_baselines
+from jenkins_resilient.policy.scheduling.file_order import EARLIER_FILES
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 
 _UNKNOWN = Past()
@@ -122,10 +123,15 @@ def _with_timings(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
 
 
 def _with_files_kept_together(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
-    files = {case.file for case in plan.cases if (past := pasts.get(case.id)) and past.together}
-    if not files:
+    needy = [(place, past) for place, case in enumerate(plan.cases) if (past := pasts.get(case.id)) and past.together]
+    if not needy:
         return plan
-    cases = (replace(case, group=case.group or case.file) if case.file in files else case for case in plan.cases)
+    groups = {plan.cases[place].file: plan.cases[place].file for place, _ in needy}
+    last = max((place for place, past in needy if past.after_files), default=-1)
+    groups |= dict.fromkeys((case.file for case in plan.cases[: last + 1]), EARLIER_FILES)
+    cases = (
+        replace(case, group=case.group or groups[case.file]) if case.file in groups else case for case in plan.cases
+    )
     return replace(plan, cases=tuple(cases))
 
 

@@ -37,6 +37,7 @@ from jenkins_resilient.policy.history.past import (
     run_key,
     runs_used,
 )
+from jenkins_resilient.policy.scheduling.file_order import EARLIER_FILES
 from jenkins_resilient.policy.scheduling.verdicts import killed_before_failing
 
 DAY = 86400.0
@@ -96,6 +97,7 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
     seconds = passing.seconds - passing.shared_seconds if passing and (framework or passing.seconds) else None
     failures = min(false_failures(test), MOST_ATTEMPTS) if mark == FLAKY else 0
     runs = key.to_bytes(4, "little")
+    needs_others = any(attempt.unfair for attempt in test.attempts)
     return Past(
         runs,
         mark,
@@ -110,7 +112,8 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
         test.case.container,
         now,
         examined=_examined(test, key),
-        together=any(attempt.unfair for attempt in test.attempts),
+        together=needs_others,
+        after_files=needs_others and test.case.group == EARLIER_FILES,
         markers=sys.intern(" ".join(sorted(test.case.markers))),
         attempts=test.case.attempts,
         full_limit=killed_before_failing(test.attempts) is not None,

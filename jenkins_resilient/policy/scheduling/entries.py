@@ -1,6 +1,7 @@
 """One test in the course of a run."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from jenkins_resilient.model import Attempt, Case, TestResult, Verdict
 from jenkins_resilient.policy.scheduling.terms import Terms
@@ -18,6 +19,10 @@ class Entry:
     losses: int = 0
     failed_at: float = 0.0
     """When its last failure became known, by the scheduler's clock."""
+    followed_the_suite: bool = False
+    """It has run after all the tests that come before it."""
+    company: Literal["", "file", "suite"] = ""
+    """The earlier tests after which it has been granted a try, although it seemed to have run in its place."""
     crowded_attempt: int = 0
     """The number of the retry that it had beside other jobs, if it had one."""
 

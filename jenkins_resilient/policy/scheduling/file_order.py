@@ -1,4 +1,4 @@
-"""Tests that need the earlier tests of their file, and so fail when they run apart from them."""
+"""Tests that need earlier tests, as a rule those of their file, and so fail when they run apart from them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from jenkins_resilient.model import Attempt, Case, Outcome
 
+EARLIER_FILES = "earlier files"
+"""The group of a test that needs tests in other files, and of all the tests before it."""
 _VARYING = re.compile(r"0x[0-9a-f]+|[0-9a-f-]{8,}|\d+")
 
 
@@ -15,21 +17,32 @@ class Files:
 
     def __init__(self, cases: Iterable[Case]) -> None:
         self._cases: dict[str, list[Case]] = {}
-        for case in cases:
-            if case.file and not (case.container or case.isolated):
-                self._cases.setdefault(case.file, []).append(case)
+        self.suite = [case for case in cases if case.file and not (case.container or case.isolated)]
+        for case in self.suite:
+            self._cases.setdefault(case.file, []).append(case)
 
     def of(self, case: Case) -> Sequence[Case]:
         """All the tests of its file; none for a test to which their order means nothing."""
         return () if case.parent or case.container or case.isolated else self._cases.get(case.file, ())
 
-    def before(self, case: Case) -> Sequence[Case]:
-        tests = self.of(case)
+    def before(self, case: Case, *, in_any_file: bool = False) -> Sequence[Case]:
+        tests = self.suite if in_any_file else self.of(case)
         return tests[: next((index for index, test in enumerate(tests) if test.id == case.id), 0)]
 
 
 def _way(attempt: Attempt) -> object:
     return attempt.outcome, attempt.reach, _VARYING.sub("", attempt.message.partition("\n")[0])
+
+
+def may_lack_state(attempts: Sequence[Attempt]) -> bool:
+    """Whether it has always raised the same error, as code does that misses something. An assertion is no such sign."""
+    first = attempts[0]
+    raised = first.outcome is Outcome.FAILED and not first.message.startswith(("assert", "AssertionError", "Failed"))
+    return raised and not first.outage and all(_way(attempt) == _way(first) for attempt in attempts)
+
+
+def as_apart(attempts: Sequence[Attempt]) -> list[Attempt]:
+    return [replace(attempt, apart=True) for attempt in attempts]
 
 
 def _failures_apart(attempts: Sequence[Attempt]) -> list[Attempt]:

@@ -26,11 +26,19 @@ class Flight:
     """Something has failed in its process."""
     in_order: dict[str, int] = field(default_factory=dict)
     """For each file, how many of its tests have run here one after another from its first."""
+    in_suite_order: int = 0
+    """Likewise, for the whole suite."""
     checks: MoreWanted | None = None
     """It retries a test for this job, which waits to hear whether it is spoiled."""
     suspected: bool = False
     """A check has passed what failed in it, which the end of an outage may explain."""
     spoiled: bool = False
+
+    def follows(self, files: Files, case: Case) -> bool:
+        """Whether all the tests before it have run here, in their order."""
+        follows = self.in_suite_order < len(files.suite) and files.suite[self.in_suite_order].id == case.id
+        self.in_suite_order += follows
+        return follows
 
     def placed(self, files: Files, case: Case, attempt: Attempt) -> Attempt:
         """Note whether it ran apart from the earlier tests of its file."""

@@ -1,6 +1,7 @@
 """Every test's attempts so far, and how many more it is allowed."""
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -20,12 +21,17 @@ from jenkins_resilient.policy.scheduling.verdicts import (
 )
 
 MOST_CONFIRMATIONS = 5
-_NEEDS_EARLIER_TESTS = "it needs the earlier tests of its file, which jr keeps together from now on"
+_MOST_SECONDS_OF_EARLIER_FILES = 30.0
+
+
+def _need(entry: Entry) -> str:
+    needed = "tests in earlier files" if entry.company == "suite" else "the earlier tests of its file"
+    return f"it needs {needed}, which jr keeps together with it from now on"
 
 
 class Ledger:
-    def __init__(self, plan: Plan, earlier: Iterable[TestResult]) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, earlier: Iterable[TestResult], files: file_order.Files) -> None:
+        self._plan, self._files = plan, files
         self.rulebook = Rulebook(plan.rules, plan.timeout)
         self._quarantined = in_quarantine(plan.quarantine)
         self.failures = sum(result.verdict is Verdict.FAILED for result in plan.settled)
@@ -122,11 +128,33 @@ class Ledger:
             return
         self.doubted.pop(entry.case.id, None)
         verdict = self._judge(entry)
+        if verdict is Verdict.FAILED and (company := self._missed_company(entry)):
+            entry.company, entry.attempts, verdict = company, file_order.as_apart(entry.attempts), None
         if verdict is None:
             entry.verdict = None
             self.unsettled[entry.case.id] = entry
         elif verdict is not entry.verdict:
             self._settle(entry, verdict, self._explain(entry, verdict))
+
+    def _missed_company(self, entry: Entry) -> Literal["", "file", "suite"]:
+        """Before a failure turns the build red: might it have lacked what earlier tests provide when they pass?"""
+        attempts = entry.attempts
+        if self._red or entry.company or entry.case.group or entry.quarantined or self._budget(entry) < 2:
+            return ""
+        if not all(attempt.outcome is Outcome.FAILED and not attempt.final for attempt in attempts):
+            return ""
+        if self._plan.sessions and not entry.followed_the_suite and file_order.may_lack_state(attempts):
+            earlier = self._files.before(entry.case, in_any_file=True)
+            seconds = sum(map(self._usual_seconds, earlier))
+            if len(earlier) > len(self._files.before(entry.case)) and seconds < _MOST_SECONDS_OF_EARLIER_FILES:
+                return "suite"
+        earlier = self._files.before(entry.case) if not attempts[0].apart else ()
+        flaked = (self.entries[case.id].verdict is Verdict.FLAKY for case in earlier if case.id in self.entries)
+        return "file" if any(flaked) else ""
+
+    def _usual_seconds(self, case: Case) -> float:
+        entry = self.entries.get(case.id)
+        return entry.attempts[-1].seconds if entry and entry.attempts else self._plan.estimates.get(case.id, 1.0)
 
     def _judge(self, entry: Entry) -> Verdict | None:
         allowed, timeout = self.allowed(entry), entry.terms.timeout
@@ -134,7 +162,9 @@ class Ledger:
             return judge(entry.attempts, allowed, timeout)
         if file_order.needs_earlier_tests(entry.attempts):
             if not any(attempt.unfair for attempt in entry.attempts):
-                self.notices.append(f"{entry.case.id}: {_NEEDS_EARLIER_TESTS}")
+                self.notices.append(f"{entry.case.id}: {_need(entry)}")
+            if entry.company == "suite":
+                entry.case = replace(entry.case, group=file_order.EARLIER_FILES)
             entry.attempts = file_order.with_failures_apart_unfair(entry.attempts)
         verdict = judge(entry.attempts, allowed, timeout)
         if verdict is Verdict.FLAKY and entry.verdict is None:
@@ -181,7 +211,7 @@ class Ledger:
 
     def _explain(self, entry: Entry, verdict: Verdict) -> str:
         if any(attempt.unfair for attempt in entry.attempts):
-            return _NEEDS_EARLIER_TESTS
+            return _need(entry)
         if struck := killed_before_failing(entry.attempts):
             return (
                 f"it failed after an attempt was ended ({struck.message}), which may have left something behind;"

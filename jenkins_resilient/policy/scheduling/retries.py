@@ -68,7 +68,8 @@ class Retries:
         if group := [other for other in self.groups.get(key, ()) if entries[other.id].attempts]:
             return _after_a_pause(group, entry)
         if file_order.wants_company(entry.attempts, self._ledger.allowed(entry)):
-            notice = f"{entry.case.id} is tried after the earlier tests of its file, which run again for its sake"
+            scope = entry.company or "file"
+            notice = f"{entry.case.id} is tried after the earlier tests of its {scope}, which run again for its sake"
             return Retry(self._with_earlier_tests(entry), notice=notice)
         if file_order.awaits_confirmation(entry.attempts):
             return Retry([entry.case])
@@ -80,7 +81,8 @@ class Retries:
         unsettled = self._ledger.unsettled
         waiting = [unsettled[case.id] for case in self._files.of(entry.case) if case.id in unsettled]
         last = [other for other in waiting if other is entry or file_order.is_owed_company(other.attempts)][-1]
-        earlier = (case for case in self._files.before(last.case) if case.id == entry.case.id or self._may_join(case))
+        before = self._files.before(last.case, in_any_file=entry.company == "suite")
+        earlier = (case for case in before if case.id == entry.case.id or self._may_join(case))
         entries = self._ledger.entries
         return [*(entries[case.id].case if case.id in entries else case for case in earlier), last.case]
 

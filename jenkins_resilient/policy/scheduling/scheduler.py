@@ -50,11 +50,11 @@ class Scheduler:
     ) -> None:
         self._plan = plan
         self._may_retry = retries
-        self.ledger = Ledger(plan, earlier)
+        self._files = Files((suite or plan.cases) if plan.isolation.shares else ())
+        self.ledger = Ledger(plan, earlier, self._files)
         entries = self.ledger.entries
         untried = [entry.case for entry in entries.values() if not entry.attempts and not entry.verdict]
         self._wave = FirstWave(untried, plan, lambda case: entries[case.id].terms, slots)
-        self._files = Files((suite or plan.cases) if plan.isolation.shares else ())
         self._retries = Retries(plan, self.ledger, self._files, slots)
         side_by_side = retries and slots > 1 and not plan.shared_environment
         self._second = SecondAttempts(plan, self.ledger, self._retries, enabled=side_by_side)
@@ -256,6 +256,10 @@ class Scheduler:
         if case.id not in self.ledger.entries:
             flight.failed |= attempt.failed
             return None
+        entry = self.ledger.entries[case.id]
+        entry.followed_the_suite |= flight.follows(self._files, case)
+        if entry.company and len(flight.job.assignments) == 1:
+            attempt = replace(attempt, apart=True)
         self._wave.timed(event.job, attempt.seconds - attempt.shared_seconds)
         self._add(flight, case, attempt, event.parts)
         if flight.retry and self._plan.isolation is Isolation.FILE:

@@ -233,6 +233,25 @@ def test_a_flake_that_needs_earlier_tests_is_retried_after_them(project):
     assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "passed", "test_c": "flaky"})
 
 
+def test_a_flake_at_the_head_of_a_chain_fails_none_of_its_followers(project):
+    project.write(
+        "test_it.py", BUILDING.replace("def test_a():", "def test_a(): assert os.environ['JR_ATTEMPT'] != '1';")
+    )
+    ran = project.jr("run", "-j1")
+    assert (ran.status, ran.verdicts) == (0, {"test_a": "flaky", "test_b": "passed", "test_c": "passed"}), ran.text
+
+
+def test_a_test_that_needs_an_earlier_file_passes_and_then_stays_with_it(project):
+    project.write("units.py", "known = {}")
+    project.write("test_1.py", "import units\ndef test_a(): units.known['foot'] = 0.3048")
+    project.write("test_2.py", "import units\ndef test_b(): units.known['foot']")
+    ran = project.jr("run", "-j2")
+    assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "passed"}), ran.text
+    assert "it needs tests in earlier files" in ran.text
+    (project.path / "trace").unlink()
+    assert (project.jr("run", "-j2").status, groups(project)) == (0, [["test_a", "test_b"]])
+
+
 def test_a_shard_borrows_the_earlier_tests_that_another_shard_has(project):
     project.write("test_it.py", BUILDING)
     project.jr("plan", "--shards", "3")
