@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 
 from jenkins_resilient.policy.diagnosis.counts import Count, contrast, is_flawless, resembles
-from jenkins_resilient.policy.diagnosis.narrowing import Items, narrow
+from jenkins_resilient.policy.diagnosis.narrowing import Items, narrow, single
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Lab, Trial
 
 _MOST_PROVED_SINGLY = 3
@@ -59,16 +59,19 @@ class Bench:
 
         One trial for each step is enough for most tests. Where that leads nowhere, each step is repeated until sure.
         """
-        if self.steady and self.fails(trial_of(items)) is fails:
-            found = narrow(items, lambda some: self.fails(trial_of(some)) is fails)
-            if proof := self._prove_each(found, trial_of, fails):
+
+        def has_effect(some: Items) -> bool:
+            return self.fails(trial_of(some)) is fails
+
+        if self.steady:
+            # Unless all of them have the effect a second time, narrowing them down would chase a fluke.
+            found = single(items, has_effect) or (narrow(items, has_effect) if has_effect(items) else None)
+            if found and (proof := self._prove_each(found, trial_of, fails)):
                 return found, *proof
-            if len(items) == 1:
-                return None
         if not (whole := self.prove(trial_of(items), trial_of(()), fails=fails)):
             return None
         found = narrow(items, lambda some: resembles(partial(self.fails, trial_of(some)), *whole))
-        proof = whole if found == items and len(items) == 1 else self._prove_each(found, trial_of, fails)
+        proof = whole if len(items) == 1 else self._prove_each(found, trial_of, fails)
         return (found, *proof) if proof else None
 
     def _prove_each(self, items: Items, trial_of: Callable[[Items], Trial], fails: bool) -> tuple[Count, Count] | None:

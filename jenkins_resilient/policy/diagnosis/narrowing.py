@@ -5,6 +5,14 @@ from collections.abc import Callable
 Items = tuple[str, ...]
 
 
+def single(items: Items, has_effect: Callable[[Items], bool]) -> Items | None:
+    """The one item that has the effect by itself, if there is such. It costs half of what `narrow` does."""
+    while len(items) > 1:
+        early, late = items[: len(items) // 2], items[len(items) // 2 :]
+        items = late if has_effect(late) else early
+    return items if has_effect(items) else None
+
+
 def narrow(items: Items, has_effect: Callable[[Items], bool]) -> Items:
     """`items` have the effect, and none at all do not. Their order is kept.
 

@@ -147,7 +147,9 @@ def explain(settings: Settings, test: str, budget: float, results: Path | None, 
         raise UsageError(f"the budget is {budget:g}", f"give a number of seconds above 0, up to {_MOST_BUDGET}")
     record = subject.last_run(settings, results, progress)
     settings = subject.with_jobs(settings, test, record)
-    settings = replace(settings, jobs=min(settings.jobs or 2, 2), isolation=Isolation.AUTO)
+    # Each trial says which tests share a process. pytest's forks end sooner when they are taken to be for one test.
+    isolation = Isolation.TEST if recognise(settings) == "pytest" else Isolation.AUTO
+    settings = replace(settings, jobs=min(settings.jobs or 2, 2), isolation=isolation)
     investigation = _Investigation(test, budget, record, progress)
     where: Where | None = Where.SWEPT_COPY
     while where:
