@@ -44,22 +44,37 @@ def worker():
     race("2,000 trivial tests, a process a slot", peer(folder, [], "-n2"), ours(folder, "--isolation", "worker", "-j2"))
 
 
-def waiting():
-    seconds = waits(500, 0.5, 8)
-    flaky = range(50, 500, 100)
+def sleeping(name, seconds, flaky):
+    """A suite in which the flaky tests fail once, and what makes them do so again."""
     flake = "\n    if not os.path.exists('{0}.seen'):\n        open('{0}.seen', 'w').close()\n        assert False"
     bodies = [
         f"():\n    time.sleep({wait})" + flake.format(number) * (number in flaky) for number, wait in enumerate(seconds)
     ]
-    folder = suite("waiting", bodies)
+    folder = suite(name, bodies)
 
     def reset():
         for marker in folder.glob("*.seen"):
             marker.unlink()
 
+    return folder, reset
+
+
+def flakes():
+    """jr against itself. The flakes may make a run 1.3 times as long."""
+    steady, _ = sleeping("steady", [0.5] * 500, ())
+    folder, reset = sleeping("flakes", [0.5] * 500, range(5, 500, 10))
+    flaky = ours(folder, "-j25", before=reset)
+    flaky.name += ", 10% flaky"
+    without, with_flakes = race("500 tests of 0.5 s", ours(steady, "-j25"), flaky)
+    print(f"  the flakes make it take {with_flakes / without:.2f} times as long")
+
+
+def waiting():
+    seconds = waits(500, 0.5, 8)
+    folder, reset = sleeping("waiting", seconds, range(50, 500, 100))
     theirs = peer(folder, ["pytest-rerunfailures"], "-n40", "--reruns", "2", before=reset)
     race("500 waiting tests, 1% flaky", theirs, ours(folder, "-j40", before=reset))
-    print(f"  floor: {max(sum(seconds) / 40, max(seconds)) + sum(seconds[number] for number in flaky):.2f} s")
+    print(f"  floor: {max(sum(seconds) / 40, max(seconds)):.2f} s")
 
 
 def fixture():
@@ -69,7 +84,7 @@ def fixture():
 
 
 def main(names=()):
-    for benchmark in (forked, worker, waiting, fixture):
+    for benchmark in (forked, worker, waiting, flakes, fixture):
         if not names or benchmark.__name__ in names:
             benchmark()
 

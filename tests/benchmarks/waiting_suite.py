@@ -23,5 +23,4 @@ def compare(title, folder, slots, name, argv, arguments=(), env=None):
 
     peer = Contender(name, argv, folder, env or {}, reset)
     race(title, peer, Contender(f"jr run -j{slots}", [*JR, "run", f"-j{slots}", *arguments], folder, before=reset))
-    retries = sum(SECONDS[number] for number in FLAKY)
-    print(f"  waiting alone: {sum(SECONDS) / slots:.2f} s a slot, and {retries:.2f} s for retries that run alone")
+    print(f"  waiting alone: {sum(SECONDS) / slots:.2f} s a slot")

@@ -104,3 +104,11 @@ def test_many_slots_stop_soon_too_and_a_flake_stops_nothing(sessions):
 def test_a_retry_is_charged_the_start_of_its_process():
     (test,) = Timeline(suite(1), 1, flaky(0)).record.tests
     assert [attempt.overhead for attempt in test.attempts] == [0, 0.02]
+
+
+def test_a_long_test_at_the_end_of_a_large_file_does_not_start_last():
+    def seconds(test):
+        return 9 if test % 50 == 49 else 0.5
+
+    plan = suite(200, sessions=True, estimates={f"t{test}": seconds(test) for test in range(200)})
+    assert Timeline(plan, 12, flaky(), seconds).now < 12.5

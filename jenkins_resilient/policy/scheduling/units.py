@@ -16,6 +16,8 @@ _QUICK_SECONDS = 0.05
 SPLIT_SECONDS = 0.25
 """Less than this is not worth taking from one process to give to another."""
 _SLACK = 1.02
+_LONG_SECONDS = 1.0
+_LONG_SHARE = 0.1
 # A batch reports only at its end, so under a limit on failures each slot's share is cut into this many.
 _STOPS = 4
 
@@ -121,7 +123,21 @@ class Units:
                 key = case.group or (case.file, self._locks(case, True), self._terms(case).alone)
                 parts[None if slots == 1 else key].append(case)
         isolated = (self.unit([case], shared=False) for case in cases if case.isolated)
-        return [*(self.unit(part, shared=True) for part in parts.values()), *isolated]
+        units = [self.unit(part, shared=True) for part in parts.values()]
+        share = _total(units) / slots
+        return [*(piece for unit in units for piece in self._cut_before_long_tests(unit, share)), *isolated]
+
+    def _cut_before_long_tests(self, unit: Unit, share: float) -> list[Unit]:
+        """A file that exceeds a slot's share is split anyway, and a long test deep in a piece would start late."""
+        if unit.seconds <= share or not unit.divisible:
+            return [unit]
+        long = max(_LONG_SECONDS, share * _LONG_SHARE, 1.5 * unit.seconds / len(unit.cases))
+        pieces: list[list[Case]] = []
+        for case in unit.cases:
+            if not pieces or self._plan.estimates.get(case.id, 0.0) > long:
+                pieces.append([])
+            pieces[-1].append(case)
+        return [self.unit(piece, shared=True) for piece in pieces]
 
     def _for_jobs(self, cases: Sequence[Case], slots: int) -> list[Unit]:
         isolation = self._plan.isolation
