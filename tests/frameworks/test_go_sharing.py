@@ -250,3 +250,11 @@ def test_the_marks_of_go_1_27_name_the_error_and_cannot_be_imitated():
         "    a_test.go:3: \x0f\x1b[31m \x16--- PASS: TestA (0.00s)",
         "    a_test.go:4: wrong",
     ]
+
+
+def test_failfast_stops_at_a_confirmed_failure_and_a_flake_hides_no_subtest(module):
+    late = 't.Parallel(); pause(300); t.Run("sub", func(t *testing.T) { t.Fail() })'
+    package(module, {"Flaky": "t.Parallel(); if first { t.Fail() }", "Late": late})
+    package(module, {"Other": ""}, "b")
+    ran = module.jr("run", "-j1", "--", "-failfast", "-parallel=2")
+    assert (ran.status, ran.verdicts) == (1, {"TestFlaky": "flaky", "TestLate": "failed", "TestOther": "not_run"})

@@ -260,3 +260,11 @@ def test_jest_is_never_downloaded(project):
     project.write("jest.config.js", "module.exports = {};")
     ran = project.jr("run", env={"NODE_PATH": ""})
     assert (ran.status, "cannot find the package 'jest'" in ran.stderr) == (2, True)
+
+
+def test_bail_stops_at_a_confirmed_failure_and_not_at_a_flake(project):
+    bodies = {"a": "process.env.JR_ATTEMPT !== '1'", "b": "false", "c": "true"}
+    files = {f"{name}.test.js": f"test('{name}', () => expect({body}).toBe(true));" for name, body in bodies.items()}
+    small(project, files, bail=1)
+    ran = project.jr("run", "-j1")
+    assert (ran.status, ran.verdicts) == (1, {"a": "flaky", "b": "failed", "c.test.js": "not_run"})

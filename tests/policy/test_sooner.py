@@ -1,6 +1,7 @@
 """When retries run, what runs first, and when a run stops."""
 
 from datetime import date
+from random import Random
 
 import pytest
 
@@ -19,10 +20,14 @@ def broken(*tests):
 
 
 @both
-@pytest.mark.parametrize("per_file", [10, 500])
-def test_a_tenth_of_flaky_tests_adds_little_time_and_no_session(sessions, per_file):
-    plan = suite(500, per_file, sessions=sessions)
-    clean, run = Timeline(plan, 25, flaky()), Timeline(plan, 25, flaky(*range(3, 500, 10)))
+@pytest.mark.parametrize("per_file", [10, 50, 500])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tenth_of_flaky_tests_adds_little_time_and_no_session(sessions, per_file, seed):
+    def seconds(test):
+        return 0.5 + Random(seed * 500 + test).random() / 100
+
+    plan = suite(500, per_file, sessions=sessions, estimates={f"t{test}": 0.5 for test in range(500 * (seed % 2))})
+    clean, run = Timeline(plan, 25, flaky(), seconds), Timeline(plan, 25, flaky(*range(3, 500, 10)), seconds)
     assert run.record.counts == {Verdict.PASSED: 450, Verdict.FLAKY: 50}
     assert run.now < 1.2 * clean.now
     assert not sessions or len(run.sessions) == len(set(run.sessions))
@@ -58,7 +63,7 @@ def test_a_retry_beside_others_is_no_confirmation():
 @pytest.mark.parametrize("slots", [1, 2, 25])
 @pytest.mark.parametrize("message", ["wrong", "connection refused"])
 def test_200_broken_tests_cost_under_220_attempts(sessions, slots, message):
-    run = Timeline(suite(200, sessions=sessions), slots, lambda *_: message)
+    run = Timeline(suite(200, sessions=sessions, urgent=frozenset(["t150"])), slots, lambda *_: message)
     assert (run.record.counts, len(run.spans) < 220) == ({Verdict.FAILED: 200}, True)
 
 

@@ -13,6 +13,8 @@ class Entry:
     case: Case
     terms: Terms
     quarantined: bool
+    place: int
+    """In the plan's order; the tests found in containers come after."""
     attempts: list[Attempt] = field(default_factory=list)
     verdict: Verdict | None = None
     note: str = ""

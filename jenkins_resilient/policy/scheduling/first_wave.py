@@ -71,7 +71,6 @@ class FirstWave:
         self._began: float | None = None
         self._spent, self._done = 0.0, 0
         self._any_ended = self._any_left_early = False
-        self._slots = slots
 
     def __len__(self) -> int:
         return self._left
@@ -118,8 +117,8 @@ class FirstWave:
 
     @property
     def seconds_left(self) -> float:
-        """Roughly, until the last first attempt is handed out."""
-        return self._left * self._spent / max(1, self._done) / self._slots
+        """Roughly how long the first attempts that are left would take, with one job fewer to take them."""
+        return self._left * self._spent / max(1, self._done) / max(1, self._open_jobs - 1)
 
     def leave_early(self, job: int) -> bool:
         """Give what a job has left to the others, if they can take it."""

@@ -66,7 +66,8 @@ class Ledger:
 
     def entry(self, case: Case) -> Entry:
         if case.id not in self.entries:
-            self.entries[case.id] = Entry(case, self.rulebook.terms(case), case.id in self._quarantined)
+            terms = self.rulebook.terms(case)
+            self.entries[case.id] = Entry(case, terms, case.id in self._quarantined, len(self.entries))
             self._tests += not (case.container or case.ending)
             if case.parent and not self._plan.attempts_fixed:
                 self.max_attempts = max(self.max_attempts, max_attempts(max(1, self._tests) * self._plan.shards))

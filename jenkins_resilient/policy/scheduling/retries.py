@@ -52,9 +52,9 @@ class Retries:
         """One test has all its attempts before the next has any, so that a red build is known for sure soon."""
         ledger = self._ledger
         while ledger.unsettled:
-            # One that ran apart from its file may need all of that again, which a red build can do without.
-            in_place = (each for each in ledger.unsettled.values() if ledger.red or not each.attempts[0].apart)
-            entry = next(in_place, None) or next(iter(ledger.unsettled.values()))
+            # A later test may need the earlier ones to run again, which a build that is red can do without.
+            waiting = ledger.unsettled.values()
+            entry = next(iter(waiting)) if ledger.red else min(waiting, key=lambda each: each.place)
             ledger.review(entry)
             if not all(test in ledger.entries for test in entry.attempts[entry.missed].shared_with):
                 ledger.give_up(entry, "the tests that shared its process are not here")

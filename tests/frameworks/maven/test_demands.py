@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jenkins_resilient.frameworks.maven.demands import Tally, is_serial
+from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, max_failures
 from jenkins_resilient.frameworks.maven.forks import Execution
 from jenkins_resilient.frameworks.protocol import Reading
 from jenkins_resilient.model import Attempt, Case, Outcome
@@ -55,3 +55,8 @@ def test_a_path_on_another_drive_stays_whole(monkeypatch):
     monkeypatch.setattr(files, "os", SimpleNamespace(path=ntpath))
     assert files.relative(r"C:\maven\mvn.cmd", r"D:\shop") == r"C:\maven\mvn.cmd"
     assert files.relative(r"D:\shop\mvnw.cmd", r"D:\shop\core") == r"..\mvnw.cmd"
+
+
+def test_the_lowest_count_of_failures_to_skip_after_limits_the_run():
+    assert max_failures(execution(skip_after_failure_count=count) for count in (0, 5, 2)) == 2
+    assert max_failures([execution()]) == 0
