@@ -466,6 +466,17 @@ class Insights(Value, frozen=True):
     """How many of the suite's tests are now in each tier."""
 
 
+class Coverage(Value, frozen=True):
+    """Of a run that is spread over machines."""
+
+    percent: float | None = None
+    """Known for the whole."""
+    gates: bool = False
+    """It has a threshold."""
+    part: str = ""
+    """In a shard's record, the file with what it has measured, relative to the output folder."""
+
+
 class RunRecord(Value, frozen=True):
     """The one record from which the exit status and every report are drawn."""
 
@@ -493,6 +504,7 @@ class RunRecord(Value, frozen=True):
     quarantine: tuple[QuarantineEntry, ...] = ()
     outlook: RunEstimate | None = None
     insights: Insights = Insights()
+    coverage: Coverage | None = None
 
     def gates(self, test: TestResult) -> bool:
         """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""

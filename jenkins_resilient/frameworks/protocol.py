@@ -34,6 +34,8 @@ class Tools(Protocol):
     """What the tests will see, with the variables that the setup command handed over."""
     scratch: Path
     """A private folder that is removed after the run."""
+    coverage_part: Path | None
+    """Set if other machines run the rest of the suite. Coverage then goes here, as a `Measured` in JSON, unjudged."""
 
     def run(self, command: Command, stdout: Path | None = None) -> Ended:
         """Run a command to its end. Standard output goes to `stdout` if that is given.

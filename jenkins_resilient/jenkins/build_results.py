@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from jenkins_resilient.jenkins.client import JobClient
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.orders import Parcel, Unreadable
 from jenkins_resilient.model import Attempt, Outcome, Problem
+from jenkins_resilient.policy.shards.coverage import Measured
 from jenkins_resilient.store.outputs import OutputFolder
 
 _MOST_PROBLEMS = 5
@@ -21,7 +23,15 @@ _ROUTINE = re.compile(r"Finished: |Archiving artifacts|Build step '|No artifacts
 
 
 class Collector:
-    def __init__(self, job: JobClient, commit: str, out: OutputFolder, problems: list[Problem]) -> None:
+    def __init__(
+        self,
+        job: JobClient,
+        commit: str,
+        out: OutputFolder,
+        problems: list[Problem],
+        covered: Callable[[Measured | None], None],
+    ) -> None:
+        self._covered = covered
         self._job = job
         self.commit = commit
         self._out = out
@@ -74,6 +84,7 @@ class Collector:
                 parts.append((case, self._keep(named, part, parcel, url)))
             attempt = self._keep(assignment, event.attempt, parcel, url)
             events.append(AttemptFinished(job.id, event.id, attempt, tuple(parts)))
+        self._covered(result.coverage)
         for problem in result.problems:
             if problem.message not in self._complaints and len(self._complaints) < _MOST_PROBLEMS:
                 self._complaints.add(problem.message)

@@ -17,6 +17,7 @@ from jenkins_resilient import __version__
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.events import AttemptFinished, Job
 from jenkins_resilient.model import Case, Isolation, Problem, Value
+from jenkins_resilient.policy.shards.coverage import Measured
 from jenkins_resilient.store.artifacts.offers import NOT_DELIVERED, Offer, refusing
 from jenkins_resilient.store.files import MEGABYTE, replacing
 from jenkins_resilient.store.outputs import OutputFolder
@@ -70,6 +71,7 @@ class Result(Value, frozen=True):
     """Why a test has no attempt."""
     problems: tuple[Problem, ...] = ()
     """What went wrong around the attempts, such as a failed teardown."""
+    coverage: Measured | None = None
 
 
 class Unreadable(Exception):

@@ -104,6 +104,7 @@ class Host:
         self.notice = notice
         self.interrupts = interrupts
         self.environment = dict(os.environ)
+        self.coverage_part: Path | None = None
         self.mark = f":{os.urandom(8).hex()}"
         self._numbers = itertools.count(1)
         self._keepers: list[Link] = []

@@ -16,7 +16,7 @@ from jenkins_resilient import frameworks
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
 from jenkins_resilient.events import Executor, Progress, Scheduling
 from jenkins_resilient.frameworks.executor import CommandExecutor
-from jenkins_resilient.model import Case, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
+from jenkins_resilient.model import Case, Coverage, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.scheduling.aborts import without_abort_failures
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
@@ -56,6 +56,7 @@ class Run:
         self.slots = settings.jobs or available_cpus()
         self.problems: list[Problem] = []
         self.notices: list[str] = []
+        self.coverage: Coverage | None = None
         self.runs_here = True
         """Whether first attempts will follow on this machine, once the tests are found."""
         self._started, self._began = time.time(), time.monotonic()
@@ -275,6 +276,7 @@ class Run:
             problems=tuple(problems),
             notices=tuple(self.notices),
             quarantine=plan.quarantine,
+            coverage=self.coverage,
         )
 
 

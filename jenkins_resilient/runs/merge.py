@@ -20,6 +20,7 @@ from jenkins_resilient.policy.shards.merging import (
     with_unexamined_regressions,
 )
 from jenkins_resilient.reports.evidence import log_name
+from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.runs.shards import is_current
 from jenkins_resilient.settings import Settings
@@ -44,6 +45,8 @@ def _set_aside(folder: Path, record: RunRecord, masker: Masker) -> Path:
         record = _with_evidence(record, {0: folder.resolve()}, {}, kept)
         for name, path in _setup_and_teardown_logs(folder.resolve()):
             kept.save_log(name, 1, file_chunks(path))
+        if part := coverage.delivered_part(record, folder.resolve()):
+            record = replace(record, coverage=coverage.keep_part(part, kept))
         kept.write_results(record, "")
     return kept.path
 
@@ -110,13 +113,17 @@ def _as_it_ended(record: RunRecord, run: Run) -> RunRecord:
     return with_unexamined_regressions(replace(record, aborted=record.aborted or run.interrupts.signal))
 
 
-def _retried(file: PlanFile, record: RunRecord, run: Run, plan: Plan, earlier: Iterable[TestResult]) -> RunRecord:
+def _retried(
+    file: PlanFile, record: RunRecord, run: Run, whole: coverage.Whole, plan: Plan, earlier: Iterable[TestResult]
+) -> RunRecord:
     def body(run: Run) -> None:
+        coverage.measure_a_part(run)
         if is_current(file, run):
             # Only the selector, which was masked on its way here: the identity stays that of the test that failed.
             found = {case.id: case.selector for case in run.discovery.cases}
             cases = tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
             run.execute(replace(plan, cases=cases), earlier=earlier)
+            whole.add(coverage.measured(run))
 
     def joined() -> RunRecord:
         return _as_it_ended(with_retries(file.plan, record, run.record()), run)
@@ -142,7 +149,13 @@ def merge_shards(
         for number, folder in sources.items():
             for name, path in _setup_and_teardown_logs(folder):
                 run.out.save_log(f"shard {number} {name}", 1, file_chunks(path))
+        whole, by_number = coverage.Whole(), {each.shard: each for each in records}
+        for number, shard in enumerate(file.shards, 1):
+            if shard.tests:
+                whole.add_shard(number, by_number.get(number), sources.get(number))
         # Asked again, since the earlier attempts' logs have new names now.
         if owed := owed and owed_retries(plan, record):
-            return run.publish(_retried(file, record, run, *owed))
-        return run.publish(_as_it_ended(record, run))
+            record = _retried(file, record, run, whole, *owed)
+        else:
+            record = _as_it_ended(record, run)
+        return run.publish(whole.conclude(run, record))

@@ -14,6 +14,7 @@ from jenkins_resilient.jenkins.client import About, JobClient
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.selection import selection_for
 from jenkins_resilient.model import Isolation, RunRecord
+from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, conduct
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.git import head, inspect_checkout
@@ -72,10 +73,13 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRec
         if not about.concurrent_build and slots > 1:
             run.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
         run.runs_here = False
+        coverage.measure_a_part(run)
         plan = run.plan()
         if head(settings.cwd) != checkout.commit:
             raise InfrastructureError("another commit was checked out while the tests were listed", "run again")
-        collector = Collector(job, checkout.commit, run.out, run.problems)
+        whole = coverage.Whole()
+        collector = Collector(job, checkout.commit, run.out, run.problems, whole.add)
         run.execute(plan, BuildExecutor(run.host, job, about, selection, collector, Pace()))
+        whole.conclude(run, run.record())
 
     return conduct(settings, progress, body)

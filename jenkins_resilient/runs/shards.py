@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Progress
-from jenkins_resilient.model import Case, Problem, RunRecord, Verdict
+from jenkins_resilient.model import Case, Plan, Problem, RunRecord, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, part, split
+from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, conduct, open_run
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store import git
@@ -23,10 +24,15 @@ from jenkins_resilient.store.plan_file import PLAN_VERSION, PlanFile, carried, w
 _MOST_LOG_BYTES = 100_000
 
 
+def _plan_only(run: Run) -> Plan:
+    coverage.measure_a_part(run)
+    return run.plan()
+
+
 def _planned(run: Run, count: int) -> PlanFile:
     settings, out = run.settings, run.out
     run.runs_here = False
-    plan = run.perform(Run.plan)
+    plan = run.perform(_plan_only)
     chosen = {case.id for case in plan.cases}
     left_out = (case for case in run.discovery.cases if case.id not in chosen)
     logs = (attempt.log for result in plan.settled for attempt in result.attempts if attempt.log)
@@ -90,6 +96,7 @@ def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progres
     settings = replace(settings, last_failed=False)
 
     def body(run: Run) -> None:
+        coverage.measure_a_part(run)
         if not plan.cases:
             run.execute(plan)
         elif is_current(file, run):
@@ -97,6 +104,7 @@ def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progres
             located = {case.id: case for case in run.locate([*file.plan.cases, *file.left_out])}
             cases = tuple(located[case.id] for case in plan.cases)
             run.execute(replace(plan, cases=cases), retries=not file.shared_environment)
+            run.coverage = coverage.keep_part(coverage.measured(run), run.out)
 
     return conduct(
         settings if plan.cases else replace(settings, setup=None, teardown=None), progress, body, number, plan

@@ -30,6 +30,7 @@ from jenkins_resilient.jenkins.selection import worker_settings
 from jenkins_resilient.model import Case, Discovery, Plan, Problem
 from jenkins_resilient.policy.scheduling.one_job import OneJob
 from jenkins_resilient.reports.wording import first_line, inline
+from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.store.files import MEGABYTE, excerpt
 from jenkins_resilient.store.git import head
@@ -72,6 +73,7 @@ def _why_missing(job: Job, discovery: Discovery) -> str:
 
 def _attempt(job: Job, run: Run) -> tuple[list[AttemptFinished], str]:
     """Also say why a test has no attempt."""
+    coverage.measure_a_part(run)
     assignments = tuple(_located(job, run))
     if not assignments:
         return [], _why_missing(job, run.discovery)
@@ -122,8 +124,8 @@ def _carry_out_order(out: OutputFolder) -> Result:
     settings = worker_settings(order.selection, top, out.path)
     with open_run(settings, Progress(), Plan(run_id, "", (), 1), out) as run:
         run.runs_here = False
-        attempts, reason = run.perform(lambda run: _attempt(order.job, run))
-        result = Result(orders.FORMAT, ticket, commit, tuple(attempts), reason, tuple(run.problems))
+        (attempts, reason), covered = run.perform(lambda run: (_attempt(order.job, run), coverage.measured(run)))
+        result = Result(orders.FORMAT, ticket, commit, tuple(attempts), reason, tuple(run.problems), covered)
         orders.write_result(Path(orders.RESULT).absolute(), result, out)
     return result
 

@@ -92,7 +92,7 @@ class Pretence:
         selection = orders.Selection("pytest", Isolation.TEST, settings.jobs)
 
         def body(run):
-            collector = Collector(job, COMMIT, run.out, run.problems)
+            collector = Collector(job, COMMIT, run.out, run.problems, lambda _: None)
             run.execute(plan, BuildExecutor(run.host, job, job.about(), selection, collector, pace))
 
         return conduct(settings, self.progress, body)

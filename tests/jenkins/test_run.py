@@ -243,3 +243,13 @@ def test_a_server_that_is_down_at_the_start_ends_the_run_with_its_true_status(pr
     assert ran.status == 3
     assert "503 Service Unavailable" in ran.results["problems"][0]["message"]
     assert not (project.path.parent / "ran").exists()
+
+
+def test_a_coverage_threshold_applies_to_all_the_builds_together(project, jenkins):
+    project.write("shop.py", "def a():\n    return 1\ndef b():\n    return 2\ndef c():\n    return 3")
+    project.write("test_shop.py", "import shop\ndef test_a(): shop.a()\ndef test_b(): shop.b()")
+    project.write("pytest.ini", "[pytest]\naddopts = -p pytest_cov --cov=shop --cov-fail-under=90")
+    commit(project)
+    create(project, jenkins)
+    messages = [problem["message"] for problem in run(project, jenkins).results["problems"]]
+    assert messages == ["over all tests, coverage is 83.33%, below the required 90%"]

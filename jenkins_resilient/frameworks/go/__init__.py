@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import msgspec
+
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.extras import OUTPUT
 from jenkins_resilient.frameworks.go import flags
@@ -18,7 +20,8 @@ from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.targets import Target, targets
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.model import Case, Discovery, Isolation, Problem, TestResult
-from jenkins_resilient.store.files import MEGABYTE, excerpt, relative, writing
+from jenkins_resilient.policy.shards.coverage import Measured
+from jenkins_resilient.store.files import MEGABYTE, excerpt, relative, replacing, writing
 
 _PROFILE = "cover.out"
 # The seed is a marker of each case, so that it travels with the plan to every shard and build.
@@ -162,7 +165,10 @@ class GoTest:
         values = self._flags.values
         if "coverprofile" in values:
             self._profile.write(self._tools.settings.cwd / values.get("outputdir", "") / values["coverprofile"])
-        if percentage := self._profile.percentage:
+        if self._tools.coverage_part and ("coverprofile" in values or not self._profile.empty):
+            with replacing(self._tools.coverage_part) as file:
+                file.write(msgspec.json.encode(Measured(profile=self._profile.text().decode())))
+        elif percentage := self._profile.percentage:
             self._tools.notice(f"coverage: {percentage:.1f}% of statements")
         processors = self._tools.environment.get("GOMAXPROCS", "")
         parallelism = self._flags.number("parallel") or (processors.isdecimal() and int(processors)) or os.cpu_count()

@@ -57,7 +57,8 @@ class Jest:
     def discover(self) -> Discovery:
         paths = self._paths()
         self._store.mkdir()
-        argv = (self._node, str(_HERE / "main.cjs"), str(self._store), str(self._tools.slots), *self._settings.args)
+        ours = (_HERE / "main.cjs", self._store, self._tools.slots, self._tools.coverage_part or "")
+        argv = (self._node, *map(str, ours), *self._settings.args)
         self._main = self._tools.helper(Command(argv, self._settings.cwd))
         found = self._main.hear()
         if found is None:

@@ -18,7 +18,7 @@ async function setsWorkers(read, given) {
 }
 
 /** Have Jest run with `replacements` in its global configuration. `facts` is filled in from what it would have used. */
-exports.intercept = (jestConfig, replacements, facts) => {
+exports.intercept = (jestConfig, replacements, facts, forCoverage) => {
   const {readConfigs} = jestConfig;
   jestConfig.readConfigs = async (argv, projects) => {
     const read = () => readConfigs({...argv}, projects);
@@ -36,7 +36,8 @@ exports.intercept = (jestConfig, replacements, facts) => {
     });
     const maxWorkers = Math.min(limit || Infinity, replacements.maxWorkers);
     // Jest would advise --detectOpenHandles while main.cjs waits for what is left.
-    const globalConfig = Object.freeze({...theirs, ...replacements, maxWorkers, openHandlesTimeout: 0});
+    const ours = {...replacements, ...forCoverage(theirs), maxWorkers, openHandlesTimeout: 0};
+    const globalConfig = Object.freeze({...theirs, ...ours});
     return {...configs, globalConfig};
   };
 };

@@ -5,11 +5,12 @@
 const {createRequire} = require('node:module');
 const path = require('node:path');
 const {intercept} = require('./configuration.cjs');
+const coverage = require('./coverage.cjs');
 const {ask, idle, LONGEST_WAIT_MS} = require('./link.cjs');
 require('./output.cjs');
 
 const OLDEST = 29;
-const [store, slots, ...args] = process.argv.slice(2);
+const [store, slots, coveragePart, ...args] = process.argv.slice(2);
 
 function dependency(from, name) {
   return createRequire(from).resolve(name);
@@ -40,7 +41,9 @@ async function main() {
   process.env.NODE_ENV ??= 'test';
   // The project's reporters and processor would describe a run in which nothing happened.
   const ours = {reporters: [], testResultsProcessor: undefined, testSequencer: require.resolve('./sequencer.cjs')};
-  intercept(require(config), {...ours, bail: 0, maxWorkers: Number(slots)}, exports.facts);
+  const glob = () => dependency(dependency(core, '@jest/reporters'), 'glob');
+  const forCoverage = theirs => coverage.takeOver(theirs, coveragePart, glob);
+  intercept(require(config), {...ours, bail: 0, maxWorkers: Number(slots)}, exports.facts, forCoverage);
   process.argv.splice(1, Infinity, path.join(path.dirname(manifest), 'bin', 'jest.js'), ...args);
   await require(cli).run(args);
   // What globalSetup or globalTeardown has started may yet fail.

@@ -119,6 +119,7 @@ class Launcher:
             folder=str(self.folder),
             basetemp=self.basetemp(slot),
             artifacts=env.get(ARTIFACTS_VARIABLE) or self.artifacts(0),
+            coverage_part=str(self.host.coverage_part or ""),
             secrets=secret_names(self.host.environment),
             deadly=self.deadly,
             only=list(only),

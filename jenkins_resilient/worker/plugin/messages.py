@@ -48,6 +48,8 @@ class Launch(TypedDict):
     basetemp: str
     artifacts: str
     """What code sees as JR_ARTIFACTS as it is imported, in a process that has no slot."""
+    coverage_part: str
+    """Where to leave the coverage unjudged, if other machines run the rest of the suite."""
     secrets: list[str]
     deadly: dict[str, str]
     """Files whose import ends the process, with the story of each."""

@@ -30,6 +30,7 @@ from jenkins_resilient.worker.plugin import (
 )
 from jenkins_resilient.worker.plugin.attempts import Attempts
 from jenkins_resilient.worker.plugin.collecting import Collecting
+from jenkins_resilient.worker.plugin.coverage import CoveragePart
 from jenkins_resilient.worker.plugin.forking import ForkingKeeper
 from jenkins_resilient.worker.plugin.identity import Finder
 from jenkins_resilient.worker.plugin.messages import Ended, Facts, Failure, JobOrder, Launch
@@ -52,6 +53,7 @@ class Session:
         self._config: pytest.Config | None = None
         """Known once the suite is collected. A process that ends sooner is judged by its exit status."""
         self._job: JobOrder | None = None
+        self._coverage_part: CoveragePart | None = None
         self._forked = False
         self._last_word = False
         self._tests_failed = False
@@ -113,6 +115,8 @@ class Session:
         self._reports.configure(config, self._launch["wants_reports"])
         self._has_checks = listeners.has_checks(config)
         plugins.mute_idle_plugins(config)
+        if self._launch["coverage_part"] and plugins.measures_coverage(config):
+            self._coverage_part = CoveragePart(config, self._launch["coverage_part"])
         if self._role == "first":
             self._channel.send({"facts": self._facts(config)})
         if self._collecting.gives_way:
@@ -218,6 +222,8 @@ class Session:
         yield
         if self._config is None:
             return
+        if self._last_word and self._coverage_part:
+            self._coverage_part.save()
         if self._last_word or self._reports.wanted:
             plugins.write_summaries(session, exitstatus)
         if self._job and self._slots > 1 and self._reports.wanted:
