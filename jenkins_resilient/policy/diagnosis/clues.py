@@ -18,6 +18,8 @@ class Clues(Value, frozen=True):
     """Every test in the usual order, this one included."""
     files: dict[str, str] = {}  # noqa: RUF012
     """The file of each test that has one."""
+    container: str = ""
+    """The one in which it was found."""
     before: tuple[str, ...] = ()
     """What ran before it in its slot when it failed, in that order."""
     beside: tuple[str, ...] = ()
@@ -95,6 +97,7 @@ def gather(test: Case, suite: Sequence[Case], last_run: RunRecord | None, histor
         test=test.id,
         suite=tuple(order),
         files={case.id: case.file for case in (*suite, test) if case.file},
+        container=test.parent,
         before=tuple(other for other in before if other in others),
         beside=tuple(other for other in dict.fromkeys(beside) if other in others),
         record=on_record(history.tests.get(test.id)),

@@ -144,6 +144,10 @@ class Inquiry:
     def _with_plain_command(self, found: Explanation) -> Explanation:
         """The trials loaded the whole suite, and the command for the user loads only the files of its tests."""
         self._announce("checking the command")
+        if Ability.FORKS not in self._lab.abilities:
+            files = {self._clues.files[test] for test in found.culprits} - {self._clues.files[self._clues.test]}
+            if files and (imported := self._blame_imports(Trial(plain=True), fails=True, files=tuple(sorted(files)))):
+                return imported
         plain = Trial(found.culprits, plain=True)
         tries = round(_TRIES / found.evidence[0].count.rate)
         if any(self._bench.fails(plain) for _ in range(tries)):

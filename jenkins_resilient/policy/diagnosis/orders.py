@@ -21,7 +21,8 @@ def of_its_file(clues: Clues, tests: Items) -> Items:
 def likely(clues: Clues) -> list[Items]:
     """A file's own tests come before the whole suite, as they cost less and are to blame more often."""
     earlier, everything = clues.suite[: clues.suite.index(clues.test)], others(clues)
-    orders = [of_its_file(clues, clues.before), clues.before, of_its_file(clues, earlier), earlier]
+    orders: list[Items] = [(clues.container,)] if clues.container else []
+    orders += [of_its_file(clues, clues.before), clues.before, of_its_file(clues, earlier), earlier]
     orders += [of_its_file(clues, everything), everything, everything[::-1]]
     return [order for order in dict.fromkeys(orders) if order]
 

@@ -33,6 +33,8 @@ class Ability(StrEnum):
     """What only some frameworks allow."""
 
     PLAIN = "plain"
+    FORKS = "forks"
+    """Every trial but a plain one has the whole suite loaded. Otherwise a test brings the import of its file along."""
     SEEDS = "seeds"
     TWO_SLOTS = "two slots"
 

@@ -24,8 +24,8 @@ from jenkins_resilient.store.snapshots import Snapshot
 
 _USUAL_SEED = 1000
 _HANG_FACTOR = 20
-_LEAST_HANG_SECONDS = 10.0
-_PLAIN_START_SECONDS = 60.0
+_LEAST_HANG_SECONDS = 5.0
+_START_FACTOR = 5
 _MOST_HEAD_START = 0.8
 # The jobs of a run count from 1, and these may follow them in the same executor.
 _job_ids = itertools.count(1 << 30)
@@ -44,7 +44,10 @@ class _Ticks(Progress):
 
 
 class ProcessLab:
-    """The `snapshots` are set back before each trial. Without any, each job has a new temporary folder instead."""
+    """The `snapshots` are set back before each trial. Without any, each job has a new temporary folder instead.
+
+    `start_seconds` is how long it took to find the tests, which a plain command may need again.
+    """
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class ProcessLab:
         *,
         two_slots: bool = False,
         hash_seeds: bool = False,
+        start_seconds: float = 0.0,
     ) -> None:
         self._suite, self._host, self._progress, self._snapshots = suite, suite.host, progress, snapshots
         self.test = test
@@ -65,6 +69,7 @@ class ProcessLab:
         self._seconds: dict[str, float] = {}
         self._longest_pass = math.inf
         self._failed_alone: bool | None = None
+        self._start_limit = _LEAST_HANG_SECONDS + _START_FACTOR * start_seconds
         self._trials = itertools.count(1)
         self._random = Random()
         self._forks = isinstance(suite, PytestExecutor) and suite.always_forks(test)
@@ -74,6 +79,7 @@ class ProcessLab:
         """The latest failure in each kind of trial."""
         has = {
             Ability.PLAIN: self.plain is not None,
+            Ability.FORKS: self._forks,
             Ability.SEEDS: self.plain.draws_seeds if self.plain else hash_seeds,
             Ability.TWO_SLOTS: two_slots,
         }
@@ -156,8 +162,9 @@ class ProcessLab:
                 processes.append([case])
         if trial.apart or not processes:
             return [*processes, [self.test]]
-        if self._shares_a_process(processes[-1][-1], self.test):
-            processes[-1].append(self.test)
+        holder = self.cases.get(self.test.parent, self.test)
+        if self._shares_a_process(processes[-1][-1], holder):
+            processes[-1].append(holder)
         elif processes[-1][-1].id != self.test.parent:
             processes.append([self.test])
         return processes
@@ -169,5 +176,5 @@ class ProcessLab:
         assert self.plain
         tests = [*map(self.cases.__getitem__, trial.before), self.test]
         argv = self.plain.argv(tests, trial.imports, trial.seed)
-        limit = _PLAIN_START_SECONDS + sum(map(self._limit, tests))
+        limit = self._start_limit + sum(map(self._limit, tests))
         return [(Assignment(self.plain.case_for(self.test, argv), 1, limit),)] if argv else []

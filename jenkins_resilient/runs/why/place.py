@@ -65,7 +65,7 @@ class Place:
         if where is Where.PROJECT:
             return "the test does not work in a copy of the project"
         if framework not in ("pytest", "command"):
-            return f"{framework} builds in the project's own folder"
+            return f"jr makes no copy of a {framework} project"
         return "what the setup command starts may use the project's files" if self.settings.setup else ""
 
     def _move(self, where: Where, last_run: RunRecord | None) -> None:

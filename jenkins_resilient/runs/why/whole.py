@@ -58,12 +58,23 @@ class _Investigation:
         place = Place(run.host, run.framework, where, self._record)
         self.next = Where.COPY if place.swept else Where.PROJECT if place.copy else None
         self._progress.noticed("finding the tests")
+        began = time.monotonic()
         cases = run.discovery.cases
+        start_seconds = time.monotonic() - began
         snapshots = place.snapshots()
         test = subject.find_test(run, self._given, self._record)
         two_slots = run.discovery.most_slots != 1 and run.settings.jobs != 1
         hash_seeds = run.framework == "command" and "PYTHONHASHSEED" not in run.host.environment
-        lab = ProcessLab(run.suite, cases, test, self._progress, snapshots, two_slots=two_slots, hash_seeds=hash_seeds)
+        lab = ProcessLab(
+            run.suite,
+            cases,
+            test,
+            self._progress,
+            snapshots,
+            two_slots=two_slots,
+            hash_seeds=hash_seeds,
+            start_seconds=start_seconds,
+        )
         clues = self._clues(run, test)
         deadline = self._deadline = self._deadline or time.monotonic() + self._budget
         inquiry = Inquiry(lab, clues, deadline, Random(), self._progress.noticed)
