@@ -125,3 +125,14 @@ def test_a_spoiled_list_removes_nothing_outside_our_folders(tmp_path):
     (tmp_path / "out/.jr-files").write_text(f"../key\nkey\nartifacts/../key\nartifacts/link/key\n{tmp_path}/key\n\0\n")
     with OutputFolder(tmp_path / "out", MASKER):
         assert (tmp_path / "key").exists() and (tmp_path / "out/key").exists()
+
+
+def test_links_in_the_output_folder_are_neither_written_nor_removed_through(tmp_path):
+    for name in ("out", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (key := tmp_path / "elsewhere/key").write_text("artifacts/key\n")
+    (tmp_path / "out/artifacts").symlink_to(key.parent)
+    (tmp_path / "out/.jr-files").symlink_to(key)
+    with OutputFolder(tmp_path / "out", MASKER) as out:
+        assert "symbolic link" in out.artifacts.keep("t", 1, FAILED, [offer("x")]).files[0].note
+    assert [path.read_text() for path in key.parent.iterdir()] == ["artifacts/key\n"]

@@ -97,6 +97,8 @@ class Launcher:
         env = {LINK_VARIABLE: interpreter.link.address}
         if role == "follower" or self.slots == 1:
             env |= {**(self.facts["env"] if self.facts else {}), **self.slot_variables(slot), ATTEMPT_VARIABLE: "1"}
+        if role == "closing":
+            env[ARTIFACTS_VARIABLE] = self.artifacts(0)
         if job:
             env |= job["env"]
         # Every process that makes first attempts, on any machine, must see the parameters from a set in one order.

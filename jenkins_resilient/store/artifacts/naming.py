@@ -21,7 +21,7 @@ def plain_path(name: str) -> str:
 
 
 def artifact_path(folder: str, name: str, data: bytes) -> str:
-    path = f"{ARTIFACTS}/{folder.replace('.', '-')}/{plain_path(name)}"
+    path = f"{ARTIFACTS}/{re.sub('[._]', '-', folder)}/{plain_path(name)}"
     if _SOURCE.search(path) or (path.endswith(_MAY_HOLD_DOCTESTS) and b">>>" in data):
         return f"{path}.log"
     return path

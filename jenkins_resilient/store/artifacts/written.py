@@ -1,6 +1,8 @@
 """Files of any kind in the output folder. Nothing in them shows that jr wrote them, so it keeps a list."""
 
+import errno
 import itertools
+import os
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -16,17 +18,19 @@ class WrittenFiles:
         self._out = out
 
     def _is_direct(self, relative: str) -> bool:
-        """Whether it lies in one of our two folders, with no `..` or link on the way from there."""
+        """Whether it lies in one of our two folders, with no `..` or link on the way."""
         top, _, rest = relative.partition("/")
         if top not in (ARTIFACTS, COVERAGE) or not rest:
             return False
-        return (self._out / relative).resolve() == (self._out / top).resolve() / rest
+        return Path(os.path.realpath(self._out / relative)) == self._out.resolve() / relative
 
     def add(self, relative: str, data: bytes) -> str:
         """Return the path that it got, which has a number if the one asked for is taken."""
         wanted = PurePosixPath(relative)
         numbered = (str(wanted.with_stem(f"{wanted.stem}-{number}")) for number in itertools.count(2))
         free = next(each for each in itertools.chain([relative], numbered) if not self._is_taken(each))
+        if not self._is_direct(free):
+            raise OSError(errno.ELOOP, "a symbolic link is in the way")
         path = self._out / free
         path.parent.mkdir(parents=True, exist_ok=True)
         with (self._out / _LIST).open("a", encoding="utf-8") as listing:
@@ -44,13 +48,12 @@ class WrittenFiles:
     def remove(self) -> None:
         """Remove what an earlier run wrote, and the folders that are then empty."""
         listing = self._out / _LIST
-        if not listing.is_file():
-            return
         with writing(listing):
-            for relative in listing.read_text(encoding="utf-8", errors="replace").splitlines():
+            text = listing.read_text(encoding="utf-8", errors="replace") if listing.is_file() else ""
+            for relative in text.splitlines():
                 if relative.isprintable() and self._is_direct(relative) and (self._out / relative).is_file():
                     (self._out / relative).unlink()
                     with suppress(OSError):
                         for folder in PurePosixPath(relative).parents[:-1]:
                             (self._out / folder).rmdir()
-            listing.unlink()
+            listing.unlink(missing_ok=True)

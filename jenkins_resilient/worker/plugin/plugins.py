@@ -6,7 +6,7 @@ import os
 import sys
 import uuid
 import warnings
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import pytest
@@ -103,17 +103,19 @@ def hand_over_coverage(config: pytest.Config) -> None:
 def clear_playwright_output_once(config: pytest.Config, folder: str) -> None:
     """Each session would begin by deleting the traces of those before it."""
 
-    class Fixtures:
-        @pytest.fixture(scope="session")
-        def delete_output_dir(self, request: pytest.FixtureRequest) -> None:
-            try:
-                os.mkdir(os.path.join(folder, "playwright"))
-            except FileExistsError:
-                return
-            request.getfixturevalue("delete_output_dir")
+    @pytest.fixture(scope="session")
+    def delete_output_dir(request: pytest.FixtureRequest) -> None:
+        try:
+            os.mkdir(os.path.join(folder, "playwright"))
+        except FileExistsError:
+            return
+        request.getfixturevalue("delete_output_dir")
 
     if any(config.pluginmanager.has_plugin(name) for name in ("playwright", "playwright-asyncio")):
-        config.pluginmanager.register(Fixtures(), "jr-playwright")
+        # A module, since pytest warns of a wide fixture that is a method.
+        plugin = ModuleType("jr-playwright")
+        vars(plugin)["delete_output_dir"] = delete_output_dir
+        config.pluginmanager.register(plugin)
 
 
 def record_crash(config: pytest.Config, test: str, message: str, output: str) -> None:

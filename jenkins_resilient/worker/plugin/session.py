@@ -16,6 +16,7 @@ import pytest
 
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.keeper import Forked
+from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE
 from jenkins_resilient.worker.nursery import breed
 from jenkins_resilient.worker.plugin import (
     checks,
@@ -115,6 +116,7 @@ class Session:
         self._reports.configure(config, self._launch["wants_reports"])
         self._has_checks = listeners.has_checks(config)
         plugins.mute_idle_plugins(config)
+        os.environ.setdefault(ARTIFACTS_VARIABLE, self._launch["artifacts"])
         if self._launch["coverage_part"] and plugins.measures_coverage(config):
             self._coverage_part = CoveragePart(config, self._launch["coverage_part"])
         if self._role == "first":

@@ -112,7 +112,9 @@ def test_a_path_that_was_read_at_import_is_good_in_every_slot_and_retry(project)
             assert number or os.environ["JR_ATTEMPT"] != "1"
         """,
     )
+    project.write("conftest.py", "import os\ndef pytest_sessionfinish(): os.listdir(os.environ['JR_ARTIFACTS'])")
     ran = project.jr("run", "-j2", "--attempts", "3")
+    assert ran.status == 0, ran.text
     assert [ran.files(f"test_it[{number}]") for number in range(4)] == [{"x": str(number)} for number in range(4)]
     assert ran.files("test_it[0]", 2) == {"x": "0"}
 
@@ -137,8 +139,9 @@ def test_playwrights_files_are_kept_and_also_stay_in_its_own_folder(project):
         """,
     )
     options = ["-p", "playwright", "--tracing=retain-on-failure", "--screenshot=only-on-failure", "--output=shots"]
-    ran = project.jr("run", "-j1", "--attempts", "1", "--", *options, env={"SHOP_TOKEN": SECRET})
+    ran = project.jr("run", "-j1", "--attempts", "2", "--", *options, env={"SHOP_TOKEN": SECRET})
     picture, trace = ran.results["tests"][0]["attempts"][0]["files"]
+    assert "Warning" not in ran.log("test_page[chromium]")
     assert zipfile.is_zipfile(ran.out / trace["path"])
     assert picture["path"] in html.parse(ran.out / "report.html").xpath("//img/@src")
-    assert sorted(path.name for path in project.path.glob("shots/*/*")) == ["test-failed-1.png", "trace.zip"]
+    assert [len(list(project.path.glob(f"shots/*/{name}"))) for name in ("test-failed-1.png", "trace.zip")] == [2, 2]
