@@ -301,7 +301,7 @@ class TestResult(Value, frozen=True):
     @property
     def flaked(self) -> bool:
         """Whether it is flaky by its own doing, and not just by an outage or because it has become slower."""
-        return self.verdict is Verdict.FLAKY and any(attempt.own_failure for attempt in self.attempts)
+        return self.verdict is Verdict.FLAKY and any(attempt.own_failure for attempt in self.executions)
 
     @property
     def met_outage(self) -> bool:

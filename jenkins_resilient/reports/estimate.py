@@ -50,6 +50,7 @@ def _price(k: int, price: Sequence[Price]) -> Iterator[str]:
         yield f"  {chance(each.survives):>7} of builds if it fails {percent(each.strikes)} of attempts"
     if k > 1:
         yield "Where it failed at first, its test is reported as flaky; --fail-on-flaky makes that a red build."
+        yield "With history, a steady test that starts to fail a fifth of the time or more is red as regressed."
 
 
 def estimate_lines(estimate: Estimate) -> Iterator[str]:

@@ -218,7 +218,8 @@ class Run:
                 from jenkins_resilient.runs.why.in_passing import name_polluters
 
                 self._polluted = name_polluters(self.suite, [entry.result() for entry in entries])
-            self.finish(sum(entry.verdict in (Verdict.FAILED, None) and not entry.quarantined for entry in entries))
+            red = (Verdict.FAILED, Verdict.REGRESSED, None)
+            self.finish(sum(entry.verdict in red and not entry.quarantined for entry in entries))
 
     def drive(self, scheduler: Scheduling, executor: Executor | None = None) -> None:
         """Run a scheduler's jobs until it is done. On this machine, `discovery` must have found their tests."""
@@ -250,6 +251,7 @@ class Run:
         aborted = self.interrupts.signal
         cut_short = "the run ended early" if self.problems or scheduler.stopped else "not retried yet"
         cut_short = "the run was aborted" if aborted else cut_short
+        scheduler.examiner.finish()
         tests, containers = scheduler.ledger.results(cut_short)
         tests = [without_abort_failures(test, self.interrupts.doubtful_since) for test in tests] if aborted else tests
         problems = [*plan.problems, *scheduler.problems, *self.problems]

@@ -18,6 +18,7 @@ ALL = [
     "reports",
     "jenkins_builds",
     "faults",
+    "regressions",
 ]
 
 failed = []

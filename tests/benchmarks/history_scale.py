@@ -11,8 +11,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import WINDOW, Attempt, Case, Outcome, Plan, RunRecord, TestResult, Verdict
+from jenkins_resilient.model import (
+    WINDOW,
+    Attempt,
+    Case,
+    Conclusion,
+    Outcome,
+    Plan,
+    RunRecord,
+    Suspicion,
+    Tally,
+    TestResult,
+    Verdict,
+)
 from jenkins_resilient.policy.history.details import Revision, details_of
+from jenkins_resilient.policy.history.examined import MOST_EXAMINED, Examined
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.recording import with_run
 from jenkins_resilient.runs.learning import Learning
@@ -47,7 +60,10 @@ def full_history(cases, chance):
     history = History()
     for number in range(WINDOW):
         history = with_run(history, run_of(cases[:PATTERNS], number, chance), {}, None, number)
-    pasts = list(history.tests.values())
+    # Every test has as many examinations as are kept.
+    runs = sorted(history.times, key=history.times.get)[-MOST_EXAMINED:]
+    latest = b"".join(Examined(run, Suspicion.EDITED, Conclusion.CLEARED, Tally(0, 6), False).packed() for run in runs)
+    pasts = [replace(past, examined=latest) for past in history.tests.values()]
     tests = {case.id: replace(pasts[index % len(pasts)], source=case.source) for index, case in enumerate(cases)}
     # One run in ten is of a broken branch, on which every test fails.
     failure = (Attempt(Outcome.FAILED, 1.0, message="ConnectionRefusedError: the database is down"),)

@@ -7,11 +7,24 @@ from random import Random
 from msgspec.structs import replace
 
 from jenkins_resilient.events import AttemptFinished, EndingFailed, JobEnded, JobLost, MoreWanted
-from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Rule, RunRecord, Verdict
+from jenkins_resilient.model import (
+    Attempt,
+    Baseline,
+    Case,
+    Conclusion,
+    Isolation,
+    Outcome,
+    Plan,
+    Rule,
+    RunRecord,
+    Suspicion,
+    Tally,
+    Verdict,
+)
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 
 FAILURES = [Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT]
-UNMARKED = {**dict.fromkeys(["doubtful", "apart", "unfair", "hung", "outage"], False), "overhead": 0.0}
+UNMARKED = {**dict.fromkeys(["doubtful", "apart", "unfair", "hung", "outage", "spoiled"], False), "overhead": 0.0}
 
 
 class World:
@@ -24,6 +37,7 @@ class World:
         self.slots, self.now = slots, 0.0
         self.jobs, self.starts, self.truth = [], [], {}
         self.running, self.waiting = {}, {}
+        self.repeats, self.examinable = {}, self.scheduler.ledger.entries.values() if plan.baselines else ()
         self.crowded, self.last_job, self.notices = set(), {}, []
 
     def attempt(self, job, case, assignment):
@@ -31,7 +45,8 @@ class World:
             assert all(other.place == job.place for other, _ in self.running.values()), "a test did not run alone"
         attempt = self.behave(case, assignment)
         self.last_job[case.id] = job.id
-        self.truth.setdefault(case.id, []).append(attempt)
+        examining = any(entry.examination for entry in self.examinable)
+        (self.repeats if examining else self.truth).setdefault(case.id, []).append(attempt)
         return attempt
 
     def steps(self, job):
@@ -136,6 +151,15 @@ class World:
         )
 
 
+def check_examination(result, truth, green):
+    found, made = result.examination, iter(truth)
+    assert all(replace(each, **UNMARKED) in made for each in result.repeats), "a repeat was invented"
+    if found and found.suspicion is Suspicion.REGRESSED and green:
+        assert found.conclusion in (Conclusion.CLEARED, Conclusion.UNREPEATABLE), "a regression got through"
+    elif result.verdict is Verdict.REGRESSED and found.suspicion is not Suspicion.REGRESSED:
+        assert len(result.failures) >= 5 and any(each.outcome is Outcome.PASSED for each in result.repeats)
+
+
 def chaotic_run(seed):
     """A random small suite under random faults. Raises if a promise is broken."""
     random = Random(seed)
@@ -173,6 +197,10 @@ def chaotic_run(seed):
         max_failures=random.choice([0, 0, 0, 1, 3]),
         shared_environment=random.random() < 0.2,
     )
+    if random.random() < 0.3:
+        suspicions = [None, None, *Suspicion]
+        baselines = {case.id: Baseline(Tally(passed=50), suspicion=random.choice(suspicions)) for case in cases}
+        plan = replace(plan, baselines=baselines, significance=0.001)
     rate, message = random.choice([0, 0.05, 0.3, 0.9]), random.choice(["wrong", "connection refused"])
 
     def behave(case, assignment):
@@ -200,6 +228,7 @@ def chaotic_run(seed):
             assert Outcome.PASSED in outcomes or outcomes == {Outcome.SKIPPED}, "a false green"
             assert not all(attempt.doubtful for attempt in result.attempts), "a skip after a failure was believed"
             assert not any(attempt.final for attempt in truth), "a race was retried into a pass"
+        check_examination(result, world.repeats.get(result.id, []), record.green)
         if result.verdict is Verdict.PASSED:
             assert not result.failures, "a flake was hidden"
         is_cut_short = lost or silent or world.scheduler.stopped

@@ -29,6 +29,8 @@ class ListedTest(Value, frozen=True):
     recent: str
     last_run: float
     quarantined: bool
+    regressed: bool
+    """It has yet to show that it is mended."""
 
 
 class HistoryListing(Value, frozen=True):
@@ -57,6 +59,7 @@ def _listed(test: str, past: Past, history: History, nightly: bool, quarantined:
         recent=letters[-RECENT:].decode(),
         last_run=history.times[past.last_run],
         quarantined=quarantined,
+        regressed=past.regressed,
     )
 
 
@@ -76,7 +79,7 @@ def list_history(
     return HistoryListing(
         version=1,
         runs=len(history.times),
-        tests=tuple(sorted(tests, key=lambda test: (-test.flakes, -test.failures, test.id))),
+        tests=tuple(sorted(tests, key=lambda test: (not test.regressed, -test.flakes, -test.failures, test.id))),
         gone=tuple(test for test, past in history.tests.items() if past.gone and not past.container),
         findings=tuple(findings_about(suite, quarantine, settings.attempts, settings.fail_on_flaky)),
         warnings=tuple(filter(None, [tiers.overdue(history, nightly, now)])),

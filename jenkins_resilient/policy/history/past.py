@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import WINDOW, Case, Conclusion, Suspicion, Value
+from jenkins_resilient.model import WINDOW, Case, Conclusion, Value
 from jenkins_resilient.policy.history.details import Details
+from jenkins_resilient.policy.history.examined import latest_examined, unpacked
 
 MISSED_UNTIL_GONE = 5
 PASSED, FLAKY, REGRESSED, FAILED, SKIPPED = b"P", b"K", b"R", b"F", b"S"
 MARKS = PASSED + FLAKY + REGRESSED + FAILED + SKIPPED
-_MOST_EXAMINED = 10
 _WAIT_WINDOW = 30
 _MOST_WAITS = 20
 _SHORTEST, _LONGEST = 1e-6, 65504.0
@@ -27,17 +27,6 @@ Wait = tuple[int, str, float]
 @cache
 def _markers_in(text: str) -> frozenset[str]:
     return frozenset(text.split())
-
-
-class Examined(NamedTuple):
-    """A run's `Examination`."""
-
-    run: int
-    suspicion: Suspicion
-    conclusion: Conclusion
-    failed: int
-    passed: int
-    first_failed: bool
 
 
 class Past(Value, frozen=True):
@@ -72,15 +61,15 @@ class Past(Value, frozen=True):
     markers: str = ""
     """Separated by spaces. With `attempts`, as in its case: what decides how often it may be tried."""
     attempts: int = 0
-    examined: tuple[Examined, ...] = ()
-    """The latest runs in which it was examined for a regression, oldest first."""
     full_limit: bool = False
     """In its last run a retry failed after a learned limit had ended the attempt before it."""
+    examined: bytes = b""
+    """The latest runs in which it was examined for a regression, oldest first; see `Examined`."""
 
     @property
     def regressed(self) -> bool:
         """Whether it has regressed, and has yet to show that it is mended."""
-        return bool(self.examined) and self.examined[-1].conclusion is Conclusion.REGRESSED
+        return bool(self.examined) and unpacked(self.examined)[-1].conclusion is Conclusion.REGRESSED
 
     @property
     def gone(self) -> bool:
@@ -171,12 +160,6 @@ def latest_waits(waits: Iterable[Wait], runs: bytes) -> tuple[Wait, ...]:
     )
 
 
-def _latest_examined(examined: Iterable[Examined], runs: bytes) -> tuple[Examined, ...]:
-    # Of two accounts of one run, either order must pick the same.
-    by_run = {each.run: each for each in sorted(examined, key=lambda each: (each.failed + each.passed, each))}
-    return tuple(by_run[key] for key in keys_in(runs) if key in by_run)[-_MOST_EXAMINED:]
-
-
 class _Arrays(NamedTuple):
     runs: bytes
     marks: bytes
@@ -241,7 +224,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
     runs, marks, failures, allowed, seconds = _united(older, newer, times)
     named = newer if newer.framework or not older.framework else older
     seen, missed = max((one.seen, one.missed), (other.seen, other.missed))
-    waits, examined = older.waits + newer.waits, older.examined + newer.examined
+    waits, examined = older.waits + newer.waits, (older.examined, newer.examined)
     return Past(
         runs,
         marks,
@@ -260,6 +243,6 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         older.after_files or newer.after_files,
         markers=named.markers,
         attempts=named.attempts,
-        examined=_latest_examined(examined, runs) if examined else (),
         full_limit=newer.full_limit,
+        examined=latest_examined(examined, keys_in(runs)) if any(examined) else b"",
     )

@@ -19,6 +19,7 @@ from jenkins_resilient.model import (
     Verdict,
 )
 from jenkins_resilient.policy.history.details import Revision, bounded, details_of, later
+from jenkins_resilient.policy.history.examined import Examined
 from jenkins_resilient.policy.history.flakiness import false_failures
 from jenkins_resilient.policy.history.past import (
     FAILED,
@@ -27,7 +28,6 @@ from jenkins_resilient.policy.history.past import (
     PASSED,
     REGRESSED,
     SKIPPED,
-    Examined,
     History,
     Past,
     alias_of,
@@ -73,12 +73,12 @@ def _mark(test: TestResult) -> bytes | None:
     return FLAKY if test.flaked else PASSED
 
 
-def _examined(test: TestResult, key: int) -> tuple[Examined, ...]:
+def _examined(test: TestResult, key: int) -> bytes:
     found = test.examination
     # A regression stays the last word until an examination has come to another end.
     if found is None or (found.suspicion is Suspicion.REGRESSED and found.conclusion is Conclusion.WAITING):
-        return ()
-    return (Examined(key, found.suspicion, found.conclusion, found.now.failed, found.now.passed, found.first_failed),)
+        return b""
+    return Examined(key, found.suspicion, found.conclusion, found.now, found.first_failed).packed()
 
 
 def _stands_for_a_file(test: TestResult) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Baseline, Case, Conclusion, Plan, Suspicion, Tally
-from jenkins_resilient.policy.history.past import FLAKY, PASSED, REGRESSED, Examined, Past, keys_in
+from jenkins_resilient.policy.history.examined import Examined, unpacked
+from jenkins_resilient.policy.history.past import FLAKY, PASSED, REGRESSED, Past, keys_in
 from jenkins_resilient.policy.regression.statistics import significance
 
 _LATELY = 10
@@ -14,11 +15,11 @@ _MASS = 10
 
 
 def _tally(past: Past, index: int, examined: Examined | None) -> Tally:
-    if examined and examined.failed:
-        return Tally(examined.failed, examined.passed)
+    if examined and examined.tally.failed:
+        return examined.tally
     if past.marks[index : index + 1].upper() not in (PASSED, FLAKY):
         return Tally()
-    return Tally(past.false_failures[index], examined.passed if examined else 1)
+    return Tally(past.false_failures[index], examined.tally.passed if examined else 1)
 
 
 def _first_open_run(past: Past, examined: Mapping[int, Examined]) -> int:
@@ -28,7 +29,7 @@ def _first_open_run(past: Past, examined: Mapping[int, Examined]) -> int:
         if each := examined.get(index):
             if each.suspicion is Suspicion.REGRESSED or each.conclusion in (Conclusion.REGRESSED, Conclusion.UNCLEAR):
                 break
-            if each.failed or each.conclusion is Conclusion.WAITING:
+            if each.tally.failed or each.conclusion is Conclusion.WAITING:
                 start = index
     return start
 
@@ -37,7 +38,7 @@ def _record(past: Past, end: int, examined: Mapping[int, Examined]) -> Tally:
     """Without regressions and the flakes that led up to them, or a mended test would pass for a known flake."""
     letters = past.letters
     failed, passed = 0, letters.count(PASSED, 0, end)
-    passed += sum(each.passed - 1 for index, each in examined.items() if index < end and letters[index] in PASSED)
+    passed += sum(each.tally.passed - 1 for index, each in examined.items() if index < end and letters[index] in PASSED)
     index = letters.find(FLAKY, 0, end)
     while index >= 0:
         if REGRESSED not in letters[index : index + _LATELY]:
@@ -56,9 +57,9 @@ def baseline_of(past: Past, source: str = "") -> Baseline:
     if not past.examined:
         return Baseline(_record(past, len(letters), {}), suspicion=suspicion)
     keys = keys_in(past.runs)
-    examined = {keys.index(each.run): each for each in past.examined}
+    examined = {keys.index(each.run): each for each in unpacked(past.examined)}
     last = max(examined)
-    if past.regressed:
+    if examined[last].conclusion is Conclusion.REGRESSED:
         return Baseline(_record(past, last, examined), suspicion=Suspicion.REGRESSED)
     start = len(letters) if edited else _first_open_run(past, examined)
     lately = [_tally(past, index, examined.get(index)) for index in range(start, len(letters))]

@@ -1,7 +1,7 @@
 """From a test's baseline, attempts and repeats to what its examination shows so far."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from jenkins_resilient.model import (
     Attempt,
@@ -16,8 +16,8 @@ from jenkins_resilient.model import (
     TestResult,
     Verdict,
 )
+from jenkins_resilient.policy.causes import cause_of, disturbance_in
 from jenkins_resilient.policy.regression.statistics import fisher, is_frequent, is_worse
-from jenkins_resilient.policy.scheduling.file_order import _way as way_of
 
 _LEAST_RECORD = 20
 _KNOWN_FLAKE_SHARE = 0.05
@@ -38,8 +38,7 @@ _WITHOUT_A_PASS_IF_FAMILIAR = 40
 
 def is_evidence(attempt: Attempt) -> bool:
     """Whether it is a failure by the test's own doing."""
-    excused = attempt.unfair or attempt.learned or attempt.spoiled or attempt.outage
-    return attempt.failed and not (excused or attempt.late or attempt.shared_with)
+    return attempt.own_failure and not (attempt.learned or attempt.spoiled or attempt.shared_with)
 
 
 def baseline_for(plan: Plan, case: Case) -> Baseline | None:
@@ -59,7 +58,7 @@ def suspicion_of(baseline: Baseline, attempts: Sequence[Attempt]) -> Suspicion |
 
 def _way(attempt: Attempt) -> object:
     """A message may hold random values, so it is compared only where the line is unknown."""
-    return (attempt.outcome, attempt.reach) if attempt.position else way_of(attempt)
+    return attempt.outcome, attempt.reach, "" if attempt.position else cause_of(attempt)
 
 
 def _passed(attempt: Attempt) -> bool:
@@ -82,12 +81,13 @@ class Weighing:
         repeats: Sequence[Attempt],
     ) -> None:
         self._baseline, self._suspicion, self._level, self._repeats = baseline, suspicion, level, repeats
-        failures = list(filter(is_evidence, attempts))
+        # On a first attempt, a late error may be what an earlier test left behind.
+        self._first_failed = is_evidence(attempts[0]) and not attempts[0].late
+        failures = list(filter(is_evidence, attempts if self._first_failed else attempts[1:]))
         later = list(filter(is_evidence, repeats))
         ways = set(map(_way, failures or later[:1]))
         alike = sum(_way(attempt) in ways for attempt in later)
         self._failed_before_passing = bool(failures)
-        self._first_failed = is_evidence(attempts[0])
         self._others = len(later) - alike + sum(each.outcome is Outcome.SKIPPED for each in repeats)
         self._streak = sum(1 for _ in takewhile(_passed, reversed([*attempts, *repeats])))
         self.repeated = Tally(alike, sum(map(_passed, repeats)))
@@ -114,7 +114,11 @@ class Weighing:
     def _keeps_failing(self) -> bool:
         """Failures before the first pass may be one disturbance, and without a second pass it may not be repeatable."""
         repeated = self.repeated
-        return bool(repeated.passed) and repeated.failed >= _LEAST_FAILED_REPEATS and is_frequent(repeated)
+        if not (repeated.passed and repeated.failed >= _LEAST_FAILED_REPEATS and is_frequent(repeated)):
+            return False
+        # One stretch of refused connections may be an outage that nothing else was running to show.
+        stretches = [list(stretch) for failed, stretch in groupby(self._repeats, is_evidence) if failed]
+        return len(stretches) > 1 or not all(map(disturbance_in, stretches[0]))
 
     def _is_worse_now(self) -> bool:
         return self._keeps_failing() and is_worse(self.now, self._record + self._baseline.lately, self._level)
@@ -148,6 +152,11 @@ class Weighing:
         enough = tally.passed >= _PASSES_FOR_A_FAILURE * max(1, self.pooled.failed)
         return enough or self._streak >= _MOST_PASSES_IN_A_ROW
 
+    @property
+    def _without_an_answer(self) -> Conclusion:
+        """A regression stands until the test has shown that it is mended."""
+        return Conclusion.REGRESSED if self._suspicion is Suspicion.REGRESSED else Conclusion.UNCLEAR
+
     def conclusion(self) -> Conclusion:
         """`WAITING` while it is owed another repeat."""
         if self._is_regressed():
@@ -159,7 +168,7 @@ class Weighing:
         strays = self._others >= _MOST_OTHER_FAILURES + 2 * self.repeated.failed
         clouded = sum(each.failed and not is_evidence(each) for each in self._repeats) >= _MOST_EXCUSED
         if strays or clouded or len(self._repeats) >= _MOST_REPEATS or any(each.learned for each in self._repeats[-1:]):
-            return Conclusion.UNCLEAR
+            return self._without_an_answer
         return Conclusion.WAITING
 
     def _evidence(self, conclusion: Conclusion) -> str:
@@ -177,8 +186,11 @@ class Weighing:
             return f"{seen}, and is new"
         return f"{seen}, {_of(before)} before" + (" it was edited" if self._suspicion is Suspicion.EDITED else "")
 
-    def examination(self) -> Examination:
+    def examination(self, *, given_up: bool) -> Examination:
+        """`given_up` says that no further repeat can be had."""
         conclusion = self.conclusion()
+        if conclusion is Conclusion.WAITING and given_up:
+            conclusion = self._without_an_answer
         return Examination(self._suspicion, conclusion, self._evidence(conclusion), self.now, self._first_failed)
 
 

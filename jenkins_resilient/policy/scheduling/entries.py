@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jenkins_resilient.model import Attempt, Case, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, Examination, TestResult, Verdict
 from jenkins_resilient.policy.scheduling.terms import Terms
 from jenkins_resilient.policy.scheduling.verdicts import tried
 
@@ -19,6 +19,8 @@ class Entry:
     verdict: Verdict | None = None
     note: str = ""
     losses: int = 0
+    repeats: list[Attempt] = field(default_factory=list)
+    examination: Examination | None = None
     failed_at: float = 0.0
     """When its last failure became known, by the scheduler's clock."""
     followed_the_suite: bool = False
@@ -46,4 +48,13 @@ class Entry:
     def result(self, unfinished: str = "") -> TestResult:
         verdict = self.verdict or (Verdict.FAILED if tried(self.attempts) else Verdict.NOT_RUN)
         note = self.note if self.verdict else unfinished
-        return TestResult(self.case.id, verdict, tuple(self.attempts), self.case, self.quarantined, note)
+        return TestResult(
+            self.case.id,
+            verdict,
+            tuple(self.attempts),
+            self.case,
+            self.quarantined,
+            note,
+            repeats=tuple(self.repeats),
+            examination=self.examination,
+        )

@@ -33,6 +33,8 @@ class Flight:
     suspected: bool = False
     """A check has passed what failed in it, which the end of an outage may explain."""
     spoiled: bool = False
+    failures: list[str] = field(default_factory=list)
+    """The tests that have failed in it."""
 
     def follows(self, files: Files, case: Case) -> bool:
         """Whether all the tests before it have run here, in their order."""

@@ -19,6 +19,7 @@ from jenkins_resilient.events import (
 )
 from jenkins_resilient.model import Attempt, Case, Isolation, Plan, Problem, TestResult
 from jenkins_resilient.policy.causes import disturbance_in
+from jenkins_resilient.policy.regression.examiner import Examiner
 from jenkins_resilient.policy.scheduling.assigning import Assigner
 from jenkins_resilient.policy.scheduling.debts import Debts
 from jenkins_resilient.policy.scheduling.failure_limit import FailureLimit
@@ -61,6 +62,7 @@ class Scheduler:
         self._limit = FailureLimit(plan.max_failures if retries else 0, self.ledger, self._second)
         self._assigner = Assigner(plan, self.ledger, random)
         self._alone = [entries[case.id] for case in untried if entries[case.id].terms.alone and slots > 1]
+        self.examiner = Examiner(plan, self.ledger, self._files)
         self._slots = slots
         self._free = list(range(1, slots + 1))
         self._flights: dict[int, Flight] = {}
@@ -76,7 +78,8 @@ class Scheduler:
 
     @property
     def done(self) -> bool:
-        return not self._flights and bool(self.stopped or not (self._wave or (self._may_retry and self._retries)))
+        owes_more = self._may_retry and (self._retries or not self.examiner.finished)
+        return not self._flights and bool(self.stopped or not (self._wave or owes_more))
 
     def jobs(self, now: float) -> list[Job]:
         """The jobs to start now."""
@@ -98,6 +101,10 @@ class Scheduler:
             jobs += self._lone_retry(now)
             # Once the build is red, looking for a retry gives verdicts to the tests that get none.
             self._stop_at_the_limit()
+        idle = self._may_retry and not (self._flights or self._wave or self._retries or self.stopped)
+        if repeat := self.examiner.next(self._last_job + 1, now, idle=idle):
+            self._last_job += 1
+            jobs.append(repeat)
         return jobs
 
     def _stop_at_the_limit(self) -> None:
@@ -244,7 +251,7 @@ class Scheduler:
         flight = self._flights.get(event.job)
         assignment = flight.owed.get(event.id) if flight else None
         if flight is None or assignment is None:
-            return None
+            return self.examiner.record(event)
         case = assignment.case
         must_be_disproved = case.ending and not self.ledger.entries[case.id].attempts[0].unfair
         if must_be_disproved and flight.failed and not event.attempt.failed:
@@ -279,6 +286,7 @@ class Scheduler:
             self.ledger.add(part, after_failure(each) if flight.failed else each)
             flight.failed |= each.failed
         for failed in (each for each, made in ((case, attempt), *parts) if made.failed):
+            flight.failures.append(failed.id)
             self.ledger.entries[failed.id].failed_at = self._now
             self._second.offer(self.ledger.entries[failed.id])
 
@@ -294,6 +302,7 @@ class Scheduler:
     def end(self, event: JobEnded | JobLost, now: float) -> None:
         flight = self._flights.pop(event.job, None)
         if flight is None:
+            self.examiner.end(event.job, now)
             return
         self._asking = [asking for asking in self._asking if asking.job != event.job]
         self._last_end = now
@@ -323,6 +332,8 @@ class Scheduler:
             session.suspected = True
             return
         session.spoiled = True
+        for entry in map(self.ledger.entries.__getitem__, session.failures):
+            entry.attempts[0] = replace(entry.attempts[0], spoiled=True)
         self.ledger.notices.append(
             f"the session in slot {flight.job.beside} is replaced, as it seems spoiled: tests failed in a row"
             f" there, and {flight.last.id} then passed in a process of its own"

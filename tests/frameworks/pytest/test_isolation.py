@@ -117,6 +117,7 @@ def test_a_spoiled_session_is_replaced(either):
     ran = either.jr("run", "-j1")
     assert (ran.status, list(ran.verdicts.values())) == (0, ["passed", *["flaky"] * 5, *["passed"] * 25]), ran.text
     assert "seems spoiled" in ran.text
+    assert all(test["attempts"][0]["spoiled"] for test in ran.tests.values() if test["verdict"] == "flaky")
 
 
 def test_a_session_in_which_tests_really_fail_is_kept(project):
