@@ -5,7 +5,6 @@ import math
 import os
 import shutil
 import time
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,17 +12,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from jenkins_resilient.events import (
-    Assignment,
-    AttemptFinished,
-    EndingFailed,
-    Event,
-    Job,
-    JobLost,
-    MoreWanted,
-    StopAsked,
-)
+from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, JobLost, MoreWanted, StopAsked
 from jenkins_resilient.frameworks.pytest import artifacts, closing, reading
+from jenkins_resilient.frameworks.pytest.check_judge import CheckJudge
 from jenkins_resilient.frameworks.pytest.collection import Collection, collect
 from jenkins_resilient.frameworks.pytest.databases import DatabaseClaim
 from jenkins_resilient.frameworks.pytest.endings import Checks
@@ -84,13 +75,8 @@ class PytestExecutor(LocalExecutor):
         self._databases: DatabaseClaim | None = None
         self._forkers: dict[int, tuple[Link, Link]] = {}
         self._talks: dict[int, _Talk] = {}
-        self._started = self._sessions = 0
-        """The jobs so far, and those of them that could go on from test to test."""
-        self._own_checks: dict[str, list[str] | None] = {}
-        """For a failed test, the checks that its retry must pass too; None for all."""
-        self._first_sessions: dict[str, Checks] = {}
-        """For each test that may run again."""
-        self._ending_names: Counter[str] = Counter()
+        self._started = 0
+        self._judge = CheckJudge(out)
         self._crashed: list[int] = []
         self._had_last_word = False
 
@@ -125,7 +111,7 @@ class PytestExecutor(LocalExecutor):
         if not self._started:
             self._prepare(job)
         self._started += 1
-        self._sessions += job.extensible
+        self._judge.sessions += job.extensible
         ready = self._found.ready
         if job.retry and (unused := [ready.pop(slot) for slot in list(ready) if ready[slot].role == "follower"]):
             closing.dismiss_unused(self.host, unused)
@@ -137,6 +123,7 @@ class PytestExecutor(LocalExecutor):
             self._spawn(job, self._files_for(job))
 
     def _prepare(self, job: Job) -> None:
+        self._judge.slots, self._judge.tests = self._launcher.slots, len(self._found.discovery.cases)
         if self._found.first and job.extensible and self._files_for(job):
             closing.dismiss_unused(self.host, [self._found.first])
         if self._launcher.facts and self._launcher.facts["django"]:
@@ -170,27 +157,10 @@ class PytestExecutor(LocalExecutor):
             spools=[],
             basetemp=self._launcher.basetemp(job.place),
             env={**self._launcher.slot_variables(job.place), **variables, **self.variables(job), **own},
-            counted=self._counted_checks(job, ending),
-            owns_checks=not (ending or self._continues_the_one_session(job)),
+            counted=self._judge.counted(job, ending),
+            owns_checks=not (ending or self._judge.continues_the_one_session(job)),
             brief=not job.retry and self.host.settings.isolation is Isolation.TEST,
         )
-
-    def _continues_the_one_session(self, job: Job) -> bool:
-        """Its checks see only a part of what plain pytest would show them, so their failure is only a doubt."""
-        return self._launcher.slots == 1 and job.extensible and self._sessions > 1
-
-    def _counted_checks(self, job: Job, ending: Case | None) -> list[str] | None:
-        """A retry is only a part of the suite, so a check that its first session has passed cannot fail it."""
-        if ending:
-            return None if ending.selector in ("", messages.UNCHECKED) else [ending.selector]
-        if not (job.retry and self._sessions) or len(self._found.discovery.cases) == 1:
-            return None
-        counted: list[str] = []
-        for assignment in job.assignments:
-            if (own := self._own_checks.get(assignment.case.id, [])) is None or assignment.case.isolated:
-                return None
-            counted += own
-        return counted
 
     def _begin_talk(self, job: Job, keeper: Link, talk: _Talk, output: Path) -> None:
         running = self.track(job, keeper, output)
@@ -299,7 +269,7 @@ class PytestExecutor(LocalExecutor):
         attempt = reading.attempt(message, started=round(started, 3), slot=running.job.place)
         talk.checks.unchecked = message.get("unchecked", talk.checks.unchecked)
         if "own_checks" in message:
-            self._own_checks.setdefault(assignment.case.id, message["own_checks"])
+            self._judge.own_checks.setdefault(assignment.case.id, message["own_checks"])
         self._report(running, talk, assignment, attempt, message["sizes"])
         if "stop" in message:
             self.emit(StopAsked(running.job.id, self.out.masker.text(message["stop"])))
@@ -315,7 +285,7 @@ class PytestExecutor(LocalExecutor):
         talk.checks.ran.append(assignment.case.id)
         talk.failed |= attempt.failed
         if attempt.outcome is not Outcome.PASSED and not running.job.retry:
-            self._first_sessions[assignment.case.id] = talk.checks
+            self._judge.first_sessions[assignment.case.id] = talk.checks
         if attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT):
             output = excerpt(self.out.path / kept.log, _STACK_BYTES) if kept.log else ""
             closing.save_crash(self._launcher, assignment.case.selector, assignment.number, kept, output)
@@ -379,45 +349,23 @@ class PytestExecutor(LocalExecutor):
         if talk.last_words and not crash.detail:
             crash = replace(crash, detail=talk.last_words.detail, position=talk.last_words.position)
         if not (talk.checks.cut_short() or talk.checks.ended or running.job.retry):
-            self._own_checks[assignment.case.id] = None if crash.phase is Phase.TEARDOWN or not talk.checks.ran else []
+            self._judge.own_checks[assignment.case.id] = (
+                None if crash.phase is Phase.TEARDOWN or not talk.checks.ran else []
+            )
         attempt = replace(self.casualty(running, status, crash), started=round(running.stamp, 3))
         talk.files = talk.files or talk.order["env"][ARTIFACTS_VARIABLE]
         self._report(running, talk, assignment, replace(attempt, slot=running.job.place), ends)
 
     def _report_endings(self, running: Running, talk: _Talk) -> None:
-        job, counted, now = running.job, talk.order["counted"], round(time.time(), 3)
-        failures: list[tuple[str, Attempt]] = []
-        tolerated: list[tuple[str, Attempt]] = []
-        for check, attempt in talk.checks.failures():
-            counts = counted is None or check in (*counted, messages.LATE, messages.EXIT)
-            (failures if counts else tolerated).append((check, replace(attempt, started=now, slot=job.place)))
+        job, counted = running.job, talk.order["counted"]
+        events: Iterable[Event] = ()
         if talk.ending:
-            if not running.owed and (failures or talk.checks.ended):
-                passed = Attempt(Outcome.PASSED, 0.0, now, job.place)
-                attempt = replace(failures[0][1], unfair=False, shared_with=()) if failures else passed
-                self.emit(AttemptFinished(job.id, talk.ending.case.id, self.out.keep(talk.ending, attempt)))
+            if not running.owed:
+                events = self._judge.judge_retried_ending(job, talk.ending, talk.checks, counted)
         elif not (job.retry and talk.failed):
-            for check, attempt in failures:
-                doubt = attempt.unfair or self._continues_the_one_session(job)
-                self._report_ending(job, check, replace(attempt, unfair=doubt, final=attempt.final and not doubt))
-            for check, attempt in tolerated:
-                self._doubt(job, check, attempt)
-
-    def _doubt(self, job: Job, check: str, attempt: Attempt) -> None:
-        """A check has failed after a retry. Only its first session can tell whether the check needs more tests."""
-        for assignment in job.assignments:
-            first = self._first_sessions.get(assignment.case.id)
-            if first and check not in first.doubted:
-                first.doubted.add(check)
-                self._report_ending(
-                    job, check, replace(attempt, unfair=True, final=False, shared_with=tuple(first.ran))
-                )
-
-    def _report_ending(self, job: Job, check: str, attempt: Attempt) -> None:
-        name = f"{attempt.shared_with[-1]} ({check})"
-        self._ending_names[name] += 1
-        case = reading.ending(name, self._ending_names[name], check)
-        self.emit(EndingFailed(job.id, case, self.out.keep(Assignment(case, 1, 0), attempt)))
+            events = self._judge.judge(job, talk.checks, counted)
+        for event in events:
+            self.emit(event)
 
     def end_job(self, running: Running, event: Event) -> None:
         talk = self._talks[running.job.slot]
