@@ -57,7 +57,9 @@ class _Repetition:
         problems = tuple(problem for problem in plan.problems if problem.status is ExitStatus.NO_TESTS)
         self._settled = plan.settled
         plan = replace(plan, learned={}, waits={}, raised={}, quarantine=(), problems=problems, settled=())
-        plan = replace(plan, max_attempts=self._rounds, attempts_fixed=True, max_failures=0, urgent=frozenset())
+        plan = replace(
+            plan, max_attempts=self._rounds, attempts_fixed=True, max_failures=0, urgent=frozenset(), baselines={}
+        )
         plain = run.suite.plain() if isinstance(run.suite, PytestExecutor) and plan.cases else None
         with busy_machine(run.host) if self._busy else nullcontext():
             for number in range(1, self._rounds + 1):

@@ -163,6 +163,14 @@ def test_a_lucky_rebuild_stays_red_and_a_mended_test_is_guarded_again():
     assert of(series.build(doing(a="|FP"))).verdict is Verdict.REGRESSED
 
 
+def test_a_regressed_test_starts_early_and_counts_as_last_failed():
+    series = steady()
+    series.build(doing(a="|FP"))
+    assert series.planned().urgent == {"a"}
+    series.plan = replace(series.plan, last_failed=True)
+    assert [each.id for each in series.planned().cases] == ["a"]
+
+
 def test_quarantine_suspends_the_examination_until_it_expires():
     series = steady()
     series.build(doing(a="|FP"))

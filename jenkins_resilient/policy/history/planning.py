@@ -8,7 +8,7 @@ from jenkins_resilient.model import Case, Plan, Rule, Tier
 from jenkins_resilient.policy.chance.odds import MOST_RAISED, Budgets, Odds
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
-from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
+from jenkins_resilient.policy.history.past import FAILED, FLAKY, REGRESSED, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
 from jenkins_resilient.policy.regression.baselines import with_baselines
@@ -74,7 +74,7 @@ def _with_urgent_tests(plan: Plan, history: History) -> Plan:
     troubled = {
         past.parent or test
         for test, past in history.tests.items()
-        if not past.gone and any(mark in past.marks[-_RECENT_RUNS:].upper() for mark in (FAILED, FLAKY))
+        if not past.gone and any(mark in past.marks[-_RECENT_RUNS:].upper() for mark in (FAILED, FLAKY, REGRESSED))
     }
     urgent = (
         case.id
