@@ -3,8 +3,6 @@
 // Each agent has a parallel branch. Besides the queue, they share in `run` their states, their failures, the commit and
 // the outcome. resilientTestsQueue says where Jenkins may switch between them.
 
-import groovy.json.JsonSlurper
-
 def call(given = [:]) {
     def options = resilientTestsArguments.checked(given)
     return resilientTestsName.holding(options) { name -> execute(newRun(options, name)) }
@@ -15,13 +13,14 @@ def execute(Map run) {
         // First, so that the other agents follow the caller's commit.
         resilientTestsAgent.adopt(run)
     }
-    def branches = [failFast: true]
-    for (int index = 1; index <= run.options.agents; index++) {
-        def number = index
-        branches['agent ' + number] = { enlist(run, number) }
-    }
     try {
-        run.options.agents > 1 ? parallel(branches) : enlist(run, 1)
+        if (run.options.agents == 1) {
+            enlist(run, 1)
+        } else if (run.options.within) {
+            parallel('agent 1': { enlist(run, 1) }, 'more agents': { reinforce(run) }, failFast: true)
+        } else {
+            enlistAll(run, 1, run.options.agents)
+        }
     } catch (Exception failure) {
         if (failure instanceof InterruptedException || !run.dismissing) {
             run.failures.add(failure)
@@ -34,6 +33,40 @@ def execute(Map run) {
         enlist(run, 1)
     }
     return conclude(run)
+}
+
+def enlistAll(Map run, int first, int last) {
+    def branches = [failFast: true]
+    for (int index = first; index <= last; index++) {
+        def number = index
+        branches['agent ' + number] = { enlist(run, number) }
+    }
+    parallel branches
+}
+
+// Only the plan says how many agents meet `within`.
+def reinforce(Map run) {
+    try {
+        waitFor { resilientTestsQueue.isPlanned(run.queue) || isOver(run) }
+    } catch (InterruptedException abort) {
+        note(run, abort)
+    }
+    if (!isOver(run) && run.shards > 1) {
+        enlistAll(run, 2, run.shards)
+    }
+}
+
+// Each look of waitUntil would add two nodes to the build's graph, and it looks four times in the first second.
+def waitFor(Closure condition) {
+    for (int pause = 1000; !condition(); pause = Math.min(10000, pause + 500)) {
+        sleep time: pause, unit: 'MILLISECONDS'
+    }
+}
+
+def note(Map run, Throwable failure) {
+    if (!run.dismissing) {
+        run.failures.add(failure)
+    }
 }
 
 def newRun(Map options, String name) {
@@ -61,31 +94,38 @@ def enlist(Map run, int number) {
     try {
         if (number == 1 && run.held) {
             run.states[number] = 'working'
-            resilientTestsAgent.setUp(run, [unix: isUnix()]) { here -> serve(run, here, true) }
+            resilientTestsAgent.setUp(run, [unix: isUnix(), callers: true]) { here -> serve(run, here) }
         } else {
             retry(count: 6, conditions: [agent(), nonresumable()]) {
                 if (!isOver(run)) {
                     run.states[number] = 'queued'
                     node(run.options.label) {
                         run.states[number] = 'working'
-                        if (!isOver(run)) {
-                            def machine = [unix: isUnix()]
-                            resilientTestsAgent.checkOut(run, machine)
-                            resilientTestsAgent.within(run.subfolder) {
-                                resilientTestsAgent.setUp(run, machine) { here -> serve(run, here, false) }
-                            }
-                        }
+                        arrive(run)
                     }
                 }
             }
         }
     } catch (Throwable failure) {
-        if (!run.dismissing) {
-            run.failures.add(failure)
-        }
+        note(run, failure)
     }
     run.states[number] = 'gone'
     dismiss(run)
+}
+
+// Nothing is checked out or set up for a task that another agent has taken meanwhile.
+def arrive(Map run) {
+    def isNeeded = { !isOver(run) && resilientTestsQueue.needsAnother(run.queue) }
+    if (!isNeeded()) {
+        return
+    }
+    def machine = [unix: isUnix(), callers: false]
+    resilientTestsAgent.checkOut(run, machine)
+    if (isNeeded()) {
+        resilientTestsAgent.within(run.subfolder) {
+            resilientTestsAgent.setUp(run, machine) { here -> serve(run, here) }
+        }
+    }
 }
 
 // Only a failing branch can take the others out of Jenkins' queue. That looks bad, so they get a moment to pass through
@@ -102,7 +142,8 @@ def dismiss(Map run) {
     }
 }
 
-def serve(Map run, Map here, boolean callers) {
+def serve(Map run, Map here) {
+    def callers = here.callers
     // The caller's agent makes the plan, so that shards are checked against its workspace.
     def mayPlan = { callers || !run.held || run.states[1] == 'gone' }
     def task = null
@@ -111,7 +152,7 @@ def serve(Map run, Map here, boolean callers) {
         while (task != 'leave') {
             task = resilientTestsQueue.take(run.queue, callers, mayPlan())
             if (task == 'wait') {
-                waitUntil(quiet: true) { resilientTestsQueue.offer(run.queue, callers, mayPlan()) != 'wait' }
+                waitFor { resilientTestsQueue.offer(run.queue, callers, mayPlan()) != 'wait' }
             } else if (task != 'leave') {
                 work(run, here, task)
             }
@@ -130,7 +171,7 @@ def work(Map run, Map here, String task) {
     try {
         done = perform(run, here, task)
     } catch (InterruptedException abort) {
-        salvage { task.startsWith('shard') ? deliver(run, task, task + '/**', []) : publish(run) }
+        salvage { task.startsWith('shard') ? deliver(run, here, task, []) : resilientTestsResults.publish(run, here) }
         throw abort
     } finally {
         resilientTestsQueue.settle(run.queue, task, done)
@@ -146,116 +187,89 @@ def salvage(Closure steps) {
     }
 }
 
-def outFolder(Map run, String task) {
-    return run.scratch + '/' + (task.startsWith('shard') ? task : run.results)
+def outFolder(Map run, Map here, String task) {
+    return task.startsWith('shard') ? run.scratch + '/' + task : here.results
 }
 
-def arguments(Map run, String task) {
+def arguments(Map run, Map here, String task) {
     def options = run.options
     def plan = run.scratch + '/plan.json'
-    def out = '--out=' + outFolder(run, task)
+    def out = '--out=' + outFolder(run, here, task)
     def selection = resilientTestsArguments.selection(options, run.history)
     def jobs = options.jobs ? ['--jobs=' + options.jobs] : []
     if (task == 'run') {
         return (options.workerJob ? ['jenkins', 'run', '--job=' + options.workerJob] : ['run']) + out + jobs + selection
     } else if (task == 'plan') {
         def shared = options.sharedEnvironment ? ['--shared-environment'] : []
-        return ['plan', '--shards=' + options.agents, '--output=' + plan] + shared + selection
+        def within = options.within ? ['--within=' + options.within] + jobs : []
+        return ['plan', '--shards=' + options.agents, '--output=' + plan, '--count'] + shared + within + selection
     } else if (task.startsWith('shard')) {
         return ['run', '--plan=' + plan, '--' + task.replace('-', '='), out] + jobs
     }
     def folders = run.queue.delivered.findAll { it.startsWith('shard') }.collect { run.scratch + '/' + it }
-    def retries = task == 'report' ? ['--no-retries'] : []
-    return ['merge', '--plan=' + plan, out, '--history=' + run.history] + retries + folders
+    def ending = task != 'report' ? [] : run.rescuing ? ['--no-retries'] : ['--no-retries', '--aborted']
+    return ['merge', '--plan=' + plan, out, '--history=' + run.history] + ending + folders
 }
 
 // Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
 def perform(Map run, Map here, String task) {
     if (run.queue.tries[task] != 1) {
-        // The agent began with an empty scratch folder, but an earlier try may have left a report in it.
-        dir(outFolder(run, task)) { deleteDir() }
+        // The agent began without results, but an earlier try may have left some.
+        dir(outFolder(run, here, task)) { deleteDir() }
     }
     if (task == 'plan' || task == 'run') {
         resilientTestsHistory.restore(run, here)
     } else if (task.startsWith('shard')) {
-        fetch(run, ['plan'])
+        fetch(run, here, ['plan'])
     } else {
-        fetch(run, run.queue.delivered)
-        resilientTestsHistory.receive(run)
+        fetch(run, here, run.queue.delivered)
+        resilientTestsHistory.receive(run, here)
     }
-    def jr = { resilientTestsAgent.jr(run, here, arguments(run, task)) }
+    def jr = { resilientTestsAgent.jr(run, here, arguments(run, here, task)) }
     def status = run.options.workerJob ? resilientTestsAgent.authenticated(run, jr) : jr()
     // A merge also passes on the signal that ended a shard.
-    def killed = status < 0 || (status > 128 && (task == 'run' || !fileExists(summaryFile(run))))
+    def killed = status < 0 || (status > 128 && (task == 'run' || !fileExists(here.results + '/summary.json')))
     if (killed && resilientTestsQueue.mayRepeat(run.queue, task)) {
         echo "resilientTests: jr was killed (status ${status}), so '${task}' runs again; no test is blamed"
         return false
     }
     if (task.startsWith('shard')) {
-        deliver(run, task, task + '/**', [])
+        deliver(run, here, task, [])
     } else if (task == 'plan' && status == 0) {
-        resilientTestsHistory.hand(run)
+        resilientTestsHistory.hand(run, here)
+        run.shards = Integer.parseInt(readFile(file: run.scratch + '/plan.json.count', encoding: 'UTF-8').trim())
         def shards = []
-        for (int number = 1; number <= run.options.agents; number++) {
+        for (int number = 1; number <= run.shards; number++) {
             shards.add('shard-' + number)
         }
-        deliver(run, task, 'plan.json', shards)
+        deliver(run, here, task, shards)
     } else {
         run.status = status
         if (task != 'report' && status <= 1) {
-            resilientTestsHistory.report(run, here, outFolder(run, task))
+            resilientTestsHistory.report(run, here)
         }
-        publish(run)
+        resilientTestsResults.publish(run, here)
         resilientTestsQueue.finish(run.queue)
     }
     return true
 }
 
-def deliver(Map run, String task, String files, List following) {
-    stash name: "jr${run.suffix}.${task}", includes: "${run.scratch}/${files}", allowEmpty: true
+def deliver(Map run, Map here, String task, List following) {
+    def files = run.scratch + '/' + (task == 'plan' ? 'plan.json' : task + '/**')
+    // The tests choose the names of their attempts' files, so Ant must not leave any out.
+    stash name: "jr${run.suffix}.${task}", includes: files, allowEmpty: true, useDefaultExcludes: false
+    here.has.add(task)
     resilientTestsQueue.deliver(run.queue, task, following)
 }
 
-def fetch(Map run, List tasks) {
+def fetch(Map run, Map here, List tasks) {
     // By index, here and wherever a loop calls steps: not every Jenkins can serialise an iterator.
     for (int index = 0; index < tasks.size(); index++) {
-        unstash "jr${run.suffix}.${tasks[index]}"
-    }
-}
-
-def summaryFile(Map run) {
-    return run.scratch + '/' + run.results + '/summary.json'
-}
-
-def publish(Map run) {
-    def file = summaryFile(run)
-    if (run.summary || !fileExists(file)) {
-        return
-    }
-    def summary = summarised(readFile(file: file, encoding: 'UTF-8')) + [report: run.results + '/report.html']
-    try {
-        resilientTestsHistory.keep(run)
-        dir(run.scratch) {
-            archiveArtifacts artifacts: run.results + '/**', excludes: '**/.jr-lock', followSymlinks: false
+        if (!here.has.contains(tasks[index])) {
+            unstash "jr${run.suffix}.${tasks[index]}"
+            here.has.add(tasks[index])
         }
-    } finally {
-        // Named here, or the check and the tests' addresses would carry the name of whichever agent took this task.
-        junit testResults: "${run.scratch}/${run.results}/junit.xml", allowEmptyResults: true, keepProperties: true,
-              keepTestNames: true, checksName: 'Tests' + (run.name ? ' / ' + run.name : '')
-        run.summary = summary
-        resilientTestsQueue.finish(run.queue)
     }
-}
-
-@NonCPS
-def summarised(String json) {
-    def read = new JsonSlurper().parseText(json)
-    return [
-        green: read.exit_status == 0, exitStatus: read.exit_status, description: read.summary,
-        passed: read.counts.passed, flaky: read.counts.flaky, failed: read.counts.failed, skipped: read.counts.skipped,
-        notRun: read.counts.not_run, failedInQuarantine: read.quarantined_failures, flaked: read.flaked,
-        leftOut: read.left_out, maxAttempts: read.max_attempts, successProbability: read.success_probability,
-    ]
 }
 
 def conclude(Map run) {

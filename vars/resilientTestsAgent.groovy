@@ -6,21 +6,30 @@ def version() {
     return '0.1.0'
 }
 
-// Commands are constants. Whatever varies reaches them in quoted variables or in a file, and is never traced.
-def shell(Map here, String command, List variables, Map how) {
-    def script = here.unix ? '#!/bin/sh\n' + command
-                           : '@' + command.replaceAll('\\$(JR_\\w+)', '%$1%').replace('/dev/null', 'nul')
-    def step = { here.unix ? sh(how + [script: script]) : bat(how + [script: script]) }
-    return variables ? withEnv(variables, step) : step()
+def quoted(value) {
+    return "'" + value.toString().replace("'", "'\\''") + "'"
 }
 
-def ask(Map here, String command, List variables) {
+// Whatever varies reaches a command in variables, and is never traced. cmd.exe has no safe quoting, so there they are
+// set by withEnv, at the price of four more nodes in the build's graph.
+def shell(Map here, String command, Map variables, Map how) {
+    def names = [] + variables.keySet()
+    if (here.unix) {
+        def settings = names.collect { it + '=' + quoted(variables[it]) + '\n' }.join('')
+        return sh(how + [script: '#!/bin/sh\n' + settings + command, encoding: 'UTF-8'])
+    }
+    def script = '@' + command.replaceAll('\\$(JR_\\w+)', '%$1%').replace('/dev/null', 'nul').replace('\n', '\n@')
+    def step = { bat(how + [script: script]) }
+    return names ? withEnv(names.collect { it + '=' + variables[it] }, step) : step()
+}
+
+def ask(Map here, String command, Map variables) {
     return shell(here, command + ' 2>/dev/null || exit 0', variables, [returnStdout: true]).trim()
 }
 
 // The commit and its content; empty where there is no git.
 def head(Map here) {
-    return ask(here, 'git rev-parse HEAD "HEAD^{tree}"', []).tokenize().findAll { it.matches('[0-9a-f]{40,64}') }
+    return ask(here, 'git rev-parse HEAD "HEAD^{tree}"', [:]).tokenize().findAll { it.matches('[0-9a-f]{40,64}') }
 }
 
 // The caller may stand in a subfolder of its checkout; the other agents then work in the same one.
@@ -54,6 +63,9 @@ def checkOut(Map run, Map here) {
     def fetch = how instanceof Closure ? how : { checkout scm: scm, changelog: first, poll: first }
     run.checkingOut = true
     fetch()
+    if (run.options.agents == 1) {
+        return
+    }
     def mine = head(here)
     run.head = run.head ?: mine
     for (int tries = 0; mine && mine[1] != run.head[1]; tries++) {
@@ -62,7 +74,7 @@ def checkOut(Map run, Map here) {
         } else if (tries == 1) {
             fetch()
         }
-        ask(here, "git checkout -q -f --detach ${run.head[0]} && git submodule -q update --recursive", [])
+        ask(here, "git checkout -q -f --detach ${run.head[0]} && git submodule -q update --recursive", [:])
         mine = head(here)
     }
 }
@@ -70,14 +82,12 @@ def checkOut(Map run, Map here) {
 // Runs `work` in the project's folder, after or inside the user's set-up, with a matching jr.
 def setUp(Map run, Map machine, Closure work) {
     def setup = run.options.setup
-    def venv = pwd(tmp: true) + '/jr-venv' + run.suffix
     def worked = false
     def tests = {
-        def here = findJr(run, machine, venv)
-        if (!fileExists('.jr')) {
-            writeFile file: '.jr/.gitignore', text: '*\n', encoding: 'UTF-8'
-        }
-        dir(run.scratch) { deleteDir() }
+        // What the caller keeps in its own workspace, earlier results included, is not ours to replace.
+        def results = (machine.callers ? run.scratch + '/' : '') + run.results
+        def here = machine + [results: results, has: []]
+        here.program = findJr(run, here, clear(here, [run.scratch, results]))
         work(here)
         worked = true
     }
@@ -92,57 +102,78 @@ def setUp(Map run, Map machine, Closure work) {
     }
 }
 
-def probe(Map machine, String program) {
-    def variables = ['JR_PROGRAM=' + (machine.unix ? program : program.replace('/', '\\'))]
-    def command = '"$JR_PROGRAM"' + (program == 'jr' ? '' : ' -P -m jenkins_resilient')
-    return machine + [jr: command, variables: variables, version: ask(machine, command + ' --version', variables)]
+// No earlier build's results may be taken for this one's. Returns a command that does what no step has done.
+def clear(Map here, List folders) {
+    if (here.unix) {
+        return "[ -e .jr ] || { mkdir .jr && echo '*' >.jr/.gitignore; }\n" +
+            'rm -rf ' + folders.collect { quoted(it) }.join(' ') + ' || exit\n'
+    }
+    if (!fileExists('.jr')) {
+        writeFile file: '.jr/.gitignore', text: '*\n', encoding: 'UTF-8'
+    }
+    for (int index = 0; index < folders.size(); index++) {
+        dir(folders[index]) { deleteDir() }
+    }
+    return ''
 }
 
-def findJr(Map run, Map machine, String venv) {
-    def own = venv + (machine.unix ? '/bin/python' : '/Scripts/python.exe')
-    // The last try follows an installation.
-    def programs = [run.options.python, 'jr', 'python3', 'python', own, run.options.install ? own : null].findAll { it }
-    def found = 'none'
+def starting(String program, String variable) {
+    return '"$' + variable + '"' + (program == 'jr' ? '' : ' -P -m jenkins_resilient')
+}
+
+// The place in `programs` of the first that has a jr, and its version. Null if none has.
+def probe(Map here, List programs, String before) {
+    def variables = [:]
+    def command = before
     for (int index = 0; index < programs.size(); index++) {
-        if (run.options.install && index == programs.size() - 1) {
-            installJr(run, machine, venv, own)
-        }
-        def here = probe(machine, programs[index])
-        if (here.version == 'jr ' + version()) {
-            return here
-        }
-        found = here.version ?: found
+        variables['JR_' + index] = programs[index]
+        command += starting(programs[index], 'JR_' + index) + " --version 2>/dev/null && echo at:${index} && exit 0\n"
     }
-    error "resilientTests needs jr ${version()} on ${env.NODE_NAME}, and found ${found}. Name this library's " +
+    def said = shell(here, command + 'exit 0', variables, [returnStdout: true, label: 'Find jr']).tokenize('\r\n')
+    if (!said || !said[-1].startsWith('at:')) {
+        return null
+    }
+    return [index: Integer.parseInt(said[-1].substring(3).trim()), version: said.size() > 1 ? said[-2].trim() : '']
+}
+
+// The first command that it runs starts with `before`.
+def findJr(Map run, Map here, String before) {
+    def local = { List paths -> paths.collect { here.unix ? it : it.replace('/', '\\') } }
+    def installed = local(resilientTestsInstall.pythons(run, here))
+    def programs = local([run.options.python, 'jr', 'python3', 'python'].findAll { it }) + installed
+    def mayInstall = run.options.install != null
+    def other = 'none'
+    while (programs) {
+        def found = probe(here, programs, before)
+        before = ''
+        if (found?.version == 'jr ' + version()) {
+            return programs[found.index]
+        }
+        other = found?.version ?: other
+        programs = found ? programs.drop(found.index + 1) : []
+        if (!programs && mayInstall) {
+            resilientTestsInstall.install(run, here)
+            mayInstall = false
+            programs = installed
+        }
+    }
+    error "resilientTests needs jr ${version()} on ${env.NODE_NAME}, and found ${other}. Name this library's " +
         "repository and version, as in install: 'git+https://HOST/jenkins-resilient.git@TAG' or in the global " +
         "variable JR_INSTALL, or 'pip install' that address in setup. The agent needs Python 3.11 or newer with " +
         'venv. jr is not on PyPI, so never install it by name.'
 }
 
-// Into an environment of its own, so that jr's dependencies cannot clash with those of the tests.
-def installJr(Map run, Map machine, String venv, String own) {
-    def pythons = [run.options.python].findAll { it } + ['python3', 'python', 'python3.12', 'python3.11', 'py']
-    def places = ['JR_VENV=' + venv, 'JR_OWN=' + own, 'JR_FROM=' + run.options.install]
-    def suitable = '"$JR_PROGRAM" -c "import sys; print(sys.version_info >= (3, 11))"'
-    for (int index = 0; index < pythons.size(); index++) {
-        def variables = places + ['JR_PROGRAM=' + pythons[index]]
-        if (ask(machine, suitable, variables) == 'True') {
-            def command = '"$JR_PROGRAM" -m venv --clear "$JR_VENV" && "$JR_OWN" -m pip install --quiet -- "$JR_FROM"'
-            if (shell(machine, command, variables, [returnStatus: true, label: 'Install jr']) != 0) {
-                error "resilientTests: installing jr failed on ${env.NODE_NAME}, as shown above. Check that Python " +
-                    "has venv, and that pip can reach the address in 'install' or JR_INSTALL and a package index."
-            }
-            return
-        }
-    }
-}
-
 // Returns the exit status.
 def jr(Map run, Map here, List arguments) {
-    def file = run.scratch + '/arguments.json'
-    def json = '[' + arguments.collect { JsonOutput.toJson(it.toString()) }.join(',') + ']'
-    writeFile file: file, text: json, encoding: 'UTF-8'
-    return shell(here, here.jr + ' @' + file, here.variables, [returnStatus: true, label: 'jr ' + arguments[0]])
+    def words = arguments.collect { quoted(it) }.join(' ')
+    if (!here.unix) {
+        def file = run.scratch + '/arguments.json'
+        def json = '[' + arguments.collect { JsonOutput.toJson(it.toString()) }.join(',') + ']'
+        writeFile file: file, text: json, encoding: 'UTF-8'
+        words = '@' + file
+    }
+    def how = [returnStatus: true, label: 'jr ' + arguments[0]]
+    return shell(here, starting(here.program, 'JR_PROGRAM') + ' ' + words, [JR_PROGRAM: here.program], how)
 }
 
 def authenticated(Map run, Closure body) {

@@ -9,6 +9,7 @@ def allRules() {
     def plain = ['text', text]
     def flag = ['true or false', { it instanceof Boolean }]
     def probability = { it instanceof Number ? it > 0 && it < 1 : like('[0-9.]+%?').call(it) }
+    def time = { like('(?=.*[1-9])[0-9]{1,9}(\\.[0-9]+)? *(s|min|h|)').call(it.toString()) }
     // cmd.exe would read what follows a quotation mark in a variable as a command.
     def quotable = ['text without a quotation mark or a line break', like('[^"\\r\\n]+')]
     return [
@@ -20,7 +21,8 @@ def allRules() {
         checkout: ['true, false or a closure', { it instanceof Boolean || it instanceof Closure }],
         history: ['false or a path', { it == false || text(it) }],
         name: ['up to 40 letters, digits, - and _', like('[\\w-]{1,40}')],
-        timeout: ['a number of seconds', { it instanceof Number && it > 0 }],
+        within: ["a time, as in '90 s', '5 min' or '1.5 h'", time],
+        timeout: ['a number of seconds', { it instanceof Number ? it > 0 : like('(?=.*[1-9])[0-9]+\\.[0-9]+').call(it) }],
         target: ["a probability, as in 0.999 or '99.9%'", probability],
         tier: oneOf(['auto', 'daily', 'nightly']),
         isolation: oneOf(['auto', 'test', 'file', 'worker']),
@@ -31,6 +33,19 @@ def allRules() {
     ]
 }
 
+// A build parameter is always text, and empty if it was left blank.
+def unwrapped(String name, value) {
+    if (!(value instanceof CharSequence)) {
+        return value
+    }
+    def text = value.toString()
+    if (!['agents', 'jobs', 'attempts', 'timeout', 'target', 'within'].contains(name)) {
+        return text
+    }
+    text = text.trim()
+    return name != 'target' && text.matches('[0-9]{1,9}') ? Integer.parseInt(text) : text ?: null
+}
+
 // An argument that is null counts as not given.
 def checked(given) {
     if (!(given instanceof Map)) {
@@ -39,8 +54,9 @@ def checked(given) {
     def rules = allRules()
     def options = [agents: 1]
     def complaints = []
-    ([credentialsId: env.JR_CREDENTIALS_ID ?: null, install: env.JR_INSTALL ?: null] + given).each { key, value ->
+    ([credentialsId: env.JR_CREDENTIALS_ID ?: null, install: env.JR_INSTALL ?: null] + given).each { key, raw ->
         def name = key.toString()
+        def value = unwrapped(name, raw)
         if (!rules[name]) {
             def close = rules.keySet().findAll { it.toLowerCase().take(3) == name.toLowerCase().take(3) }
             def advice = close ? "did you mean ${close.join(' or ')}?" : 'use ' + rules.keySet().join(', ')
@@ -48,11 +64,14 @@ def checked(given) {
         } else if (value != null && !rules[name][1].call(value)) {
             complaints.add("'${name}' must be ${rules[name][0]}")
         } else if (value != null) {
-            options[name] = value instanceof CharSequence ? value.toString() : value
+            options[name] = value
         }
     }
     if (options.workerJob && options.agents > 1) {
         complaints.add("'workerJob' and 'agents' exclude each other ('jobs' is the number of worker builds at once)")
+    }
+    if (options.within && !given.containsKey('agents')) {
+        complaints.add("'within' needs 'agents', the most that it may take")
     }
     if (options.attempts && options.target) {
         complaints.add("'attempts' and 'target' exclude each other")

@@ -7,18 +7,18 @@ def travels(Map run) {
 
 // Trouble with history never fails a build.
 def restore(Map run, Map here) {
-    if (travels(run) && (run.options.credentialsId || (!copy(run, here) && env.JENKINS_URL))) {
-        def arguments = ['history', 'pull', '--history=' + run.history, '--artifact=' + run.history] +
-            fallbackJobs(run).collect { '--fallback-job=' + it }
-        def status = attempt('history pull') {
-            resilientTestsAgent.authenticated(run) { resilientTestsAgent.jr(run, here, arguments) }
-        }
-        if (status != 0) {
-            echo 'resilientTests: earlier builds could not be asked for their history. Give credentialsId (or set ' +
-                'the global variable JR_CREDENTIALS_ID) a user name with an API token, or install Copy Artifact.'
+    def told = false
+    if (travels(run)) {
+        def credentials = run.options.credentialsId
+        told = !credentials && copy(run, here)
+        if (!told && (credentials || env.JENKINS_URL)) {
+            def arguments = ['history', 'pull', '--optional', '--history=' + run.history, '--artifact=' + run.history] +
+                fallbackJobs(run).collect { '--fallback-job=' + it }
+            def pull = { resilientTestsAgent.jr(run, here, arguments) }
+            told = attempt('history pull') { resilientTestsAgent.authenticated(run, pull) } == 0
         }
     }
-    if (run.options.history != false && !fileExists(run.history)) {
+    if (!told && run.options.history != false && !fileExists(run.history)) {
         echo 'resilientTests: there is no history yet, so shards are split by count and no test is known to be flaky.'
     }
 }
@@ -46,7 +46,7 @@ def attempt(String what, Closure steps) {
     } catch (InterruptedException abort) {
         throw abort
     } catch (NoSuchMethodError ignored) {
-        echo "resilientTests: the plugin for ${what} is not installed"
+        return null
     } catch (Exception failure) {
         echo "resilientTests: ${what} failed: ${failure.message}"
     }
@@ -55,60 +55,66 @@ def attempt(String what, Closure steps) {
 
 // From the newest few builds, so that builds which overlapped lose nothing. Says whether any had a history.
 def copy(Map run, Map here) {
-    def copied = 0
+    def files = []
+    // A try that was killed may have left its copies, but those are history all the same.
+    def folder = run.scratch + '/copied/'
     def build = currentBuild.previousCompletedBuild
-    for (int age = 0; build && age < 20 && copied < 3; age++) {
+    for (int age = 0; build && age < 20 && files.size() < 3; age++) {
         def number = build.number.toString()
-        def found = copyFrom(run, here, env.JOB_NAME) { specific(number) }
-        if (found == null) {
-            return copied > 0
-        }
-        copied += found ? 1 : 0
-        build = build.previousCompletedBuild
+        def found = copyFrom(run, env.JOB_NAME, folder + number) { specific(number) }
+        files += found ?: []
+        build = found == null ? null : build.previousCompletedBuild
     }
     def jobs = fallbackJobs(run)
-    for (int index = 0; index < jobs.size() && !copied; index++) {
-        copied += copyFrom(run, here, jobs[index]) { lastWithArtifacts() } ? 1 : 0
+    for (int index = 0; index < jobs.size() && !files; index++) {
+        files += copyFrom(run, jobs[index], folder + 'fallback') { lastWithArtifacts() } ?: []
     }
-    return copied > 0
+    def merge = { resilientTestsAgent.jr(run, here, ['history', 'merge', '--history=' + run.history] + files) }
+    return files && attempt('history merge', merge) == 0
 }
 
-def copyFrom(Map run, Map here, String job, Closure selector) {
-    def folder = run.scratch + '/copied'
+// A list of the file, if the build had one. Null if no build of this job can be asked.
+def copyFrom(Map run, String job, String folder, Closure selector) {
     def file = folder + '/' + run.history
     return attempt('Copy Artifact') {
-        copyArtifacts projectName: '/' + job, selector: selector(), filter: run.history, target: folder, optional: true
-        if (!fileExists(file)) {
-            return false
+        try {
+            copyArtifacts projectName: '/' + job, selector: selector(), filter: run.history, target: folder, optional: true
+        } catch (IOException failure) {
+            // That is also what it says of a job that has not given its permission.
+            if (!failure.message?.startsWith('Unable to find project')) {
+                throw failure
+            }
+            echo permissionAdvice(job)
+            return null
         }
-        def status = resilientTestsAgent.jr(run, here, ['history', 'merge', '--history=' + run.history, file])
-        dir(folder) { deleteDir() }
-        return status == 0
+        return fileExists(file) ? [file] : []
     }
 }
 
-def hand(Map run) {
+def permissionAdvice(String job) {
+    def readers = '/' + (env.BRANCH_NAME ? env.JOB_NAME.replaceFirst('[^/]*$', '*') : env.JOB_NAME)
+    def cause = job == env.JOB_NAME ? "may not read this job's own history" : "finds no job ${job} that it may read"
+    return "resilientTests: Copy Artifact ${cause}. Add copyArtifactPermission('${readers}') to the 'options' or " +
+        "'properties' of ${job}, or give credentialsId."
+}
+
+def hand(Map run, Map here) {
     if (travels(run)) {
         stash name: "jr${run.suffix}.history", includes: run.history, allowEmpty: true
+        here.has.add('history')
     }
 }
 
-def receive(Map run) {
-    if (travels(run)) {
+def receive(Map run, Map here) {
+    if (travels(run) && !here.has.contains('history')) {
         unstash "jr${run.suffix}.history"
     }
 }
 
 // Beside the run's own report, with which it is archived. jr says what went wrong, and the build goes on without it.
-def report(Map run, Map here, String folder) {
+def report(Map run, Map here) {
     if (run.options.history != false && fileExists(run.history)) {
-        def arguments = ['history', 'report', '--history=' + run.history, '--out=' + folder]
+        def arguments = ['history', 'report', '--history=' + run.history, '--out=' + here.results]
         attempt('history report') { resilientTestsAgent.jr(run, here, arguments) }
-    }
-}
-
-def keep(Map run) {
-    if (travels(run)) {
-        archiveArtifacts artifacts: run.history, allowEmptyArchive: true
     }
 }

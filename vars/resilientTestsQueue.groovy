@@ -24,6 +24,12 @@ def offer(Map queue, boolean callers, boolean mayPlan) {
     return queue.todo || (queue.doing && (callers || !planned)) ? 'wait' : 'leave'
 }
 
+// For an agent that has just arrived. The agent that ends the last shard goes on to the merge itself.
+def needsAnother(Map queue) {
+    def task = offer(queue, false, true)
+    return task != 'leave' && (task != 'merge' || !queue.serving)
+}
+
 def take(Map queue, boolean callers, boolean mayPlan) {
     def task = offer(queue, callers, mayPlan)
     if (task == 'leave') {

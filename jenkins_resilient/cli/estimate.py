@@ -1,10 +1,12 @@
 """`jr estimate`"""
 
 import time
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
@@ -30,12 +32,6 @@ def _count(name: str, text: str, most: int) -> int:
     return int(number)
 
 
-def _measured(history: str | None, k: int | None, target: float | None) -> "HistoryEstimate":
-    from jenkins_resilient.store.history.view import HistoryView
-
-    return HistoryView(load_settings(history=history), time.time()).estimate(k, target)
-
-
 @click.command("estimate")
 @click.option("--n", metavar="N", help="The number of tests.")
 @click.option("--pf", metavar="P", help="The chance that an attempt fails falsely, as 0.01 or 1%.")
@@ -55,7 +51,8 @@ def command(
 ) -> None:
     """Work out a suite's chance of green.
 
-    Give --n and --pf for a suite whose tests all flake alike, or neither to use the rates measured in history.
+    Give --n and --pf for a suite whose tests all flake alike, or neither to use the rates measured in history and
+    to see the expected time by agents and slots.
     """
     if (n is None) != (pf is None):
         given, missing = ("--n", "--pf") if pf is None else ("--pf", "--n")
@@ -69,18 +66,24 @@ def command(
     if aim is not None:
         check_target(aim)
     answer: Estimate | HistoryEstimate
+    times = {}
     if n is not None and pf is not None:
         answer = estimate(_count("--n", n, MOST_TESTS), parse_probability("--pf", pf), attempts, aim or DEFAULT_TARGET)
         lines = estimate_lines(answer)
     else:
-        answer = _measured(history, attempts, aim)
-        lines = history_estimate_lines(answer)
+        from jenkins_resilient.reports.times import time_lines
+        from jenkins_resilient.store.history.view import HistoryView
+
+        view = HistoryView(load_settings(history=history), time.time())
+        answer = view.estimate(attempts, aim)
+        lines = chain(history_estimate_lines(answer), time_lines(view.times))
+        times = {"times": view.times}
     if plot:
         from jenkins_resilient.reports.curve import success_svg
 
         with replacing_ours(plot, PLOT_FILE) as file:
             file.write(success_svg(answer.pf, answer.n, answer.k, answer.success_probability))
     if as_json:
-        print_json(answer)
+        print_json(msgspec.to_builtins(answer) | times)
     else:
         print_lines(lines)

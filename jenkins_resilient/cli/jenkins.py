@@ -1,6 +1,7 @@
 """`jr jenkins`."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -73,6 +74,19 @@ def worker() -> int:
     from jenkins_resilient.runs.worker_build import work
 
     return work(click.echo)
+
+
+@command.command(hidden=True)
+@click.argument("out", type=Path)
+@click.argument("room", type=int)
+def bundle(out: Path, room: int) -> None:
+    """What resilientTests runs before it archives many files."""
+    from jenkins_resilient.reports.bundle import bundle as pack
+    from jenkins_resilient.store.outputs import read_results
+
+    # This refuses a folder that is not a run's, whose files are not ours to remove.
+    read_results(out)
+    pack(out, room)
 
 
 def _build_number(job: str | None, build: int | None) -> int:

@@ -15,7 +15,8 @@ from jenkins_resilient.cli.options import output_options
 @click.option("--history", metavar="FILE", help="The history file.  [default: the plan's]")
 @click.option("--python", metavar="EXE", help="The interpreter for retries.  [default: the plan's]")
 @click.option("--no-retries", is_flag=True, help="Only report, even for a plan made with --shared-environment.")
-def command(plan: Path, folders: tuple[Path, ...], no_retries: bool, **options: Any) -> int:
+@click.option("--aborted", is_flag=True, hidden=True, help="The build was aborted, whether or not a shard noticed.")
+def command(plan: Path, folders: tuple[Path, ...], no_retries: bool, aborted: bool, **options: Any) -> int:
     """Join the shards' results, prove that none is missing, and write the reports and history."""
     from jenkins_resilient.reports.console import Console
     from jenkins_resilient.runs.merge import merge_shards
@@ -24,6 +25,6 @@ def command(plan: Path, folders: tuple[Path, ...], no_retries: bool, **options: 
     file, console = read_plan(plan), Console()
     retries = file.shared_environment and not no_retries
     settings = settings_for(file, options, to_run=retries)
-    record = merge_shards(file, folders, settings, console, retries=retries)
+    record = merge_shards(file, folders, settings, console, retries=retries, aborted=aborted)
     console.summarise(record, settings.out)
     return record.exit_status

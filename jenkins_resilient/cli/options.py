@@ -43,7 +43,7 @@ def _choice(values: Any) -> click.Choice[str]:
 
 
 history_option = click.option("--history", metavar="FILE", help="The history file.  [default: .jr/history.db]")
-jobs_option = click.option("-j", "--jobs", type=int, metavar="N", help="Slots.  [default: the available CPUs]")
+jobs_option = click.option("-j", "--jobs", type=int, metavar="N", help="Slots.  [default: as CPUs and memory allow]")
 output_options = _all_of(
     click.option("--out", metavar="DIR", help="The folder for reports and logs.  [default: jr-results]"),
     click.option("--junit", metavar="FILE", help="Also write the JUnit XML here."),

@@ -1,5 +1,6 @@
 """`jr plan`."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,16 +8,24 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jenkins_resilient.cli.answers import print_lines
-from jenkins_resilient.cli.options import SuiteCommand, selection_options, settings_from
-from jenkins_resilient.errors import ExitStatus
+from jenkins_resilient.cli.options import SuiteCommand, jobs_option, selection_options, settings_from
+from jenkins_resilient.errors import ExitStatus, UsageError
 from jenkins_resilient.model import Verdict
 from jenkins_resilient.reports.wording import counted, duration, first_line, inline, who_leaves_out
-from jenkins_resilient.store.ownership import PLAN_FILE, check_replaceable
+from jenkins_resilient.store.ownership import COUNT_FILE, PLAN_FILE, check_replaceable, replacing_ours
 
 if TYPE_CHECKING:
     from jenkins_resilient.store.plan_file import PlanFile
 
 _MOST_LISTED = 20
+_SECONDS_IN = {"": 1, "s": 1, "min": 60, "h": 3600}
+
+
+def _seconds(text: str) -> float:
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *(s|min|h|)", text.strip().lower())
+    if not found or not float(found[1]):
+        raise UsageError(f"--within is {text!r}", "give a time above zero, as in '90 s', '5 min' or '1.5 h'")
+    return float(found[1]) * _SECONDS_IN[found[2]]
 
 
 def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
@@ -41,15 +50,23 @@ def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
 @click.command("plan", cls=SuiteCommand)
 @click.option("--shards", type=int, required=True, metavar="N", help="How many parts to split the tests into.")
 @click.option("--output", type=Path, default="plan.json", show_default=True, metavar="FILE", help="The plan.")
+@click.option("--within", metavar="TIME", help="Make only as many shards as history says will end in this time.")
+@click.option("--count", is_flag=True, help="Make no empty shard, and write how many there are to FILE.count.")
+@jobs_option
 @selection_options
-def command(shards: int, output: Path, **options: Any) -> int:
+def command(shards: int, output: Path, within: str | None, count: bool, **options: Any) -> int:
     """Split the tests into shards of equal duration, for several machines."""
     from jenkins_resilient.reports.console import Console
     from jenkins_resilient.runs.shards import make_plan
 
     check_replaceable(output, PLAN_FILE)
+    count_file = Path(f"{output}.count")
     console = Console()
-    file = make_plan(settings_from(options), shards, output, console)
+    seconds = None if within is None else _seconds(within)
+    file = make_plan(settings_from(options), shards, output, console, within=seconds, no_empty=count)
+    if count:
+        with replacing_ours(count_file, COUNT_FILE) as written:
+            written.write(b"%d\n" % len(file.shards))
     print_lines(_lines(file, output))
     for notice in file.plan.notices:
         console.noticed(notice)

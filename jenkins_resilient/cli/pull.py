@@ -7,10 +7,12 @@ import click
 
 from jenkins_resilient.cli.connecting import ca_option, connect, current_job
 from jenkins_resilient.cli.options import history_option
-from jenkins_resilient.errors import UsageError
+from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.jenkins.names import full_name, sibling
 from jenkins_resilient.reports.history import added_line
 from jenkins_resilient.reports.wording import inline
+from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.settings_file import load_settings
 
 
@@ -26,13 +28,23 @@ def _artifact_path(given: str) -> str:
 @click.option("--job", metavar="JOB", help="The job whose builds hold the history.  [default: JOB_NAME]")
 @click.option("--artifact", metavar="PATH", default=".jr/history.db", show_default=True, help="Its archived path.")
 @click.option("--fallback-job", "fallbacks", metavar="JOB", multiple=True, help="Where a new job starts from.")
+@click.option("--optional", is_flag=True, help="If Jenkins refuses or does not answer, say so and go on without.")
 @ca_option
-def command(job: str | None, artifact: str, fallbacks: tuple[str, ...], **options: str | None) -> None:
+def command(job: str | None, artifact: str, fallbacks: tuple[str, ...], optional: bool, **options: str | None) -> None:
     """Add the history that earlier Jenkins builds archived, or seed it from their test reports.
 
     A job that has none falls back on the branch in CHANGE_TARGET, and then on each --fallback-job.
     """
     settings, artifact = load_settings(None, **options), _artifact_path(artifact)
+    try:
+        _pull(settings, job, artifact, fallbacks)
+    except JrError as error:
+        if not optional:
+            raise
+        click.echo(inline(Masker(os.environ).text(f"no history was pulled: {error.message}; {error.remedy}")))
+
+
+def _pull(settings: Settings, job: str | None, artifact: str, fallbacks: tuple[str, ...]) -> None:
     own = connect(settings, current_job(job))
     from jenkins_resilient.jenkins.client import JobClient
     from jenkins_resilient.jenkins.pulling import Puller

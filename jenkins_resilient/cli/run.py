@@ -26,7 +26,7 @@ def command(plan: Path | None, shard: int | None, repeat: int | None, busy: bool
         from jenkins_resilient.cli.repeat import repeat_command
 
         return repeat_command(repeat, busy, options | {"plan": plan, "shard": shard})
-    console = Console()
+    console = Console("" if shard is None else f"shard {shard}")
     if plan is None and shard is None:
         settings = settings_from(options)
         record = run_suite(settings, console)

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.connection import Connection, Refused
 from jenkins_resilient.jenkins.names import full_name, job_path
 
@@ -120,6 +121,10 @@ class _Described(_Reply, frozen=True):
     description: str | None = None
 
 
+class _Typed(_Reply, frozen=True):
+    java_class: str = msgspec.field(name="_class", default="")
+
+
 def _actions(parameters: int) -> str:
     return f"actions[parameters[name,value]{{0,{parameters}}}]"
 
@@ -192,8 +197,17 @@ class JobClient:
         file = io.BytesIO()
         return file.getvalue() if self.connection.download(f"{self._path}config.xml", file, 16) else None
 
+    def _check_folder(self) -> None:
+        """Jenkins would answer with success, but such a folder holds only the jobs that it has made for branches."""
+        kind = self.connection.read(job_path(self._folder), _Typed, "_class").java_class
+        if kind.endswith(("MultiBranchProject", "OrganizationFolder")):
+            message = f"{self._folder} is a multibranch project or an organization folder, which can hold no other job"
+            raise UsageError(message, "put the worker job in a plain folder, or at the top")
+
     def create(self, config: bytes) -> None:
         try:
+            if self._folder:
+                self._check_folder()
             self.connection.post(f"{job_path(self._folder)}createItem", (200,), config, name=self._short_name)
         except Refused as error:
             if error.code == 404 and self._folder:

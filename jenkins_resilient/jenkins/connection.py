@@ -30,9 +30,18 @@ _READ_SECONDS = 20.0
 _MOST_REPLY_MEGABYTES = 256
 _MOST_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
+_LOGIN = "the credentialsId of resilientTests, or else in JENKINS_USER_ID and JENKINS_API_TOKEN"
+# By the last part of the request's path. Any other request only reads.
+_PERMISSIONS = {
+    "buildWithParameters": "Job/Build",
+    "cancelItem": "Job/Cancel",
+    "stop": "Job/Cancel",
+    "submitDescription": "Run/Update",
+    "createItem": "Job/Create",
+    "config.xml": "Job/Configure",
+}
 _REMEDIES = {
-    401: "check JENKINS_USER_ID and JENKINS_API_TOKEN",
-    403: "set JENKINS_USER_ID and JENKINS_API_TOKEN to those of a user who may do this",
+    401: f"check the user name and the API token in {_LOGIN}",
     404: "check the name, and that this user may read it",
 }
 
@@ -166,6 +175,12 @@ class Connection:
         self._drain(response, body, _MOST_REPLY_MEGABYTES)
         return body.getvalue()
 
+    def _permission_remedy(self, path: str) -> str:
+        needed = _PERMISSIONS.get(path.rpartition("/")[2], "Overall/Read and Job/Read")
+        if user := self._access.user:
+            return self._mask(f"grant {needed} to {user}, or name a user who has that in {_LOGIN}")
+        return f"no user is given; name one who has {needed}, with an API token, in {_LOGIN}"
+
     def _error(self, response: requests.Response, method: str, path: str) -> InfrastructureError:
         """Never quotes the page, which may be huge and may repeat our headers."""
         code = response.status_code
@@ -176,6 +191,8 @@ class Connection:
         if code >= 500 or code in (408, 429):
             return Unavailable(self._mask(message))
         remedy = _REMEDIES.get(code, "see Jenkins' log")
+        if code == 403:
+            remedy = self._permission_remedy(path)
         if code in _REDIRECTS:
             target = urljoin(response.url, response.headers.get("Location", ""))
             message += f", which leads to {_origin(target)}{urlsplit(target).path}"

@@ -11,6 +11,7 @@ from jenkins_resilient.worker.channel import KEEPER_VARIABLE
 
 _FILES_PER_SLOT = 4
 _SPARE_FILES = 64
+_MEMORY_PER_SLOT = 512 << 20
 
 
 def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -22,6 +23,24 @@ def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             if quota > 0:
                 cpus = min(cpus, math.ceil(quota / period))
     return cpus
+
+
+def slots_in_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """How many fit a container's memory. Past that limit the kernel kills tests, or jr itself."""
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            return max(1, int((cgroup / file).read_text()) // _MEMORY_PER_SLOT)
+    return sys.maxsize
+
+
+def default_slots(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    return min(available_cpus(cgroup), slots_in_memory(cgroup))
+
+
+def children_cpu_seconds() -> float:
+    """What all the descendants that have ended have used. Windows does not say."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def allow_open_files(slots: int) -> None:

@@ -1,5 +1,6 @@
 """The lines with which the console ends. Their number is bounded, however many tests fail."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -180,6 +181,11 @@ def _figures(record: RunRecord, out: Path) -> Iterator[Line]:
     yield [(line, "bold green" if record.green else "bold red"), f" ({duration(record.seconds)}{status})"]
 
 
+def _shard_ending(record: RunRecord) -> Line:
+    counts = summary.tally(Counter(map(summary.standing, record.tests))) or summary.NOTHING_RAN
+    return [f"{counts} ({duration(record.seconds)}); the merge has the verdict"]
+
+
 def closing(record: RunRecord, out: Path) -> Iterator[Line]:
     groups = summary.by_standing(record.tests)
     tests = _Tests(record, out)
@@ -202,4 +208,4 @@ def closing(record: RunRecord, out: Path) -> Iterator[Line]:
     if record.aborted:
         yield []
         yield [(summary.abort_text(record), "bold red")]
-    yield from _figures(record, out)
+    yield from [_shard_ending(record)] if record.shard else _figures(record, out)

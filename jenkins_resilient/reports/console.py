@@ -20,8 +20,8 @@ _BAR = 24
 
 
 class Console(Progress):
-    def __init__(self) -> None:
-        self._screen = open_screen()
+    def __init__(self, label: str = "") -> None:
+        self._screen = open_screen(label)
         self._period = _REDRAW_SECONDS if self._screen.live else _LOG_SECONDS
         self._began = time.monotonic()
         self._due = self._began + self._period

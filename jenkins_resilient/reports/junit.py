@@ -35,6 +35,9 @@ def _add(parent: etree._Element, tag: str, text: str = "", **attributes: str) ->
 
 def _mark(record: RunRecord, test: TestResult) -> str:
     """The element that gives a case its status; none for a pass."""
+    if record.aborted and test.verdict is Verdict.NOT_RUN:
+        # The abort is the one error.
+        return "skipped"
     if not record.gates(test):
         return "skipped" if test.verdict in (Verdict.SKIPPED, Verdict.FAILED) else ""
     furthest = test.furthest
@@ -147,7 +150,9 @@ class _Cases:
 def _troubles(record: RunRecord) -> Iterator[etree._Element]:
     """What makes the run fail apart from its tests. Without these, Jenkins would show a clean test report."""
     troubles = [(f"problem {number}", each.message, each.remedy) for number, each in enumerate(record.problems, 1)]
-    troubles += [("aborted", summary.abort_text(record), "")] if record.aborted else []
+    if record.aborted:
+        # Most problems follow from the abort, as a missing shard does.
+        troubles = [("aborted", summary.abort_text(record), "\n".join(each.message for each in record.problems))]
     for name, message, remedy in troubles:
         element = etree.Element("testcase", classname="jr.run", name=name, time="0.000")
         _add(element, "error", f"{message}\n{remedy}".strip(), message=message.strip().partition("\n")[0], type="run")

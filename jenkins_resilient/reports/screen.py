@@ -43,11 +43,14 @@ class Screen:
 
     live = False
 
-    def __init__(self, outlet: _Outlet) -> None:
+    def __init__(self, outlet: _Outlet, label: str) -> None:
         self._outlet = outlet
+        self._label = label
 
     def print(self, lines: Iterable[Line]) -> None:
         plain = ("".join(piece if isinstance(piece, str) else piece[0] for piece in line) for line in lines)
+        if self._label:
+            plain = (f"[{self._label}] {line}" for line in plain if line.strip())
         self._outlet.write("".join(f"{line.rstrip()}\n" for line in plain))
 
     def show(self, status: Iterable[Line]) -> None:
@@ -88,8 +91,9 @@ class _Terminal(Screen):
         self._live.stop()
 
 
-def open_screen() -> Screen:
+def open_screen(label: str = "") -> Screen:
+    """In a log, where the lines of several machines mingle, each starts with the label."""
     outlet = _Outlet()
     # CI servers that lend a terminal still keep every redrawing in their log.
     logged = os.environ.get("TERM") == "dumb" or os.environ.get("CI", "").lower() in ("true", "1")
-    return _Terminal(outlet) if outlet.isatty() and not logged else Screen(outlet)
+    return _Terminal(outlet) if outlet.isatty() and not logged else Screen(outlet, label)

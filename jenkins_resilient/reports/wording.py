@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 
 from jenkins_resilient.store.clipping import clip
+from jenkins_resilient.store.log_text import COLOUR
 
 # Controls, line separators, marks that reorder text, surrogates, and the two characters that XML forbids besides.
 _UNSEEN = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
@@ -45,7 +46,7 @@ def inline(text: str) -> str:
 
 
 def uncoloured(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;]*[mK]", "", text)
+    return re.sub(COLOUR, "", text)
 
 
 def block(text: str) -> str:

@@ -24,10 +24,11 @@ from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import match
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
-from jenkins_resilient.processes.machine import available_cpus
+from jenkins_resilient.processes.machine import children_cpu_seconds, default_slots
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
 from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.reports.quoting import command_line
+from jenkins_resilient.runs.advice import slots_advice
 from jenkins_resilient.runs.invoking import Invocation
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.settings import Settings
@@ -53,13 +54,14 @@ class Run:
         self.out = out
         self.progress = progress
         self.interrupts = interrupts
-        self.slots = settings.jobs or available_cpus()
+        self.slots = settings.jobs or default_slots()
         self.problems: list[Problem] = []
         self.notices: list[str] = []
         self.coverage: Coverage | None = None
         self.runs_here = True
         """Whether first attempts will follow on this machine, once the tests are found."""
         self._started, self._began = time.time(), time.monotonic()
+        self._cpu_before = children_cpu_seconds()
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
@@ -197,14 +199,17 @@ class Run:
             for case in cases
         )
 
+    def slots_for(self, found: Discovery) -> int:
+        slots = found.usual_slots or self.slots
+        return min(slots, found.most_slots or slots)
+
     def execute(
         self, plan: Plan, executor: Executor | None = None, *, retries: bool = True, earlier: Iterable[TestResult] = ()
     ) -> None:
         """Run a plan, on this machine unless another executor is given. See `Scheduler` for the options."""
         self._plan = plan
         found = self.discovery if plan.cases else Discovery(())
-        self.slots = found.usual_slots or self.slots
-        self.slots = min(self.slots, found.most_slots or self.slots)
+        self.slots = self.slots_for(found)
         scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier, suite=found.cases)
         self._scheduler = scheduler
         for text in plan.notices:
@@ -229,6 +234,14 @@ class Run:
         """Give the framework the last word on the tests that ran here."""
         self._finished = True
         self.problems += self.suite.finish(failed)
+
+    def advised(self, record: RunRecord) -> RunRecord:
+        """Call it once every process has ended, since only then is their CPU time known."""
+        used = children_cpu_seconds() - self._cpu_before
+        if not (used and self._finished and self._plan.cases) or record.aborted:
+            return record
+        advice = slots_advice(self._plan, record, used, self.discovery.most_slots)
+        return replace(record, notices=(*record.notices, advice)) if advice else record
 
     @cached_property
     def _invocation(self) -> Invocation:
@@ -322,4 +335,4 @@ def conduct(
         finally:
             if preloading.ident:
                 preloading.join()
-        return run.publish(run.record(shard))
+        return run.publish(run.advised(run.record(shard)))

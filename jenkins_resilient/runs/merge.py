@@ -1,6 +1,7 @@
 """The merge: reads the shards' folders, and writes one set of reports and the history."""
 
 import os
+import signal
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -133,7 +134,13 @@ def _retried(
 
 
 def merge_shards(
-    file: PlanFile, folders: Iterable[Path], settings: Settings, progress: Progress, *, retries: bool = False
+    file: PlanFile,
+    folders: Iterable[Path],
+    settings: Settings,
+    progress: Progress,
+    *,
+    retries: bool = False,
+    aborted: bool = False,
 ) -> RunRecord:
     """With `retries`, the tests that failed their first attempt are retried here first."""
     plan, masker = file.plan, Masker(os.environ)
@@ -142,6 +149,8 @@ def merge_shards(
     records = [record for _, delivery in sorted(admitted.items()) if (record := delivery.record)]
     record = merge(plan, file.shards, records, time.time())
     record = replace(record, problems=(*problems, *record.problems))
+    if aborted:
+        record = replace(record, aborted=record.aborted or int(signal.SIGTERM))
     sources = {number: Path(delivery.folder).resolve() for number, delivery in admitted.items()}
     owed = owed_retries(plan, record) if retries else None
     with open_run(replace(settings, jobs=1), progress, owed[0] if owed else plan) as run:

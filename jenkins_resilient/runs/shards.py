@@ -11,7 +11,9 @@ from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Case, Plan, Problem, RunRecord, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
+from jenkins_resilient.policy.shards.sizing import fewest_shards, is_timed, longest_shard
 from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, part, split
+from jenkins_resilient.reports.wording import counted, duration
 from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, conduct, open_run
 from jenkins_resilient.settings import Settings
@@ -29,17 +31,35 @@ def _plan_only(run: Run) -> Plan:
     return run.plan()
 
 
-def _planned(run: Run, count: int) -> PlanFile:
+def _count_within(run: Run, plan: Plan, most: int, within: float) -> int:
+    slots = run.slots_for(run.discovery)
+    count = fewest_shards(plan, most, slots, within)
+    if is_timed(plan):
+        seconds = longest_shard(plan, count, slots)
+        outcome = "within" if seconds <= within else f"since even {counted(most, 'shard')} cannot meet"
+        run.progress.noticed(
+            f"{counted(count, 'shard')} of {counted(slots, 'slot')} should need {duration(seconds)} for the tests,"
+            f" {outcome} the {duration(within)} asked for"
+        )
+    elif plan.cases:
+        run.progress.noticed(f"history has timed too few tests to tell how many shards end within {duration(within)}")
+    return count
+
+
+def _planned(run: Run, count: int, within: float | None, no_empty: bool) -> PlanFile:
     settings, out = run.settings, run.out
     run.runs_here = False
     plan = run.perform(_plan_only)
+    shards = split(plan, _count_within(run, plan, count, within) if within else count)
+    if no_empty:
+        shards = tuple(shard for shard in shards if shard.tests) or shards[:1]
     chosen = {case.id for case in plan.cases}
     left_out = (case for case in run.discovery.cases if case.id not in chosen)
     logs = (attempt.log for result in plan.settled for attempt in result.attempts if attempt.log)
     return PlanFile(
         version=PLAN_VERSION,
         created=round(time.time(), 3),
-        shards=split(plan, count),
+        shards=shards,
         plan=replace(plan, problems=(*plan.problems, *run.problems), notices=(*run.notices, *plan.notices)),
         folder=settings.cwd.relative_to(settings.root).as_posix(),
         settings=carried(replace(settings, framework=run.framework), out.masker),
@@ -53,15 +73,26 @@ def _planned(run: Run, count: int) -> PlanFile:
     )
 
 
-def make_plan(settings: Settings, count: int, path: Path, progress: Progress) -> PlanFile:
-    """Find the tests, split them into `count` shards and write the plan. Earlier results are left as they are."""
+def make_plan(
+    settings: Settings,
+    count: int,
+    path: Path,
+    progress: Progress,
+    *,
+    within: float | None = None,
+    no_empty: bool = False,
+) -> PlanFile:
+    """Find the tests, split them into `count` shards and write the plan. Earlier results are left as they are.
+
+    There are fewer shards if fewer end `within` so many seconds, or if `no_empty` is set and the tests fill no more.
+    """
     check_count("the number of shards", count, MOST_SHARDS)
     with (
         tempfile.TemporaryDirectory(prefix="jr-") as scratch,
         open_run(settings, progress, out=OutputFolder(Path(scratch), Masker(os.environ))) as run,
     ):
         try:
-            file = _planned(run, count)
+            file = _planned(run, count, within, no_empty)
         except JrError as error:
             if scratch in error.remedy:
                 error.remedy = f"{error.remedy.partition(';')[0]}; 'jr run' keeps all of its output"

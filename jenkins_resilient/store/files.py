@@ -138,6 +138,6 @@ def excerpt(path: Path, most_bytes: int, start: int = 0, end: int = sys.maxsize,
                     head = head.rpartition(b"\n")[0]
                     file.readline(MEGABYTE)
                 head += b"\n[... %d bytes left out ...]\n" % (file.tell() - start - len(head))
-            return (head + file.read(max(0, end - file.tell()))).decode(errors="replace")
+            return (head + file.read(max(0, end - file.tell()))).decode("utf-8-sig", "replace")
     except OSError:
         return ""

@@ -16,9 +16,9 @@ from jenkins_resilient.events import Assignment
 from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
 from jenkins_resilient.policy.causes import by_cause
 from jenkins_resilient.policy.ids import with_distinct_ids
-from jenkins_resilient.store import ownership
+from jenkins_resilient.store import log_text, ownership
 from jenkins_resilient.store.artifacts import Artifacts
-from jenkins_resilient.store.artifacts.naming import attempt_name
+from jenkins_resilient.store.artifacts.naming import ARTIFACTS, attempt_name
 from jenkins_resilient.store.artifacts.written import WrittenFiles
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_versioned, replacing, writing
@@ -38,7 +38,7 @@ _REPORTS = {
     HTML: ownership.HTML_FILE,
     STYLESHEET: ownership.STYLESHEET_FILE,
 }
-_LOGS = "logs"
+LOGS = "logs"
 _OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
 _MOST_NAMED = 10
 _MOST_MESSAGE = 1000
@@ -66,6 +66,10 @@ def folder_lock(folder: Path) -> Iterator[None]:
 
 def _shorten(text: str, most: int) -> str:
     return clip(text, most, gap="\n[...]\n", head_share=1 / 3)
+
+
+def loose_files(folder: Path, below: str) -> list[Path]:
+    return sorted(path for path in (folder / below).rglob("*") if path.is_file() and not path.is_symlink())
 
 
 def report_files(folder: Path, junit: Path | None) -> dict[Path, Kind]:
@@ -99,7 +103,7 @@ class OutputFolder:
                 undo.enter_context(folder_lock(self.path))
             self.remove_reports()
             self.written.remove()
-            for log in (self.path / _LOGS).glob("*.log"):
+            for log in (self.path / LOGS).glob("*.log"):
                 if _OUR_LOG.fullmatch(log.name):
                     with writing(log):
                         log.unlink()
@@ -120,17 +124,19 @@ class OutputFolder:
         self, name: str, number: int, chunks: Iterable[bytes], patterns: Iterable[str] = ()
     ) -> tuple[str, set[str]]:
         """Write a masked log. Return its relative path ("" if it is empty), and the patterns that matched in it."""
-        pieces = filter(None, self.masker.stream(chunks))
+        pieces = filter(None, self.masker.stream(log_text.plain(chunks)))
         first = next(pieces, None)
         if first is None:
             return "", set()
-        relative = f"{_LOGS}/{attempt_name(name, number)}.log"
+        relative = f"{LOGS}/{attempt_name(name, number)}.log"
         searches = {pattern: re.compile(pattern, re.MULTILINE).search for pattern in patterns}
         matched: set[str] = set()
         with replacing(self.path / relative) as file:
-            for piece in itertools.chain([first], pieces):
+            for piece in log_text.marked(itertools.chain([first], pieces)):
                 file.write(piece)
-                matched |= {pattern for pattern, search in searches.items() if search(piece.decode(errors="replace"))}
+                matched |= {
+                    pattern for pattern, search in searches.items() if search(piece.decode("utf-8-sig", "replace"))
+                }
         return relative, matched
 
     def keep(self, assignment: Assignment, attempt: Attempt, output: Iterable[bytes] = ()) -> Attempt:
@@ -192,6 +198,7 @@ class OutputFolder:
             "regressed": [test.id for test in record.tests if test.verdict is Verdict.REGRESSED][:_MOST_NAMED],
             "newly_flaky": record.newly_flaky,
             "left_out": record.left_out,
+            "loose_files": len(loose_files(self.path, LOGS)) + len(loose_files(self.path, ARTIFACTS)),
             "success_probability": record.outlook.success_probability if record.outlook else None,
         }
         for name, body in ((RESULTS, msgspec.structs.asdict(record) | causes), (SUMMARY, brief)):

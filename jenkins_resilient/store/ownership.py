@@ -32,6 +32,7 @@ HTML_FILE = Kind(r">jenkins-resilient \S+ · run ", _OTHER_FOLDER)
 HISTORY_PAGE_FILE = Kind(r">jenkins-resilient \S+ · test history<", _OTHER_FOLDER)
 STYLESHEET_FILE = Kind(r"--paper: [^;]+;\s+--well: ", _OTHER_FOLDER)
 PLAN_FILE = Kind(r'\A\W*version":\s*\d+,\s*"created":\s*[\d.]+,\s*"shards":', "move it away, or give another --output")
+COUNT_FILE = Kind(r"\A\d{1,4}\n\Z", "move it away, or give another --output")
 PLOT_FILE = Kind(r"<title>Chance of a green run when ", "move it away, or give another --plot")
 
 

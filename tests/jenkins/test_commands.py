@@ -36,6 +36,13 @@ def test_what_jr_did_not_create_is_never_overwritten(project, jenkins):
     assert "no folder tema" in project.jr("jenkins", "create-job", "tema/a", *REPOSITORY, env=jenkins.env).text
 
 
+def test_a_multibranch_project_is_refused_as_the_folder(project, jenkins):
+    jenkins.add_folder("shop")
+    jenkins.multibranch.add("shop")
+    ran = project.jr("jenkins", "create-job", "shop/worker", *REPOSITORY, env=jenkins.env)
+    assert (ran.status, "shop is a multibranch project" in ran.text, jenkins.asked("POST")) == (2, True, [])
+
+
 def test_an_update_keeps_what_an_administrator_added_and_survives_a_lost_reply(jenkins):
     job = client(jenkins.env, "a")
     jenkins.fail("createItem", carried_out=True)

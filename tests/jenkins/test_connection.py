@@ -53,6 +53,13 @@ def test_an_error_has_the_true_status_and_nothing_that_the_server_echoes(jenkins
     assert TOKEN not in str(error.value)
 
 
+def test_a_403_names_the_permission_the_user_and_where_the_step_takes_its_user_from(jenkins):
+    jenkins.fail("buildWithParameters", page(403), times=2)
+    with pytest.raises(Refused) as refusal:
+        client(jenkins.env, "a").trigger({"A": "b"})
+    assert refusal.value.remedy.startswith("grant Job/Build to ci, or name a user who has that in the credentialsId")
+
+
 def test_only_a_download_follows_a_redirect_and_then_without_credentials(jenkins, tmp_path):
     job = client(jenkins.env | {"JENKINS_API_TOKEN": PASSWORD}, "a")
     job.create(b"<project/>")

@@ -17,17 +17,15 @@ from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.description import publish
 from jenkins_resilient.jenkins.names import job_path
 from jenkins_resilient.jenkins.worker_job import Blueprint, install, job_xml
+from tests.jenkins.real import LABEL, configured
 from tests.jenkins.support import client, commit
 from tests.support import eventually
-
-LABEL = os.environ.get("JR_TEST_JENKINS_LABEL", "")
 
 
 @pytest.fixture
 def env(request):
-    if url := os.environ.get("JR_TEST_JENKINS_URL"):
-        names = ("JENKINS_USER_ID", "JENKINS_API_TOKEN")
-        return {"JENKINS_URL": url} | {name: os.environ[f"JR_TEST_{name}"] for name in names}
+    if real := configured():
+        return real
     jenkins = request.getfixturevalue("jenkins")
     jenkins.add_folder(os.environ.get("JR_TEST_JENKINS_FOLDER", ""))
     jenkins.labels.add(LABEL)

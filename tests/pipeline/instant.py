@@ -1,10 +1,13 @@
 """Steps that start no process and read no clock, so that a build is quick and its seed alone decides the order."""
 
 import json
+import re
+import shlex
+import shutil
 from contextlib import nullcontext
 
 from jenkins_resilient import __version__
-from tests.pipeline.steps import Steps
+from tests.pipeline.steps import Steps, jr_arguments
 
 # Far more turns than any branch needs to get from its start to its first wait.
 TURNS_IN_A_SECOND = 1000
@@ -24,16 +27,22 @@ class InstantSteps(Steps):
         self._pass(1)
 
     def sleep(self, **how):
-        self._pass(TURNS_IN_A_SECOND)
+        self._pass(TURNS_IN_A_SECOND if how["unit"] == "SECONDS" else 1)
+        self._wait(lambda: True)
 
     def checkout(self, scm, changelog=True, poll=True):
         self._build.lines.append(f"checkout with changelog={changelog}")
 
     def _shell(self, script, flags, returnStdout=False, **how):
-        if returnStdout:
-            return f"jr {__version__}" if "--version" in script else ""
         context = self._context
-        arguments = json.loads((context.cwd / script.rpartition("@")[2]).read_text())
+        for folders in re.findall(r"rm -rf (.*) \|\|", script):
+            for folder in shlex.split(folders):
+                shutil.rmtree(context.cwd / folder, ignore_errors=True)
+        if returnStdout:
+            return f"jr {__version__}\nat:0" if "--version" in script else ""
+        if how["label"] == "Set up":
+            return 0
+        arguments = jr_arguments(script, context.cwd)
         self._build.commands.append((context, arguments))
         self._pass(self._build.turns.random.randrange(4))
         status = self._jenkins.before(self._build, context, "jr", arguments)
@@ -48,6 +57,9 @@ class InstantSteps(Steps):
         cell, cwd = self._context.env.get("CELL", "-"), self._context.cwd
         if arguments[0] == "plan":
             self.writeFile(options["--output"], "{}", "UTF-8")
+            self.writeFile(
+                f"{options['--output']}.count", self._context.env.get("SHARDS", options["--shards"]), "UTF-8"
+            )
         elif arguments[:2] == ["history", "report"]:
             self.writeFile(f"{options['--out']}/history.html", cell, "UTF-8")
         elif "--shard" in options:
@@ -56,9 +68,12 @@ class InstantSteps(Steps):
             history = cwd / options["--history"]
             known = history.read_text() if history.exists() else ""
             if arguments[0] == "history":
-                self.writeFile(history, max(known, (cwd / arguments[-1]).read_text(), key=len), "UTF-8")
+                self.writeFile(
+                    history, max(known, *((cwd / file).read_text() for file in arguments[3:]), key=len), "UTF-8"
+                )
                 return
             self.writeFile(history, f"{known}{cell}\n", "UTF-8")
             summary = {"exit_status": 0, "summary": cell, "counts": {}}
             self.writeFile(f"{options['--out']}/summary.json", json.dumps(summary), "UTF-8")
+            self.writeFile(f"{options['--out']}/report.html", cell, "UTF-8")
             self.writeFile(f"{options['--out']}/junit.xml", f'<suite><testcase name="{cell}"/></suite>', "UTF-8")

@@ -57,6 +57,9 @@ class Build:
         self.artifacts.mkdir(parents=True)
         self.result, self.description, self.value, self.error = "SUCCESS", None, None, ""
         self.lines, self.steps, self.commands, self.reports, self.faults = [], [], [], [], []
+        self.scripts, self.side_bar = [], {}
+        self.nodes = 2
+        """Those of the flow graph: its start and end, one for a step, and two each for a block and for its bodies."""
         self.trunk, self.variables = Branch(), {}
         self.turns = Turns(jenkins.seed, self.trunk)
 
@@ -109,7 +112,7 @@ class Jenkins:
         self.agents = [Agent(f"agent{number}") for number in range(1, agents + 1)]
         self.repository = Project(home / "repository")
         self.credentials, self.builds = {}, {}
-        self.copy_artifact = False
+        self.copy_artifact, self.may_copy, self.html_publisher = False, True, False
         self.steps, self.seed = Steps, 0
         self.before = lambda build, context, step, arguments: None
         """Called before each step, and again and again while a command runs, with the step "running"."""
@@ -132,7 +135,7 @@ class Jenkins:
 
     def workspace(self, agent, job="shop/main"):
         # A space, as in many real jobs' names.
-        return self.home / "agents" / agent.name / "work space" / job.replace("/", "_")
+        return self.home / "agents" / agent.name / "with space/workspace" / job.replace("/", "_")
 
     def build(self, script, job="shop/main", causes=(), **env):
         earlier = self.builds.setdefault(job, [])

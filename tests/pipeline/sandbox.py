@@ -11,14 +11,15 @@ ALLOWED = {
     r"static:\S+ScriptBytecodeAdapter": r"compare\w+|asType",
     r"static:\S+GStringImpl": "new",
     r"static:groovy.json.JsonOutput": "toJson java.lang.String",
-    r"static:java.lang.Integer": "toString java.lang.Integer java.lang.Integer",
+    r"static:java.lang.Integer": "toString java.lang.Integer java.lang.Integer|parseInt java.lang.String",
+    r"static:java.lang.Math": "min java.lang.Integer java.lang.Integer",
     r"java.lang.String": "contains|endsWith|find|hashCode|length|matches|plus|replace|replaceAll|replaceFirst"
     "|startsWith|substring|take|toLowerCase|toString|tokenize|trim",
     r"\S+GStringImpl": "plus|toString",
     r"java.lang.Integer": "div|minus|next|plus|toString",
-    r"java.util.(ArrayList|LinkedHashSet|LinkedHashMap\$LinkedKeySet)": "add|addAll|any|collect|contains|every|find"
-    "|findAll|getAt|join|minus|plus|remove|size|take|toString",
-    r"java.util.LinkedHashMap": "containsValue|each|getAt|keySet|plus|putAll|putAt",
+    r"java.util.(ArrayList|LinkedHashSet|LinkedHashMap\$LinkedKeySet)": "add|addAll|any|collect|contains|drop|every"
+    "|find|findAll|getAt|join|minus|plus|remove|size|take|toString",
+    r"java.util.LinkedHashMap": "containsKey|containsValue|each|getAt|keySet|plus|putAll|putAt",
     r"\S+Exception": r"\.message",
     r"Build": r"\.buildVariables|\.description|\.number|\.previous(Completed)?Build|getBuildCauses",
 }

@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -19,7 +20,7 @@ PATIENCE = 240
 SYMBOLS = {"agent", "nonresumable", "usernamePassword", "legacySCM", "buildDiscarder", "logRotator", "cron"}
 SYMBOLS |= {"pipelineTriggers"}
 COPY_ARTIFACT = {"copyArtifacts", "specific", "lastWithArtifacts"}
-ANYWHERE = {"node", "parallel", "retry", "waitUntil", "echo", "error", "unstable", "catchError", "withEnv", "stage"}
+ANYWHERE = {"node", "parallel", "retry", "echo", "error", "unstable", "catchError", "withEnv", "stage"}
 ANYWHERE |= {"timeout", "library", "properties", "sleep"}
 
 
@@ -34,11 +35,20 @@ def failure(message):
     return Thrown("AbortException", message)
 
 
-def matching(folder, pattern, excludes=""):
-    """The files that an Ant pattern names. Ant leaves out git's files by default."""
-    found = folder.glob(f"{pattern}/*" if pattern.endswith("**") else pattern)
-    left_out = (".gitignore", excludes.removeprefix("**/"))
-    return [path.relative_to(folder) for path in found if path.is_file() and path.name not in left_out]
+def matching(folder, patterns, excludes="", default_excludes=True):
+    """The files that Ant patterns name. By default Ant leaves out those of git and of editors."""
+
+    def named(text):
+        each = (f"{pattern}/*" if pattern.endswith("**") else pattern for pattern in text.split(",") if pattern)
+        return {path.relative_to(folder) for pattern in each for path in folder.glob(pattern) if path.is_file()}
+
+    return sorted(named(patterns) - named(excludes) - named("**/.gitignore,**/*~" if default_excludes else ""))
+
+
+def jr_arguments(script, cwd):
+    """On Windows they are in a file."""
+    words = shlex.split(re.split(r'"\$\{?JR_PROGRAM}?"(?: -P -m jenkins_resilient)?', script, maxsplit=1)[1])
+    return json.loads((cwd / words[0][1:]).read_text()) if words[0].startswith("@") else words
 
 
 def copy(files, source, target):
@@ -52,15 +62,16 @@ class Steps:
         self._build, self._context, self._jenkins = build, context, build.jenkins
 
     def perform(self, name, args):
-        if (name in COPY_ARTIFACT and not self._jenkins.copy_artifact) or not (
-            name in SYMBOLS | COPY_ARTIFACT or hasattr(self, name)
-        ):
+        absent = set() if self._jenkins.copy_artifact else COPY_ARTIFACT
+        absent = absent if self._jenkins.html_publisher else absent | {"publishHTML"}
+        if name in absent or not (name in SYMBOLS | COPY_ARTIFACT or hasattr(self, name)):
             raise Thrown("NoSuchMethodError", f"No such DSL method '{name}'")
         if not hasattr(self, name):
             return {"symbol": name, "given": args[0] if args else None}
         block = {"body": args.pop()} if "body" in inspect.signature(getattr(self, name)).parameters else {}
         named = args.pop() if args and isinstance(args[0], dict) else {}
         self._build.steps.append(name)
+        self._build.nodes += 2 if block or name == "parallel" else 1
         with self._outside_groovy():
             self._jenkins.before(self._build, self._context, name, named or args)
         if name not in ANYWHERE:
@@ -90,6 +101,7 @@ class Steps:
             self._pause(pause)
 
     def _within(self, body, **changes):
+        self._build.nodes += 2
         return self._build.within(self._context, body, **changes)
 
     def node(self, label, *, body):
@@ -104,6 +116,7 @@ class Steps:
         workspace = self._jenkins.workspace(agent, self._build.job)
         workspace.mkdir(parents=True, exist_ok=True)
         env = {"NODE_NAME": agent.name, "NODE_LABELS": f"{agent.name} {agent.labels}", "WORKSPACE": str(workspace)}
+        env["WORKSPACE_TMP"] = f"{workspace}@tmp"
         try:
             return self._within(body, agent=agent, cwd=workspace, env=self._context.env | env)
         finally:
@@ -152,11 +165,9 @@ class Steps:
                     raise
         return self._within(body)
 
-    def waitUntil(self, quiet=False, *, body):
-        self._wait(lambda: self._within(body), 0.1)
-
     def sleep(self, **how):
-        assert how == {"time": 1, "unit": "SECONDS"}
+        assert how == {"time": 1, "unit": "SECONDS"} or how["unit"] == "MILLISECONDS"
+        self._build.lines.append("Sleeping")
         end = time.monotonic() + 0.2
         self._wait(lambda: time.monotonic() > end)
 
@@ -206,8 +217,8 @@ class Steps:
     def isUnix(self):
         return self._context.agent.unix
 
-    def pwd(self, tmp=False):
-        return f"{self._context.cwd}{'@tmp' * tmp}"
+    def pwd(self):
+        return str(self._context.cwd)
 
     def checkout(self, scm, changelog=True, poll=True):
         """Like a job that is not multibranch, it takes whatever the branch holds now."""
@@ -218,24 +229,24 @@ class Steps:
 
     def sh(self, script, **how):
         assert self._context.agent.unix
-        return self._shell(script, "-e" if script.startswith("#!") else "-xe", **how)
+        return self._shell(script, [] if script.startswith("#!") else ["-xe"], **how)
 
     def bat(self, script, **how):
         """There is no cmd.exe here. The few forms that mean the same in sh are translated; any other is refused."""
-        assert not self._context.agent.unix and not re.search(r"[$'\n]|/dev/null", script)
-        translated = re.sub(r"%(\w+)%", r"${\1}", script.removeprefix("@")).replace("2>nul", "2>/dev/null")
-        return self._shell(translated, "-e", **how)
+        assert not self._context.agent.unix and not re.search(r"[$']|/dev/null", script)
+        translated = re.sub(r"%(\w+)%", r"${\1}", re.sub("(?m)^@", "", script)).replace("2>nul", "2>/dev/null")
+        return self._shell(translated, [], **how)
 
     def _shell(self, script, flags, returnStatus=False, returnStdout=False, label="", encoding=""):
         context, build = self._context, self._build
         context.cwd.mkdir(parents=True, exist_ok=True)
-        build.lines.append(f"[{context.agent.name}] {script}")
-        if given := re.search(r" @(\S+)$", script):
-            build.commands.append((context, json.loads((context.cwd / given[1]).read_text())))
+        build.scripts.append(script)
+        if label.startswith("jr "):
+            build.commands.append((context, jr_arguments(script, context.cwd)))
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
             env = context.env | {"JENKINS_SERVER_COOKIE": "durable-1"}
-            process = psutil.Popen(["sh", flags, "-c", script], cwd=context.cwd, env=env, **streams)
+            process = psutil.Popen(["sh", *flags, "-c", script], cwd=context.cwd, env=env, **streams)
             try:
                 self._wait(
                     lambda: self._jenkins.before(build, context, "running", process) or process.poll() is not None
@@ -273,9 +284,12 @@ class Steps:
     def deleteDir(self):
         shutil.rmtree(self._context.cwd, ignore_errors=True)
 
-    def stash(self, name, includes, allowEmpty=False):
+    def stash(self, name, includes, allowEmpty=False, useDefaultExcludes=True):
         assert not re.search(r"[?*/\\%!@#$^&|<>\[\]:;]|\.$", name)
-        files, target = matching(self._context.cwd, includes), self._build.folder / "stashes" / name
+        files, target = (
+            matching(self._context.cwd, includes, "", useDefaultExcludes),
+            self._build.folder / "stashes" / name,
+        )
         if not (files or allowEmpty):
             raise failure(f"No files included in stash '{name}'")
         shutil.rmtree(target, ignore_errors=True)
@@ -285,12 +299,26 @@ class Steps:
     def unstash(self, name):
         if not (source := self._build.folder / "stashes" / name).exists():
             raise failure(f"No such saved stash '{name}'")
-        copy(matching(source, "**"), source, self._context.cwd)
+        copy(matching(source, "**", "", False), source, self._context.cwd)
 
-    def archiveArtifacts(self, artifacts, excludes="", allowEmptyArchive=False, followSymlinks=True):
-        if not ((files := matching(self._context.cwd, artifacts, excludes)) or allowEmptyArchive):
+    def archiveArtifacts(
+        self, artifacts, excludes="", allowEmptyArchive=False, followSymlinks=True, defaultExcludes=True
+    ):
+        if not ((files := matching(self._context.cwd, artifacts, excludes, defaultExcludes)) or allowEmptyArchive):
             raise failure(f"No artifacts found that match the file pattern '{artifacts}'")
         copy(files, self._context.cwd, self._build.artifacts)
+
+    def publishHTML(self, target):
+        assert set(target) == {
+            "reportName",
+            "reportDir",
+            "reportFiles",
+            "keepAll",
+            "alwaysLinkToLastBuild",
+            "allowMissing",
+        }
+        folder = self._context.cwd / target["reportDir"]
+        self._build.side_bar[target["reportName"]] = (folder / target["reportFiles"]).read_text("utf-8")
 
     def junit(self, testResults, allowEmptyResults=False, keepProperties=False, keepTestNames=False, checksName=""):
         files = matching(self._context.cwd, testResults)
@@ -303,7 +331,7 @@ class Steps:
 
     def copyArtifacts(self, projectName, selector, filter, target, optional=False):
         builds = self._jenkins.builds.get(projectName.removeprefix("/"))
-        if builds is None:
-            raise failure(f"Unable to find project for artifact copy: {projectName}")
+        if builds is None or not self._jenkins.may_copy:
+            raise failure(f"Unable to find project for artifact copy: {projectName}\nThis may be due to incorrect...")
         source = builds[int(selector["given"]) - 1 if selector["symbol"] == "specific" else -1].artifacts
         copy(matching(source, filter), source, self._context.cwd / target)

@@ -14,7 +14,11 @@ from tests.support import REPOSITORY
         ("agent: 8", "unknown argument 'agent' (did you mean agents?)"),
         ("Paths: ['a']", "unknown argument 'Paths' (did you mean paths?)"),
         ("retries: 3", "unknown argument 'retries' (use paths, args, agents,"),
-        ("agents: '8'", "'agents' must be a whole number from 1 to 1000"),
+        ("agents: 'eight'", "'agents' must be a whole number from 1 to 1000"),
+        ("agents: '1001'", "'agents' must be a whole number"),
+        ("agents: 2, within: 'soon'", "'within' must be a time, as in '90 s'"),
+        ("agents: 2, within: '0 min'", "'within' must be a time"),
+        ("within: '5 min'", "'within' needs 'agents'"),
         ("agents: 0", "'agents' must be a whole number"),
         ("agents: 7 / 2", "'agents' must be a whole number"),
         ("paths: ['a', 1]", "'paths' must be a path or a list of paths"),
@@ -28,7 +32,7 @@ from tests.support import REPOSITORY
         ("""python: 'py" & calc'""", "'python' must be text without a quotation mark"),
         ("workerJob: 'w', agents: 2", "'workerJob' and 'agents' exclude each other"),
         ("attempts: 3, target: '99%'", "'attempts' and 'target' exclude each other"),
-        ("lable: 'x', timeout: '5'", "unknown argument 'lable' (did you mean label?); 'timeout' must be a number"),
+        ("lable: 'x', timeout: '5 s'", "unknown argument 'lable' (did you mean label?); 'timeout' must be a number"),
         ("'tests'", "takes named arguments"),
     ],
 )
@@ -36,6 +40,12 @@ def test_a_wrong_argument_fails_at_once_by_name(jenkins, arguments, complaint):
     build = jenkins.build(f"resilientTests({arguments})")
     assert (build.result, build.steps) == ("FAILURE", ["error"])
     assert complaint in build.error
+
+
+def test_numbers_may_be_text_or_blank_as_build_parameters_are(jenkins):
+    given = "agents: ' 8 ', jobs: \"${2}\", attempts: '', timeout: '1.5', target: '99%', within: '300', name: '7'"
+    options = jenkins.build(f"resilientTestsArguments.checked({given})").value
+    assert options == {"agents": 8, "jobs": 2, "timeout": "1.5", "target": "99%", "within": 300, "name": "7"}
 
 
 def test_a_label_expression_is_read_as_jenkins_reads_it(jenkins):

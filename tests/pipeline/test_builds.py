@@ -49,6 +49,11 @@ def test_a_flaky_build_succeeds_and_publishes_once_with_one_commit_on_both_agent
     assert "output of b" in (build.artifacts / "jr-results" / failure["log"]).read_text()
     assert (build.artifacts / ".jr/history.db").exists()
     assert "there is no history yet" in build.log
+    assert [line.split()[0] for line in build.lines if "GREEN" in line or "RED" in line] == ["GREEN:"]
+    assert [line[:9] for line in build.lines if "Running 2 tests" in line] in (
+        ["[shard 1]", "[shard 2]"],
+        ["[shard 2]", "[shard 1]"],
+    )
     assert {agent for _, _, agent in attempts(jenkins)} == {"agent1", "agent2"}
     for agent in jenkins.agents:
         assert jenkins.git("rev-parse", "HEAD", cwd=jenkins.workspace(agent)) == first
@@ -140,7 +145,7 @@ def test_text_reaches_jr_unchanged_and_no_shell_on_unix_or_windows(jenkins):
     assert (build.result, build.reports) == ("SUCCESS", [["test_odd"], ["test_odd"]])
     assert [args[-4:] for _, args in build.ran("run")] == [[f"./{odd}", "--", "--deselect", f"{odd}/x"]] * 2
     assert "bat" in build.steps
-    assert not [line for line in build.lines if line.startswith("[agent") and "touch" in line]
+    assert not [script for script in build.scripts if "touch" in script and not script.startswith("#!/bin/sh")]
     assert not list(jenkins.home.rglob("hit"))
 
 
@@ -169,5 +174,5 @@ def test_agents_that_never_come_are_cancelled_and_the_build_stays_green(jenkins)
     jenkins.before = before
     build = jenkins.build("resilientTests(agents: 2, label: 'linux', paths: 'test_suite.py::test[a]')")
     assert (build.result, build.reports) == ("SUCCESS", [["test[a]"]])
-    assert "shard 2 of 2 is empty" in build.log
+    assert [args[2] for _, args in build.ran("run")] == ["--shard=1"]
     assert "cancelling the agents that are still queued" in build.log

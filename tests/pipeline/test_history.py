@@ -34,6 +34,13 @@ def test_copy_artifact_brings_the_history_of_earlier_builds_and_of_the_target_br
         assert (f"4 tests, {runs}<" in page.read_text("utf-8"), page.with_suffix(".css").exists()) == (True, True)
 
 
+def test_a_missing_permission_to_copy_is_named_with_its_remedy(instant):
+    instant.may_copy = False
+    second = [instant.build("resilientTests()", BRANCH_NAME="main") for _ in range(2)][-1]
+    assert second.result == "SUCCESS"
+    assert "may not read this job's own history. Add copyArtifactPermission('/shop/*')" in second.log
+
+
 def test_a_history_on_a_shared_path_is_used_where_it_is_and_not_archived(jenkins):
     shared = jenkins.home / "shared" / "history.db"
     build = jenkins.build("resilientTests(history: env.SHARED)", SHARED=str(shared), FLAKY="b")

@@ -33,7 +33,8 @@ def test_a_second_build_pulls_the_firsts_history_with_a_credential_that_nothing_
 def test_a_jenkins_that_refuses_to_answer_fails_no_build_but_is_mentioned(jenkins, server):
     build = jenkins.build("resilientTests(paths: 'test_suite.py::test[a]')")
     assert (build.result, bool(server.requests)) == ("SUCCESS", True)
-    assert "earlier builds could not be asked for their history" in build.log
+    assert "no user is given; name one who has Overall/Read and Job/Read" in build.log
+    assert "error:" not in build.log
 
 
 def test_a_worker_job_runs_each_attempt_as_a_build(jenkins, server):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from lxml import etree
 
 from tests.pipeline.steps import failure
 from tests.support import REPOSITORY
@@ -54,7 +55,7 @@ def test_a_shard_that_loses_three_agents_is_named_and_the_rest_is_published(jenk
     jenkins.agents += [type(jenkins.agents[0])(f"spare{number}") for number in (1, 2)]
 
     def before(_build, context, step, arguments):
-        if step == "writeFile" and "--shard=2" in arguments["text"]:
+        if step == "sh" and "--shard=2" in arguments["script"]:
             context.agent.lost = True
 
     jenkins.before = before
@@ -78,6 +79,8 @@ def test_an_abort_stays_an_abort_and_publishes_what_there_is(jenkins, agents, st
     assert (build.result, build.error) == ("ABORTED", "Aborted by a user")
     assert build.description.startswith("ABORTED: 3 not run, 1 passed")
     assert (build.verdicts()["test[a]"], len(build.reports)) == ("passed", 1)
+    junit = etree.parse(str(build.artifacts / "jr-results/junit.xml"))
+    assert [len(junit.xpath(f"//testcase/{mark}")) for mark in ("error", "failure", "skipped")] == [1, 0, 3]
     assert build.steps.count("node") == agents
     assert "deployed" not in build.lines
 
@@ -123,7 +126,7 @@ def test_what_the_shards_delivered_is_published_though_a_step_fails(jenkins):
 
 
 def test_an_earlier_green_in_the_workspace_is_never_published(jenkins):
-    stale = jenkins.workspace(jenkins.agents[0]) / ".jr/step/jr-results"
+    stale = jenkins.workspace(jenkins.agents[0]) / "jr-results"
     stale.mkdir(parents=True)
     (stale / "summary.json").write_text('{"exit_status": 0, "summary": "4 passed", "counts": {}}')
     build = jenkins.build("resilientTests(agents: 2, paths: ['nowhere'])")
@@ -147,7 +150,7 @@ def test_an_agent_without_a_matching_jr_is_told_how_to_get_it(without_jr):
     assert "JR_INSTALL" in build.error
 
 
-def test_jr_is_installed_once_into_an_environment_of_its_own(without_jr):
+def test_jr_is_installed_once_on_an_agent_though_two_calls_need_it_at_the_same_time(without_jr):
     """The wheel only points to this checkout and its dependencies, which saves a download."""
     wheel = without_jr.home / "it's $HOME" / "pointer-1-py3-none-any.whl"
     wheel.parent.mkdir()
@@ -156,6 +159,11 @@ def test_jr_is_installed_once_into_an_environment_of_its_own(without_jr):
         archive.writestr("pointer-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: pointer\nVersion: 1\n")
         archive.writestr("pointer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr("pointer-1.dist-info/RECORD", "")
-    script = "resilientTests(paths: 'test_suite.py::test[a]')"
-    builds = [without_jr.build(script, JR_INSTALL=str(wheel), PIP_NO_INDEX="1") for _ in range(2)]
-    assert [(build.result, "pip install" in build.log) for build in builds] == [("SUCCESS", True), ("SUCCESS", False)]
+    del without_jr.agents[1:]
+    script = """
+        def tests = { name -> resilientTests(name: name, paths: 'test_suite.py::test[a]', checkout: false) }
+        node('linux') { checkout scm; parallel(one: { tests('one') }, two: { tests('two') }) }
+    """
+    env = {"JR_INSTALL": str(wheel), "PIP_NO_INDEX": "1"}
+    builds = [without_jr.build(script, **env), without_jr.build("resilientTests()", "other/job", **env)]
+    assert [(build.result, build.log.count("installing jr")) for build in builds] == [("SUCCESS", 1), ("SUCCESS", 0)]

@@ -24,8 +24,10 @@ def _as_jenkins_reads_it(case):
     return "failed" if case.xpath("failure|error") else "passed"
 
 
-def _due(test, fail_on_flaky):
-    kind = _kind(test)
+def _due(test, results):
+    kind, fail_on_flaky = _kind(test), results["fail_on_flaky"]
+    if kind == "not run" and results["aborted"]:
+        return "skipped"
     own = any(each["outcome"] not in ("passed", "skipped") and not each.get("learned") for each in test["attempts"])
     if kind in ("failed", "regressed", "not run") or (
         kind == "flaky" and fail_on_flaky and own and not test.get("quarantined")
@@ -36,7 +38,7 @@ def _due(test, fail_on_flaky):
 
 def _check_junit(root, results, green):
     cases = root.xpath("testsuite[@name != 'jenkins-resilient']/testcase")
-    assert list(map(_as_jenkins_reads_it, cases)) == [_due(test, results["fail_on_flaky"]) for test in results["tests"]]
+    assert list(map(_as_jenkins_reads_it, cases)) == [_due(test, results) for test in results["tests"]]
     assert ("failed" not in map(_as_jenkins_reads_it, root.iter("testcase"))) == green
     for case, test in zip(cases, results["tests"], strict=True):
         assert case.findtext("system-out", "").startswith("FLAKY") == (test["verdict"] == "flaky")

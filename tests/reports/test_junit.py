@@ -64,12 +64,12 @@ def test_skips_and_expected_failures_are_written_as_pytest_writes_them(junit):
     assert (xfail.attrib, xfail.text) == ({"type": "pytest.xfail", "message": "bug 7"}, None)
 
 
-def test_problems_and_an_abort_are_error_cases_beside_passing_tests(junit):
-    root = junit(result("a", passed()), problems=(Problem("shard 2 is missing", "run it"),), aborted=15)
-    assert [error.get("message") for error in root.iter("error")] == [
-        "shard 2 is missing",
-        "The run was aborted by SIGTERM; its results are partial",
-    ]
+def test_a_problem_is_an_error_case_and_an_abort_is_the_only_one(junit):
+    problems = (Problem("shard 2 is missing", "run it"),)
+    (error,) = junit(result("a", passed()), problems=problems).iter("error")
+    assert error.get("message") == "shard 2 is missing"
+    (error,) = junit(result("a", passed()), problems=problems, aborted=15).iter("error")
+    assert error.text == "The run was aborted by SIGTERM; its results are partial\nshard 2 is missing"
 
 
 def test_forbidden_characters_are_spelled_as_pytest_spells_them(junit):

@@ -2,7 +2,7 @@ import pytest
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import Rule
-from jenkins_resilient.processes.machine import available_cpus
+from jenkins_resilient.processes.machine import available_cpus, default_slots
 from jenkins_resilient.store.settings_file import load_settings
 
 
@@ -65,3 +65,12 @@ def test_a_containers_quota_limits_the_default_slots(tmp_path):
     assert available_cpus(tmp_path) == available_cpus(tmp_path / "missing")
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     assert available_cpus(tmp_path) == 1
+
+
+@pytest.mark.parametrize("file", ["memory.max", "memory/memory.limit_in_bytes"])
+def test_a_containers_memory_limits_the_default_slots(tmp_path, file):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / file).write_text("max\n")
+    assert default_slots(tmp_path) == available_cpus(tmp_path)
+    (tmp_path / file).write_text(f"{700 << 20}\n")
+    assert default_slots(tmp_path) == 1

@@ -78,6 +78,11 @@ def _groupings(plan: Plan, seconds: Sequence[float], share: float) -> Iterator[l
         yield _joined([[*names, ("file", whole[at])] if at in whole else names for at, names in enumerate(ties)])
 
 
+def inseparable(plan: Plan) -> list[list[int]]:
+    """The indices of the cases, in groups that run on one shard and one after another."""
+    return next(_groupings(plan, (), 0.0))
+
+
 def lower_bound(sizes: Sequence[float], count: int) -> float:
     """No split has its longest shard below this."""
     ordered = sorted(sizes, reverse=True)

@@ -13,6 +13,7 @@ from jenkins_resilient.policy.history.planning import budgets_of
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.runs import PastRun, past_runs
 from jenkins_resilient.policy.history.stories import Story, failures_of, story_of, to_fix
+from jenkins_resilient.policy.shards.sizing import ExpectedTime, expected_times
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.codeowners import Codeowners
 from jenkins_resilient.store.history.database import load
@@ -49,6 +50,11 @@ class HistoryView:
     def to_fix(self) -> tuple[str, ...]:
         """The ids of the tests that flake, fail now, or keep breaking; the costliest first."""
         return tuple(to_fix(self._history, self.runs))
+
+    @cached_property
+    def times(self) -> list[ExpectedTime]:
+        """How long the first attempts should take, by agents and slots."""
+        return expected_times(self._history, self._settings.rule, self._settings.isolation)
 
     def find(self, text: str) -> list[str]:
         """The test with this id, or else all whose ids hold the text; those that failed or flaked most come first."""

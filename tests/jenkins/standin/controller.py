@@ -19,6 +19,8 @@ class Controller:
         self.lock = threading.RLock()
         self.jobs = {}
         self.folders = {""}
+        self.multibranch = set()
+        """Folders that answer a new job with success, and do not keep it."""
         self.queue = []
         self.running = []
         self.cancelled = []

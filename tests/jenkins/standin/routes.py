@@ -12,6 +12,8 @@ from lxml import etree
 from tests.jenkins.standin import tree
 
 USER, TOKEN, PASSWORD = "ci", "11c0ffee5eed0123456789abcdef012345", "correct-horse-battery"
+_FOLDER = "com.cloudbees.hudson.plugins.folder.Folder"
+_MULTIBRANCH = "org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject"
 _QUIET_PERIOD = 5.0
 
 
@@ -109,7 +111,7 @@ class Routes:
 
     def _folder(self, folder, rest):
         if rest == "api/json":
-            return self._api({"_class": "com.cloudbees.hudson.plugins.folder.Folder"})
+            return self._api({"_class": _MULTIBRANCH if folder in self.jenkins.multibranch else _FOLDER})
         if rest == "config.xml" and not self.post:
             return Reply(200, b"<com.cloudbees.hudson.plugins.folder.Folder/>")
         if rest != "createItem" or not self.post:
@@ -122,7 +124,8 @@ class Routes:
             return page(400, **{"X-Error": f"'{unsafe.pop()}' is an unsafe character"})
         if name in self.jenkins.jobs or name in self.jenkins.folders:
             return page(400, **{"X-Error": "A job already exists with that name"})
-        self.jenkins.add_job(name, self.request.body)
+        if folder not in self.jenkins.multibranch:
+            self.jenkins.add_job(name, self.request.body)
         return Reply()
 
     def _job(self, job, rest):
