@@ -86,4 +86,4 @@ def write_coverage(files: Mapping[str, FileCoverage], asked: Reporting, settings
             if file.is_file() and file.name != ".gitignore":
                 data = out.masker.data(file.read_bytes()) if file.name.endswith(_QUOTING_SOURCE) else file.read_bytes()
                 out.written.add(f"{COVERAGE}/{file.relative_to(scratch).as_posix()}", data)
-    return said
+    return f"{said}\nIts files are in {COVERAGE}/ of the output folder.".strip()

@@ -89,10 +89,11 @@ def test_the_whole_is_what_plain_pytest_measures_though_no_shard_reaches_the_thr
     assert ran.results["coverage"] == {"percent": round(native, 4), "gates": True}
     assert ran.text.count("TOTAL") == 1 and f"{native:.2f}%" in ran.text.partition("TOTAL")[2]
     assert etree.parse(ran.out / "coverage/coverage.xml").getroot().get("lines-covered") == "9"
+    assert "written to file" not in ran.text
     assert (ran.out / "coverage/html/index.html").exists()
 
 
-def test_the_merge_gates_without_sources_or_pytest(home):
+def test_the_merge_gates_without_the_sources_or_the_tests_interpreter(home):
     shutil.rmtree(home.path / "shop")
     part = home.path / "s2/coverage/part.json"
     part.write_text(part.read_text().replace('"least":75.0', '"least":90'))

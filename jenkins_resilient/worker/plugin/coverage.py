@@ -59,6 +59,7 @@ class CoveragePart:
     def save(self) -> None:
         """Call it once pytest-cov has combined the data of this machine's sessions."""
         coverage = self._plugin.cov_controller.cov
+        self._plugin.cov_total = None  # Or the merge would repeat its summary, which speaks of this part's files.
         os.chdir(self._top)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
