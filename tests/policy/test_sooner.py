@@ -4,8 +4,9 @@ from datetime import date
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
-from jenkins_resilient.model import QuarantineEntry, Rule, Verdict
+from jenkins_resilient.model import Case, QuarantineEntry, Rule, Verdict
 from tests.policy.timing import Timeline, suite
 
 both = pytest.mark.parametrize("sessions", [True, False])
@@ -117,3 +118,12 @@ def test_a_long_test_at_the_end_of_a_large_file_does_not_start_last():
 
     plan = suite(200, sessions=True, estimates={f"t{test}": seconds(test) for test in range(200)})
     assert Timeline(plan, 12, flaky(), seconds).now < 12.5
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_batch_starts_one_process_a_slot_and_fills_them_evenly(seed):
+    random = Random(seed)
+    estimates = {f"t{test}": random.uniform(2, 9) for test in range(30)}
+    plan = replace(suite(30, estimates=estimates), cases=tuple(Case(test, batch="jvm") for test in estimates))
+    run = Timeline(plan, 8, flaky(), lambda test: estimates[f"t{test}"])
+    assert (len(run.jobs), run.now < 1.15 * sum(estimates.values()) / 8) == (8, True)

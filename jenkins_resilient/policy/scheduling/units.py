@@ -1,7 +1,6 @@
 """Which first attempts belong together: a file, a group, a batch, or a single test."""
 
 import heapq
-import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -63,21 +62,44 @@ def _fill(units: Sequence[Unit], room: float) -> tuple[list[Unit], list[Unit]]:
     return [unit for unit in units if unit in kept], [unit for unit in units if unit not in kept]
 
 
-def _deal(batches: Iterable[list[Unit]], slots: int) -> Iterator[list[Unit]]:
+def _deal(batches: Sequence[list[Unit]], slots: int) -> Iterator[list[Unit]]:
     """Deal out the work as the run will, the longest first, and cut a batch only where its slot would run over."""
-    order = itertools.count()
-    waiting = [(-_total(units), next(order), units) for units in batches]
+    waiting = [(-_total(units), number, units) for number, units in enumerate(batches)]
     heapq.heapify(waiting)
     share = -sum(seconds for seconds, _, _ in waiting) / slots * _SLACK
-    loads = [0.0] * slots
+    loads = [(0.0, slot) for slot in range(slots)]
+    dealt: list[dict[int, float]] = [defaultdict(float) for _ in batches]
     while waiting:
-        units = heapq.heappop(waiting)[2]
-        if _total(units) > share - loads[0] + SPLIT_SECONDS:
-            units, rest = _fill(units, share - loads[0])
+        _, number, units = heapq.heappop(waiting)
+        load, slot = loads[0]
+        if _total(units) > share - load + SPLIT_SECONDS:
+            units, rest = _fill(units, share - load)
             if rest:
-                heapq.heappush(waiting, (-_total(rest), next(order), rest))
-        heapq.heapreplace(loads, loads[0] + _total(units))
-        yield units
+                heapq.heappush(waiting, (-_total(rest), number, rest))
+        heapq.heapreplace(loads, (load + _total(units), slot))
+        dealt[number][slot] += _total(units)
+    totals = {slot: load for load, slot in loads}
+    for units, seconds in zip(batches, dealt, strict=True):
+        for slot in seconds:
+            totals[slot] -= seconds[slot]
+        yield from _spread(units, list(seconds), totals)
+
+
+def _spread(units: Sequence[Unit], slots: Sequence[int], totals: dict[int, float]) -> list[list[Unit]]:
+    """One piece for each of its slots, since a further one would start a process. `totals` is brought up to date."""
+    loads = sorted((totals[slot], slot) for slot in slots)
+    homes: dict[float, list[int]] = defaultdict(list)
+    for seconds in sorted((unit.seconds for unit in units), reverse=True):
+        load, slot = loads[0]
+        totals[slot] = load + seconds
+        heapq.heapreplace(loads, (totals[slot], slot))
+        homes[seconds].append(slot)
+    # Neighbours of equal length stay together, as all do without history.
+    in_turn = {seconds: iter(sorted(found)) for seconds, found in homes.items()}
+    pieces: dict[int, list[Unit]] = defaultdict(list)
+    for unit in units:
+        pieces[next(in_turn[unit.seconds])].append(unit)
+    return list(pieces.values())
 
 
 class Units:
