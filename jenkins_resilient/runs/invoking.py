@@ -4,8 +4,10 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from jenkins_resilient.errors import JrError
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 from jenkins_resilient.store.settings_file import load_settings
@@ -24,7 +26,9 @@ class Invocation:
     """It repeats only the settings that jr.toml does not give."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._usual = settings, load_settings(settings.cwd)
+        self._settings = self._usual = settings
+        with suppress(JrError):  # The file may have changed during the run, which must not cost that its reports.
+            self._usual = load_settings(settings.cwd)
 
     def argv(self, words: Sequence[str], also: Sequence[str] = ()) -> list[str]:
         """With the options that say what runs the tests, and the settings named in `also`."""
@@ -35,8 +39,10 @@ class Invocation:
                 options += [f"--{name.replace('_', '-')}", text]
         return [*_program(), *words, *options, *(["--", *settings.args] if settings.args != self._usual.args else [])]
 
-    def why(self, test: str) -> list[str]:
+    def why(self, test: str, *, of_a_shard: bool) -> list[str]:
+        """A shard's results and history lie on its agent, where the command will not be run."""
         paths = self._settings.paths
         # The command framework's jobs, which may be thousands, are in the results.
         is_narrowed = paths != self._usual.paths and not self._settings.command
-        return self.argv(["why", test, *(paths if is_narrowed else ())], ("list_command", "out", "history"))
+        also = ["list_command"] if of_a_shard else ["list_command", "out", "history"]
+        return self.argv(["why", test, *(paths if is_narrowed else ())], also)

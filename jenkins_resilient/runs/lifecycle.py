@@ -247,13 +247,13 @@ class Run:
     def _invocation(self) -> Invocation:
         return Invocation(self.settings)
 
-    def _with_command(self, result: TestResult) -> TestResult:
+    def _with_command(self, result: TestResult, shard: int) -> TestResult:
         if self._suite is None or result.verdict in (Verdict.PASSED, Verdict.SKIPPED):
             return result
         if polluted := self._polluted.get(result.id):
             return replace(result, polluters=polluted.polluters, reproduce=polluted.reproduce)
-        if result.flaked and not result.case.ending:
-            why = map(self.out.masker.text, self._invocation.why(result.id))
+        if (result.flaked or result.verdict is Verdict.REGRESSED) and not result.case.ending:
+            why = map(self.out.masker.text, self._invocation.why(result.id, of_a_shard=bool(shard)))
             result = replace(result, why=command_line(list(why)))
         argv = map(self.out.masker.text, self._suite.reproduce(result.case))
         return replace(result, reproduce=command_line(list(argv)))
@@ -278,7 +278,7 @@ class Run:
             started=round(self._started, 3),
             seconds=round(time.monotonic() - self._began, 3),
             max_attempts=scheduler.ledger.max_attempts,
-            tests=tuple(map(self._with_command, tests)),
+            tests=tuple(self._with_command(test, shard) for test in tests),
             containers=tuple(containers),
             raised=plan.raised,
             slots=self.slots,

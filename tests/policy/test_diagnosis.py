@@ -56,8 +56,7 @@ class Suite:
         return self.random.random() < self.rate(flags, trial)
 
     def inquire(self, budget=1000.0, **clues):
-        self.inquiry = Inquiry(self, Clues(self.test, tuple(self.files), self.files, **clues), budget, self.random)
-        return self.inquiry.conclude()
+        return Inquiry(self, Clues(self.test, tuple(self.files), self.files, **clues), budget, self.random).conclude()
 
 
 @pytest.mark.parametrize("rate", [0.03, 0.1, 0.3, 0.5, 0.8, 0.95])
@@ -189,8 +188,8 @@ def test_a_polluter_among_2000_tests_costs_a_few_runs_of_the_suite():
 def test_a_lead_that_the_deadline_leaves_unproved_is_not_named():
     suite = Suite(Random(1), rate=lambda flags, _: bool(flags))
     suite.sets = {suite.others[0]: "dirty"}
-    assert suite.inquire(budget=0.3).culprits == ()
-    assert "after other tests" in suite.inquiry.unfinished
+    found = suite.inquire(budget=0.3)
+    assert (found.culprits, "after other tests" in found.unfinished) == ((), True)
 
 
 def test_narrowing_keeps_the_order_and_leaves_nothing_spare():

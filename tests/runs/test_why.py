@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 import jenkins_resilient
+from tests.frameworks.node_packages import JEST, link_packages
 from tests.support import Project, require
 
 ORDERLY = """
@@ -29,7 +30,7 @@ ORDERLY = """
         open("cache.txt", "w").close()
 """
 VICTIMS = """
-    import os, random, tempfile
+    import os, tempfile
     import state
 
     def test_currency():
@@ -59,11 +60,6 @@ VICTIMS = """
         open(marker, "w").close()
         assert was_warm
 
-    def test_dice():
-        assert random.random() < 0.6
-
-    def test_broken():
-        assert 1 == 2
 """
 
 
@@ -154,6 +150,7 @@ def test_a_test_that_fails_in_turns_has_its_rate_and_no_culprit(project, tmp_pat
                 assert file.tell() % 3
         """,
     )
+    project.env["PYTHONHASHSEED"] = "1"
     found = why(project, "test_dice")
     assert (found["cause"], found["with"], "95% interval" in found["summary"]) == ("chance", [], True)
     assert " failed; the rate is " in reproduced(project, found["reproduce"])
@@ -167,22 +164,23 @@ def test_a_collision_is_found_from_results_made_in_another_folder_and_its_rule_e
 
         def test_holds():
             open("in-use", "w").close()
-            time.sleep(0.3)
+            time.sleep(0.1)
             os.remove("in-use")
 
         def test_wants():
-            for _ in range(6):
+            for _ in range(4):
                 assert not os.path.exists("in-use")
-                time.sleep(0.02)
+                time.sleep(0.01)
         """,
     )
     agent = Project(tmp_path_factory.mktemp("agent")).copy(project.path)
     agent.jr("run", "-j2")
     archive = tmp_path_factory.mktemp("download")
     shutil.move(agent.path / "jr-results", archive / "archive" / "jr-results")
+    project.env["PYTHONHASHSEED"] = "1"
     found = why(project, "test_wants", "--out", archive)
     assert (found["cause"], found["with"]) == ("collision", ["test_it.py::test_holds"])
-    assert "--repeat" in found["reproduce"]
+    assert " -j2 " in found["reproduce"]
     project.write("jr.toml", found["remedy"].partition("jr.toml:")[2])
     assert project.jr("run", "-j2", "--isolation", "test", "--repeat", "2").status == 0
 
@@ -255,6 +253,22 @@ def test_a_go_test_that_an_earlier_one_pollutes(project):
     assert (found["cause"], found["with"]) == ("polluted", ["shop::TestB"])
     assert "other seeds: jr cannot set them for go" in found["left_out"]
     assert "TestD" in reproduced(project, found["reproduce"])
+
+
+def test_a_jest_test_that_fails_only_with_the_rest_of_its_file(project):
+    link_packages(project.path, JEST)
+    project.write("package.json", json.dumps({"jest": {"transform": {}, "watchman": False}}))
+    project.write("a.test.js", "let set = 0; test('sets', () => { set = 1 }); test('reads', () => expect(set).toBe(0))")
+    found = why(project, "a.test.js::reads")
+    assert (found["cause"], found["with"]) == ("polluted", ["a.test.js"])
+    reproduced(project, found["reproduce"])
+
+
+def test_a_test_outside_of_the_usual_paths_is_tried_among_its_neighbours(project):
+    project.write("pytest.ini", "[pytest]\ntestpaths = unit\n")
+    project.write("unit/test_unit.py", "def test_sum():\n    pass\n")
+    project.write("slow/test_it.py", "seen = []\ndef test_a():\n    seen.append(1)\ndef test_b():\n    assert seen\n")
+    assert why(project, "slow/test_it.py::test_b")["with"] == ["slow/test_it.py::test_a"]
 
 
 def test_wrong_usage_names_its_remedy(suite):

@@ -6,8 +6,18 @@ from collections.abc import Collection
 from jenkins_resilient.errors import UsageError, some
 
 
+class UnknownTest(UsageError):
+    def __init__(self, given: str, tests: Collection[str]) -> None:
+        close = difflib.get_close_matches(given, tests, 1)
+        remedy = f"did you mean '{close[0]}'?" if close else "give its id as 'jr run' prints it, and the same options"
+        super().__init__(f"no test has the id {given}", remedy)
+
+
 def _matches(test: str, given: str) -> bool:
-    return any(f"/{name}".endswith((f"/{given}", f"::{given}")) for name in (test, test.partition("[")[0]))
+    names = (test, test.partition("[")[0])
+    if given.startswith(("/", "../")):
+        return any(given.endswith(f"/{name}") for name in names)
+    return any(f"/{name}".endswith((f"/{given}", f"::{given}")) for name in names)
 
 
 def choose(given: str, tests: Collection[str], failed: Collection[str] = ()) -> str | None:
@@ -20,9 +30,3 @@ def choose(given: str, tests: Collection[str], failed: Collection[str] = ()) -> 
     if len(matches) > 1:
         raise UsageError(f"{given} could mean {some(matches)}", "give the whole id of one test")
     return matches[0] if matches else None
-
-
-def unknown(given: str, tests: Collection[str]) -> UsageError:
-    close = difflib.get_close_matches(given, tests, 1)
-    remedy = f"did you mean '{close[0]}'?" if close else "give its id as 'jr run' prints it, and the same options"
-    return UsageError(f"no test has the id {given}", remedy)

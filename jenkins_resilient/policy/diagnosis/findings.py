@@ -49,6 +49,8 @@ class Explanation(Value, frozen=True):
     out_of_reach: bool = False
     """It changed once and for all, through something that no trial could set back."""
     notes: tuple[str, ...] = ()
+    unfinished: tuple[str, ...] = ()
+    """The searches that the deadline cut short."""
 
 
 class Diagnosis(Value, frozen=True, omit_defaults=False, rename={"culprits": "with"}):

@@ -42,11 +42,21 @@ class Inquiry:
         self._lab, self._clues, self._random, self._announce = lab, clues, random, announce
         self._fails_alone = False
         self._tried: list[Observation] = []
-        self.unfinished: list[str] = []
-        """The searches that the deadline cut short."""
+        self._unfinished: list[str] = []
 
     def conclude(self) -> Explanation:
-        """Raises `OutOfTime` if the test could not run even once."""
+        """Raises `OutOfTime` if the test could not run even once.
+
+        Where something outlives its process, the last trial is one that leaves it, for the caller to look at.
+        """
+        found = self._explain()
+        if found.outlives and not found.out_of_reach:
+            with suppress(OutOfTime):
+                self._bench.fails(Trial(found.culprits))
+        record = [Observation.of("in history", self._clues.record)] if self._clues.record.runs else []
+        return replace(found, evidence=(*found.evidence, *record), unfinished=tuple(self._unfinished))
+
+    def _explain(self) -> Explanation:
         bench = self._bench
         self._announce("trying it alone")
         bench.fails(ALONE)
@@ -61,7 +71,7 @@ class Inquiry:
                 if found := search():
                     return found
             except OutOfTime:
-                self.unfinished.append(condition)
+                self._unfinished.append(condition)
             if bench.screened.runs:
                 self._tried.append(Observation.of(condition, bench.screened))
         return self._by_itself()
@@ -158,7 +168,7 @@ class Inquiry:
             return replace(found, notes=(note,))
         if by_itself := self._blame_imports(Trial(plain=True), fails=True, files=loaded.culprits):
             return by_itself
-        return replace(found, culprits=(*loaded.culprits, *found.culprits), failing=loaded.failing)
+        return replace(found, culprits=(*loaded.culprits, *found.culprits), failing=loaded.failing, outlives=False)
 
     def _imports(self) -> Explanation | None:
         plain = Trial(plain=True)
@@ -247,7 +257,7 @@ class Inquiry:
             while self._wants_another_run(began):
                 bench.fails(Trial(untidy=True))
         except OutOfTime:
-            self.unfinished.append("alone, again and again")
+            self._unfinished.append("alone, again and again")
         if self._switched and len(set(bench.alone[-_ENOUGH_RUNS:])) == 1:
             first, since = (Count(sum(runs), len(runs)) for runs in (list(each) for _, each in groupby(bench.alone)))
             evidence = Observation.of("alone, at first", first), Observation.of("alone, ever since", since)

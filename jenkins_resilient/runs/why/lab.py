@@ -31,10 +31,6 @@ _MOST_HEAD_START = 0.8
 _job_ids = itertools.count(1 << 30)
 
 
-class NotRunnable(UsageError):
-    """The test gives no result when it runs alone."""
-
-
 class _Ticks(Progress):
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
@@ -105,7 +101,7 @@ class ProcessLab:
         if attempt is None or attempt.outcome is Outcome.SKIPPED:
             if self._failed_alone is None:
                 why = f"is skipped: {attempt.message}" if attempt else "did not run"
-                raise NotRunnable(
+                raise UsageError(
                     f"alone, {self.test.id} {why}".removesuffix(": "), "only a test that runs can be tried"
                 )
             return self._failed_alone  # It shows no difference, and so can neither be a lead nor prove one.

@@ -11,7 +11,7 @@ from jenkins_resilient.model import RunRecord
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store import git
-from jenkins_resilient.store.files import upwards, writing
+from jenkins_resilient.store.files import relative, upwards, writing
 from jenkins_resilient.store.snapshots import MOST_FILES, MOST_MEGABYTES, Entries, Snapshot, copy_project, list_project
 
 _SOURCES = (".py", ".pyc", ".ini", ".toml", ".cfg", ".sh")
@@ -48,6 +48,7 @@ class Place:
         self.top = highest if (highest / ".git").exists() else self.settings.root
         self.temporary = host.path("tmp")
         self.copy: Path | None = None
+        self.snapshots: list[Snapshot] = []
         self.swept: list[str] = []
         """What the copy leaves out, as earlier tests seem to have written it."""
         self.obstacle = self._obstacle(framework, where)
@@ -88,10 +89,22 @@ class Place:
         paths = tuple(str(move(Path(path))) if os.path.isabs(path) else path for path in settings.paths)
         return replace(settings, cwd=move(settings.cwd), root=move(settings.root), out=move(settings.out), paths=paths)
 
-    def snapshots(self) -> list[Snapshot]:
-        """Taken once the tests are collected, as importing them may write files that they need."""
+    def take_snapshots(self) -> None:
+        """Call it once the tests are collected, as importing them may write files that they need."""
+        folders = [self.temporary, self.copy] if self.copy else [self.temporary]
         with writing(self._host.scratch):
-            return [Snapshot(folder, self._host.path("snapshot")) for folder in (self.temporary, self.copy) if folder]
+            self.snapshots = [Snapshot(folder, self._host.path("snapshot")) for folder in folders]
+
+    def wrote_temporary(self) -> bool:
+        return bool(self.snapshots[0].changes())
+
+    def written(self) -> list[str]:
+        """What the last trial changed in the copy."""
+        return self.snapshots[1].changes() if self.copy else []
+
+    def near(self, names: list[str]) -> list[str]:
+        """Files of the project, as the user would name them."""
+        return [relative(self.top / name, self.settings.cwd) for name in names]
 
     def at_home(self, text: str) -> str:
         """The text with the project's paths for those of the copy."""

@@ -53,7 +53,7 @@ class Reproducer:
             return [lab.plain.argv(cases) for cases in lab.sequence(trial)]
         return [list(self._suite.reproduce(case)) for cases in lab.sequence(trial) for case in cases]
 
-    def command(self, found: Explanation, in_the_way: Sequence[str], new_temporary_folder: bool) -> str:
+    def command(self, found: Explanation, in_the_way: Sequence[str] = (), *, new_temporary_folder: bool = False) -> str:
         """`in_the_way` are files that let the test pass. They are moved, since they may be of use to someone."""
         trial = found.failing
         if found.cause is Cause.NONE:

@@ -8,7 +8,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job, Progress
 from jenkins_resilient.frameworks.command.report import argument
 from jenkins_resilient.model import Case, RunRecord
-from jenkins_resilient.policy.diagnosis.choosing import choose, unknown
+from jenkins_resilient.policy.diagnosis.choosing import UnknownTest, choose
 from jenkins_resilient.policy.diagnosis.trial_jobs import TrialJobs
 from jenkins_resilient.runs.lifecycle import Run
 from jenkins_resilient.runs.loop import drive
@@ -70,4 +70,4 @@ def find_test(run: Run, given: str, record: RunRecord | None) -> Case:
         raise UsageError(
             f"{given} is no test, but the end of a session", "use the command that 'jr run' printed for it"
         )
-    raise unknown(given, inside | cases)
+    raise UnknownTest(given, inside | cases)
