@@ -1,6 +1,6 @@
 """The search for a test's cause of failure. A lead counts only once the test fails with it and passes without."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 from random import Random
@@ -20,6 +20,7 @@ _ENOUGH_RUNS = 30
 _USUAL_RUNS = 100
 _MOST_RUNS = 500
 _USUAL_SECONDS = 15.0
+_QUICK_SECONDS = 10.0
 _SEEDS = 20
 _BUSY_RUNS = 6
 _MOST_NEIGHBOURS = 40
@@ -83,20 +84,32 @@ class Inquiry:
                 return self._blame_order(self._clues.before)
         return None
 
-    def _searches(self) -> list[tuple[str, Search]]:
+    def _searches(self) -> Iterator[tuple[str, Search]]:
+        """The quick and the likely come first."""
         able, passes = self._lab.abilities, not self._fails_alone
-        searches: list[tuple[str, Search, bool]] = [
-            ("after itself", self._after_itself, True),
-            ("with only its own file loaded", self._imports, Ability.PLAIN in able and not passes),
-            ("after other tests", lambda: self._orders(orders.likely(self._clues)), True),
-            ("with only its own file loaded", self._imports, Ability.PLAIN in able and passes),
-            ("with other seeds", self._seeds, Ability.SEEDS in able),
-            ("on a busy machine", self._load, passes),
-            ("beside other tests", self._collisions, Ability.TWO_SLOTS in able and passes),
-            ("after other tests, in unusual orders", self._unusual_orders, True),
-            ("twice in one process", self._twice, Ability.PLAIN in able and passes),
-        ]
-        return [(condition, search) for condition, search, applies in searches if applies]
+        imports = ("with only its own file loaded", self._imports)
+        unusual = ("after other tests, in unusual orders", self._unusual_orders)
+        yield "after itself", self._after_itself
+        if Ability.PLAIN in able and not passes:
+            yield imports
+        yield "after other tests", lambda: self._orders(orders.likely(self._clues))
+        if (
+            is_quick := Ability.FORKS in able
+            and orders.unusual_seconds(self._clues, self._lab.seconds) < _QUICK_SECONDS
+        ):
+            yield unusual
+        if Ability.PLAIN in able and passes:
+            yield imports
+        if Ability.SEEDS in able:
+            yield "with other seeds", self._seeds
+        if passes:
+            yield "on a busy machine", self._load
+        if Ability.TWO_SLOTS in able and passes:
+            yield "beside other tests", self._collisions
+        if not is_quick:
+            yield unusual
+        if Ability.PLAIN in able and passes:
+            yield "twice in one process", self._twice
 
     def _is_lead(self, trial: Trial) -> bool:
         return self._bench.screen(trial) is not self._fails_alone

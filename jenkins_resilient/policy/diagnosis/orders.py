@@ -1,12 +1,13 @@
 """The orders in which other tests are run before a test, the likeliest first."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from random import Random
 
 from jenkins_resilient.policy.diagnosis.clues import Clues
 from jenkins_resilient.policy.diagnosis.narrowing import Items
 
 _SHUFFLES = 12
+_FORK_SECONDS = 0.02
 
 
 def others(clues: Clues) -> Items:
@@ -39,3 +40,9 @@ def unusual(clues: Clues, random: Random) -> Iterator[Items]:
     for _ in range(_SHUFFLES if len(everything) > 2 else 0):
         yield tuple(random.sample(everything, len(everything)))
     yield from ((test,) for test in everything if test not in near)
+
+
+def unusual_seconds(clues: Clues, seconds: Callable[[str], float]) -> float:
+    """About how long all of those take, given the time of each test."""
+    trials = len(clues.suite) + _SHUFFLES
+    return (_SHUFFLES + 2) * sum(map(seconds, clues.suite)) + trials * (seconds(clues.test) + _FORK_SECONDS)
