@@ -1,4 +1,4 @@
-"""`jr why` on real suites. Each command that it gives is run, and must fail."""
+"""`jr why` on real suites. The commands that it gives are run, and must fail, unless that depends on timing."""
 
 import json
 import os

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from jenkins_resilient.policy.diagnosis.findings import Diagnosis, Explanation
+from jenkins_resilient.errors import some
+from jenkins_resilient.policy.diagnosis.findings import Cause, Diagnosis, Explanation
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability
 from jenkins_resilient.reports import diagnosis as words
 from jenkins_resilient.runs.lifecycle import Run
@@ -13,7 +14,7 @@ from jenkins_resilient.runs.why.reproducing import Reproducer
 _PROVING_REPEATS = 100
 
 
-def _left_out(framework: str, lab: ProcessLab, place: Place) -> Iterator[str]:
+def _left_out(framework: str, lab: ProcessLab, place: Place, cause: Cause) -> Iterator[str]:
     if framework != "pytest":
         yield f"other orders within one process, and the effect of loading a file: {framework} does not allow it"
     if Ability.SEEDS not in lab.abilities:
@@ -23,6 +24,8 @@ def _left_out(framework: str, lab: ProcessLab, place: Place) -> Iterator[str]:
         yield "other seeds than PYTHONHASHSEED: jr does not know how the command draws them"
     if Ability.TWO_SLOTS not in lab.abilities:
         yield "beside other tests: the settings allow only one slot"
+    if place.swept and cause is Cause.NONE:
+        yield f"the files that earlier tests seem to have written: {some(place.near(place.swept))}"
     if place.obstacle:
         yield f"setting the project's files back between trials: {place.obstacle}"
 
@@ -50,7 +53,7 @@ def answer(run: Run, lab: ProcessLab, place: Place, found: Explanation, seconds:
         message=shown(failure.message) if failure else "",
         reproduce=shown(command),
         remedy=shown(words.remedy(found, lab.test, place.near(written), reproducer.repeating((), _PROVING_REPEATS))),
-        left_out=(*_left_out(run.framework, lab, place), *map(words.unfinished, found.unfinished)),
+        left_out=(*_left_out(run.framework, lab, place, found.cause), *map(words.unfinished, found.unfinished)),
         notes=(*found.notes, *words.notes(found, bool(lab.failures), bool(run.settings.setup))),
         seconds=round(seconds, 3),
     )

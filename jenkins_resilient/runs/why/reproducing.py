@@ -59,7 +59,8 @@ class Reproducer:
         if found.cause is Cause.NONE:
             return ""
         if found.cause is Cause.COLLISION:
-            return self.repeating(found.culprits, _repeats(found), "-j2", "--isolation", "test")
+            # The trials held the two together, while a round leaves it to luck whether they meet.
+            return self.repeating(found.culprits, 2 * _repeats(found), "-j2", "--isolation", "test")
         if found.cause in (Cause.LOAD, Cause.CHANCE):
             return self.repeating((), _repeats(found), *["--busy"] * trial.busy)
         if not self._lab.plain and any(len(cases) > 1 for cases in self._lab.sequence(trial)):
