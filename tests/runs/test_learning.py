@@ -137,10 +137,10 @@ def test_learned_limits_end_a_hang_early_but_never_fail_a_test(project, monkeypa
     project.write("stuck", "")
     monkeypatch.setattr(timeouts, "FLOOR", 0.2)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    record = jenkins_resilient.run(cwd=project.path, fail_on_flaky=True)
-    assert record.green
+    record = jenkins_resilient.run(cwd=project.path)
+    assert (record.green, [test.flaked for test in record.tests]) == (True, [True, True])
     assert [[attempt.learned for attempt in test.attempts] for test in record.tests] == [[True, False]] * 2
-    assert [past.marks for past in load(path).tests.values()] == [b"P" * 11] * 2
+    assert [past.marks for past in load(path).tests.values()] == [b"P" * 10 + b"K"] * 2
 
 
 def test_a_container_takes_its_tier_from_the_imported_pasts_of_its_tests(project):

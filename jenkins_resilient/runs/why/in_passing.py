@@ -1,4 +1,4 @@
-"""Names the polluters of a run's flaky tests, where that takes next to no time and leaves no trace in the run."""
+"""Names the polluters of a run's flaky tests, where that takes next to no time and changes no result."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -76,12 +76,15 @@ def name_polluters(suite: LocalExecutor, results: Sequence[TestResult]) -> dict[
         if not (result.case.ending or result.case.isolated) and suite.always_forks(result.case)
     }
     rulebook = Rulebook(suite.host.settings.rule, suite.host.settings.timeout)
-    named = {}
+    named, replayed = {}, False
     with _off_the_record(suite), suppress(JrError, OSError):
         for test in (result for result in sharing.values() if result.flaked and time.monotonic() < deadline):
             before = [sharing[other] for other in ran_before(results, test) if other in sharing]
             near = [result for result in before if result.case.file == test.case.file]
             affordable = next((tests for tests in (before, near) if _is_worth_trying(test, tests, rulebook)), None)
+            replayed |= bool(affordable)
             if affordable and (polluted := _replay(suite, test, affordable, deadline)):
                 named[test.id] = polluted
+    if replayed:
+        suite.host.notice("some tests ran again to look for the polluter of a flake, which changes no result")
     return named

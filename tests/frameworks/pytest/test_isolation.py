@@ -345,6 +345,7 @@ def test_quick_tests_taken_in_a_batch_each_run_once_whatever_happens_among_them(
                     os._exit(0)
         """,
     )
+    project.write("jr.toml", "[[rule]]\nexamine = false")
     ran = project.jr("run", "-j2")
     flaky = [name for name, verdict in ran.verdicts.items() if verdict != "passed"]
     assert (ran.status, flaky) == (0, ["test_a[130]", "test_a[270]"])
