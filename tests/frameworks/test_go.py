@@ -214,7 +214,7 @@ def test_run_and_skip_select_what_go_test_selects(project):
     pieces = ["A", "A$", "^TestB", "(A|C)$", "[/B]", "A/x", "B/y", "/x", "C/none", "(?i)testc", "nothing"]
     for _ in range(60):
         run, skip = ("|".join(generator.sample(pieces, generator.randrange(3))) for _ in range(2))
-        selection = flags.Selection([f"-test.run={run}", f"-test.skip={skip}"])
+        selection = flags.NameFilter([f"-test.run={run}", f"-test.skip={skip}"])
         alone = [
             started(f"-test.run={selection.pattern([name])}", f"-test.skip={skip}")
             for name in names
