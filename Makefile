@@ -7,7 +7,9 @@ BIN := $(CURDIR)/$(VENV)/bin
 demo: $(VENV)/.demo
 	cd docs/example && "$(BIN)/jr" run
 
+# The tests start jr thousands of times. Where Python may not cache bytecode, each start would compile it again.
 test: $(VENV)/.dev
+	"$(BIN)/python" -m compileall -q jenkins_resilient
 	"$(BIN)/pytest" -n 3 --dist worksteal
 
 lint: $(VENV)/.dev

@@ -39,9 +39,9 @@ def forked():
     race("2,000 trivial tests, a process each", theirs, ours(folder, "--isolation", "test", "-j2"))
 
 
-def worker():
+def default():
     folder = trivial()
-    race("2,000 trivial tests, a process a slot", peer(folder, [], "-n2"), ours(folder, "--isolation", "worker", "-j2"))
+    race("2,000 trivial tests", peer(folder, [], "-n2"), ours(folder, "-j2"))
 
 
 def sleeping(name, seconds, flaky):
@@ -84,7 +84,7 @@ def fixture():
 
 
 def main(names=()):
-    for benchmark in (forked, worker, waiting, flakes, fixture):
+    for benchmark in (forked, default, waiting, flakes, fixture):
         if not names or benchmark.__name__ in names:
             benchmark()
 

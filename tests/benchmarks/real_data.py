@@ -3,7 +3,7 @@
 Usage: python tests/benchmarks/real_data.py DATA [--warm-up RUNS] [--builds BUILDS] [--seed SEED]
 
 DATA holds flake-rates.csv (project,tests,failing_runs,total_runs), ci-history/*.csv.gz (build,test,seconds,failed)
-and junit/ with expected.csv. docs/history.md names their sources.
+and junit/ with expected.csv. docs/benchmarks.md names their sources.
 """
 
 import argparse

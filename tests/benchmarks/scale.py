@@ -26,10 +26,9 @@ def measure(folder, *args):
 def commands(folder):
     python = ["--python", environment(PYTEST)]
     run = ["run", *python, "-j2"]
-    measure(folder, *run, "--isolation", "worker")
-    yield "run --isolation worker", measure(folder, *run, "--isolation", "worker")
+    measure(folder, *run)
     yield "run", measure(folder, *run)
-    yield "plan --shards 2", measure(folder, "plan", *python, "--isolation", "worker", "--shards", 2)
+    yield "plan --shards 2", measure(folder, "plan", *python, "--shards", 2)
     shards = [measure(folder, "run", "--plan", "plan.json", "--shard", n, "--out", f"shard-{n}") for n in (1, 2)]
     yield "run --plan --shard", shards[0]
     shutil.copy(folder / ".jr/history.db", folder / "other.db")

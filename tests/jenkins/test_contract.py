@@ -1,6 +1,6 @@
 """What jr relies on Jenkins to do. These run on the stand-in, or on the server in JR_TEST_JENKINS_URL if that is set.
 
-They reach it only over HTTP, and delete the jobs that they create. docs/jenkins-builds.md says what the server needs.
+They reach it only over HTTP, and delete the jobs that they create. docs/jenkins.md says what the server needs.
 """
 
 import io
