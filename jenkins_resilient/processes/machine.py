@@ -43,6 +43,13 @@ def children_cpu_seconds() -> float:
     return times.children_user + times.children_system
 
 
+def contention() -> float:
+    """How many processes have lately wanted each CPU, and at least 1."""
+    if sys.platform == "win32":
+        return 1.0
+    return max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1))
+
+
 def allow_open_files(slots: int) -> None:
     if sys.platform != "win32":
         import resource

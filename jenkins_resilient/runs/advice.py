@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.model import Plan, RunRecord
 from jenkins_resilient.policy.shards.sizing import more_slots
-from jenkins_resilient.processes.machine import available_cpus, slots_in_memory
+from jenkins_resilient.processes.machine import available_cpus, contention, slots_in_memory
 from jenkins_resilient.reports.wording import duration
 
 
@@ -13,6 +13,9 @@ def slots_advice(plan: Plan, record: RunRecord, cpu_seconds: float, most_slots: 
     results = (*record.tests, *record.containers)
     # A failure may have waited for its timeout, which says nothing about the next run.
     took = {test.id: test.attempts[0].seconds for test in results if test.attempts and not test.attempts[0].failed}
+    # On a crowded machine, a test that computes also spends most of its time waiting: for a CPU.
+    if 2 * cpu_seconds * contention() > sum(took.values()):
+        return ""
     cases = tuple(case for case in plan.cases if case.id in took)
     measured = replace(plan, cases=cases, estimates={case.id: took[case.id] for case in cases})
     most = min(slots_in_memory(), most_slots or len(cases))

@@ -77,7 +77,7 @@ def test_a_failed_test_fails_the_build_and_its_log_is_served_as_utf_8_without_co
     assert [log[:6] for log in logs] == ["\ufeffcafé\n"] * 2
 
 
-@pytest.mark.parametrize(("agents", "tests", "most"), [(1, 1, 26), (3, 1, 81), (3, 3, 100)])
+@pytest.mark.parametrize(("agents", "tests", "most"), [(1, 1, 26), (3, 1, 81), (3, 3, 81)])
 def test_the_step_is_light(pipeline, agents, tests, most, capsys):
     """With -s, it prints the figures of docs/benchmarks.md. The first build, which is cold, does not count."""
     job = pipeline(f"resilientTests(agents: {agents}, {ON}, credentialsId: 'jr-test')", tests)
