@@ -50,6 +50,7 @@ def reinforce(Map run) {
         waitFor { resilientTestsQueue.isPlanned(run.queue) || isOver(run) }
     } catch (InterruptedException abort) {
         note(run, abort)
+        passOnAbort(run, 0)
     }
     if (!isOver(run) && run.shards > 1) {
         enlistAll(run, 2, run.shards)
@@ -94,14 +95,14 @@ def enlist(Map run, int number) {
     try {
         if (number == 1 && run.held) {
             run.states[number] = 'working'
-            resilientTestsAgent.setUp(run, [unix: isUnix(), callers: true]) { here -> serve(run, here) }
+            resilientTestsAgent.setUp(run, [unix: isUnix(), callers: true, number: number]) { here -> serve(run, here) }
         } else {
             retry(count: 6, conditions: [agent(), nonresumable()]) {
                 if (!isOver(run)) {
                     run.states[number] = 'queued'
                     node(run.options.label) {
                         run.states[number] = 'working'
-                        arrive(run)
+                        arrive(run, number)
                     }
                 }
             }
@@ -111,15 +112,39 @@ def enlist(Map run, int number) {
     }
     run.states[number] = 'gone'
     dismiss(run)
+    passOnAbort(run, number)
+}
+
+// Jenkins aborts the steps that were running at one moment, one after another, so a branch that has gone on to its
+// next step meanwhile is missed. The last branch to end fails, for failFast to interrupt it. That waits until the
+// others are no longer saving their results, and longer than the 20 s that an aborted `sh` may take to end.
+def passOnAbort(Map run, int number) {
+    run.lastGone = number
+    def isMissed = {
+        interruption(run) && !run.dismissing && run.lastGone == number && !run.states.containsValue('saving') &&
+            run.states.containsValue('working')
+    }
+    for (int waited = 0; isMissed(); waited++) {
+        if (waited == 25) {
+            throw interruption(run)
+        }
+        sleep time: 1, unit: 'SECONDS'
+    }
+}
+
+def followAbort(Map run) {
+    if (interruption(run)) {
+        throw interruption(run)
+    }
 }
 
 // Nothing is checked out or set up for a task that another agent has taken meanwhile.
-def arrive(Map run) {
+def arrive(Map run, int number) {
     def isNeeded = { !isOver(run) && resilientTestsQueue.needsAnother(run.queue) }
     if (!isNeeded()) {
         return
     }
-    def machine = [unix: isUnix(), callers: false]
+    def machine = [unix: isUnix(), callers: false, number: number]
     resilientTestsAgent.checkOut(run, machine)
     if (isNeeded()) {
         resilientTestsAgent.within(run.subfolder) {
@@ -131,7 +156,10 @@ def arrive(Map run) {
 // Only a failing branch can take the others out of Jenkins' queue. That looks bad, so they get a moment to pass through
 // the executor that has just come free.
 def dismiss(Map run) {
-    def onlyQueued = { !run.dismissing && run.states.containsValue('queued') && !run.states.containsValue('working') }
+    def onlyQueued = {
+        !run.dismissing && run.states.containsValue('queued') && !run.states.containsValue('working') &&
+            !run.states.containsValue('saving')
+    }
     for (int waited = 0; waited < 5 && run.queue.finished && !run.held && !run.failures && onlyQueued(); waited++) {
         sleep time: 1, unit: 'SECONDS'
     }
@@ -150,14 +178,16 @@ def serve(Map run, Map here) {
     resilientTestsQueue.join(run.queue)
     try {
         while (task != 'leave') {
+            followAbort(run)
             task = resilientTestsQueue.take(run.queue, callers, mayPlan())
             if (task == 'wait') {
-                waitFor { resilientTestsQueue.offer(run.queue, callers, mayPlan()) != 'wait' }
+                waitFor { resilientTestsQueue.offer(run.queue, callers, mayPlan()) != 'wait' || interruption(run) }
             } else if (task != 'leave') {
                 work(run, here, task)
             }
         }
     } catch (Throwable failure) {
+        run.states[here.number] = 'saving'
         if (resilientTestsQueue.dropOut(run.queue, failure instanceof InterruptedException)) {
             salvage { perform(run, here, 'report') }
             resilientTestsQueue.reported(run.queue)
@@ -171,6 +201,7 @@ def work(Map run, Map here, String task) {
     try {
         done = perform(run, here, task)
     } catch (InterruptedException abort) {
+        run.states[here.number] = 'saving'
         salvage { task.startsWith('shard') ? deliver(run, here, task, []) : resilientTestsResults.publish(run, here) }
         throw abort
     } finally {
@@ -224,6 +255,9 @@ def perform(Map run, Map here, String task) {
     } else {
         fetch(run, here, run.queue.delivered)
         resilientTestsHistory.receive(run, here)
+    }
+    if (task != 'report') {
+        followAbort(run)
     }
     def jr = { resilientTestsAgent.jr(run, here, arguments(run, here, task)) }
     def status = run.options.workerJob ? resilientTestsAgent.authenticated(run, jr) : jr()

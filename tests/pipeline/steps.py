@@ -16,6 +16,7 @@ from lxml import etree
 from tests import aborting
 
 REMOVED = "Agent was removed"
+ABORT = "Aborted by a user"
 PATIENCE = 240
 SYMBOLS = {"agent", "nonresumable", "usernamePassword", "legacySCM", "buildDiscarder", "logRotator", "cron"}
 SYMBOLS |= {"pipelineTriggers"}
@@ -71,6 +72,9 @@ class Steps:
         block = {"body": args.pop()} if "body" in inspect.signature(getattr(self, name)).parameters else {}
         named = args.pop() if args and isinstance(args[0], dict) else {}
         self._build.steps.append(name)
+        if (pending := self._context.branch.interruption) and pending.message == ABORT:
+            # Jenkins aborts the steps that were running. One that has ended meanwhile takes the abort with it.
+            self._context.branch.interruption = None
         self._build.nodes += 2 if block or name == "parallel" else 1
         with self._outside_groovy():
             self._jenkins.before(self._build, self._context, name, named or args)

@@ -71,3 +71,15 @@ def test_in_any_order_an_abort_among_the_shards_publishes_once(instant, seed):
     instant.seed, instant.before = seed, before
     build = instant.build("resilientTests(agents: 3)")
     assert (build.result, len(build.reports)) == ("ABORTED", 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_branch_that_the_abort_missed_does_not_go_on_with_the_other_shards(instant, seed):
+    def before(_build, context, step, arguments):
+        if step == "jr" and "--shard=1" in arguments:
+            context.branch.interrupt("Aborted by a user")
+
+    instant.seed, instant.before = seed, before
+    build = instant.build("resilientTests(agents: 2)", SHARDS="12")
+    assert (build.result, len(build.reports)) == ("ABORTED", 1)
+    assert len(build.ran("run")) < 12

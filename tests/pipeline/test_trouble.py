@@ -85,6 +85,20 @@ def test_an_abort_stays_an_abort_and_publishes_what_there_is(jenkins, agents, st
     assert "deployed" not in build.lines
 
 
+def test_a_branch_that_the_abort_missed_is_interrupted_and_publishes(jenkins):
+    """Jenkins misses a branch that goes from one step to the next while it is still ending another branch's `sh`."""
+    pressed = threading.Lock()
+
+    def before(build, _context, _step, _arguments):
+        if all((jenkins.home / f"stuck-{name}").exists() for name in "ab") and pressed.acquire(blocking=False):
+            build.trunk.children[0].interrupt("Aborted by a user")
+
+    jenkins.before = before
+    build = jenkins.build("resilientTests(agents: 2, jobs: 1)", STUCK="ab")
+    assert (build.result, build.error, len(build.reports)) == ("ABORTED", "Aborted by a user", 1)
+    assert build.description.startswith("ABORTED: 4 not run")
+
+
 def test_a_build_that_waits_for_agents_can_be_aborted(jenkins):
     def before(build, _context, step, _arguments):
         if step == "node" and build.steps.count("node") == 2:
