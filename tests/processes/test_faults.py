@@ -195,6 +195,7 @@ def test_200_slots_fit_into_1024_open_files(project):
                 fcntl.flock(gate, fcntl.LOCK_SH)
         """,
     )
+    (project.path / "conftest.py").unlink()  # Its hook would have each slot start an interpreter.
     (project.path / "arrived").mkdir()
     with (project.path / "gate").open("w") as gate:
         import fcntl
