@@ -1,11 +1,12 @@
 """Makes a log readable wherever it is served. Jenkins sends it as plain text with no charset."""
 
-import itertools
 import re
+import shutil
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from jenkins_resilient.store.files import MEGABYTE
+from jenkins_resilient.store.files import replacing
 
 COLOUR = r"\x1b\[[0-9;]*[mK]"
 _COLOUR = re.compile(COLOUR.encode())
@@ -25,11 +26,8 @@ def plain(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield held
 
 
-def marked(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """With the byte order mark that tells a browser it is UTF-8, unless all of it is seen to be ASCII."""
-    rest, start = iter(pieces), bytearray()
-    for piece in rest:
-        start += piece
-        if len(start) > MEGABYTE or not piece.isascii():
-            return itertools.chain([BOM_UTF8, bytes(start)], rest)
-    return iter([bytes(start)])
+def mark(log: Path) -> None:
+    """Put in front the byte order mark that tells a browser it is UTF-8."""
+    with replacing(log) as marked, log.open("rb") as unmarked:
+        marked.write(BOM_UTF8)
+        shutil.copyfileobj(unmarked, marked)

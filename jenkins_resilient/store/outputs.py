@@ -131,12 +131,14 @@ class OutputFolder:
         relative = f"{LOGS}/{attempt_name(name, number)}.log"
         searches = {pattern: re.compile(pattern, re.MULTILINE).search for pattern in patterns}
         matched: set[str] = set()
+        is_ascii = True
         with replacing(self.path / relative) as file:
-            for piece in log_text.marked(itertools.chain([first], pieces)):
+            for piece in itertools.chain([first], pieces):
                 file.write(piece)
-                matched |= {
-                    pattern for pattern, search in searches.items() if search(piece.decode("utf-8-sig", "replace"))
-                }
+                is_ascii = is_ascii and piece.isascii()
+                matched |= {pattern for pattern, search in searches.items() if search(piece.decode(errors="replace"))}
+        if not is_ascii:
+            log_text.mark(self.path / relative)
         return relative, matched
 
     def keep(self, assignment: Assignment, attempt: Attempt, output: Iterable[bytes] = ()) -> Attempt:

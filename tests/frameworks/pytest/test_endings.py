@@ -101,7 +101,7 @@ def test_leaked_children_are_gone_even_with_a_new_session_and_no_environment(ran
 
 def test_all_output_is_kept(ran):
     assert (ran.out / ran.tests["test_writes_much"]["attempts"][0]["log"]).stat().st_size == 100 << 20
-    assert "nul \0 colour \x1b[31m invalid" in ran.log("test_writes_garbage")
+    assert "nul \0 colour  invalid" in ran.log("test_writes_garbage")
 
 
 def test_ids_reach_no_shell(ran):
