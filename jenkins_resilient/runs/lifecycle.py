@@ -21,7 +21,7 @@ from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.scheduling.aborts import without_abort_failures
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.scheduling.terms import Rulebook
-from jenkins_resilient.policy.shards.matching import match
+from jenkins_resilient.policy.shards.matching import as_planned, match
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.machine import children_cpu_seconds, default_slots
@@ -210,7 +210,8 @@ class Run:
         self._plan = plan
         found = self.discovery if plan.cases else Discovery(())
         self.slots = self.slots_for(found)
-        scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier, suite=found.cases)
+        suite = as_planned(found.cases, plan.cases)
+        scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier, suite=suite)
         self._scheduler = scheduler
         for text in plan.notices:
             self.notice(text)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from jenkins_resilient.model import Case
 
 
@@ -45,3 +47,19 @@ def _drawn_family(case: Case) -> object:
 def family(case: Case) -> str:
     """The parameters of one function, while there are as many of them."""
     return case.address.partition("/")[2]
+
+
+def as_planned(found: Sequence[Case], located: Sequence[Case]) -> Sequence[Case]:
+    """All that was found, in its order, with each id meaning what it means in the plan.
+
+    `located` are planned cases with the selectors that they have here.
+    """
+    selectors = {case.id: case.selector for case in found}
+    moved = {(case.file, case.selector): case for case in located if selectors.get(case.id) != case.selector}
+    if not moved:
+        return found
+    taken = {case.id for case in moved.values()}
+    return [
+        moved.get((case.file, case.selector)) or (replace(case, id=f"{case.id} (here)") if case.id in taken else case)
+        for case in found
+    ]

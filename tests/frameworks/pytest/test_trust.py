@@ -112,6 +112,7 @@ def test_shards_under_other_hash_seeds_run_each_value_of_a_set_once(project, sha
         project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", shard, env={"PYTHONHASHSEED": shard * 2})
     ran = project.jr("merge", "--plan", "plan.json", "1", "2", env={"PYTHONHASHSEED": "3"})
     assert sorted((project.path / "ran").read_text()) == list("abcdefgz")
+    assert "flaky" not in ran.verdicts.values()
     assert (ran.status, [len(test["attempts"]) for test in ran.results["tests"] if test["verdict"] == "failed"]) == (
         1,
         [3],  # The last follows the earlier tests of its file.
