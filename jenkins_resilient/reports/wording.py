@@ -3,8 +3,7 @@
 import re
 from decimal import Decimal
 
-from jenkins_resilient.store.clipping import clip
-from jenkins_resilient.store.log_text import COLOUR
+from jenkins_resilient.store.clipping import COLOUR, clip
 
 # Controls, line separators, marks that reorder text, surrogates, and the two characters that XML forbids besides.
 _UNSEEN = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"

@@ -6,9 +6,9 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from jenkins_resilient.store.clipping import COLOUR
 from jenkins_resilient.store.files import replacing
 
-COLOUR = r"\x1b\[[0-9;]*[mK]"
 _COLOUR = re.compile(COLOUR.encode())
 _CUT_COLOUR = re.compile(rb"\x1b(\[[0-9;]*)?\Z")
 _LONGEST_COLOUR = 64

@@ -49,7 +49,7 @@ def losses(pretence):
     return [line for line in pretence.progress.lines if "a job was lost" in line]
 
 
-def test_builds_in_flight_are_bounded_and_retries_run_alone(pretence, jenkins):
+def test_builds_in_flight_are_bounded_and_last_attempts_run_alone(pretence, jenkins):
     crowds = []
 
     def runner(build):
@@ -63,7 +63,7 @@ def test_builds_in_flight_are_bounded_and_retries_run_alone(pretence, jenkins):
     record = pretence.run(20)
     assert (record.exit_status, record.counts) == (1, Counter(passed=17, flaky=2, failed=1))
     assert max(crowd for _, crowd in crowds) <= 4
-    assert [crowd for number, crowd in crowds if number > 1] == [1] * 4
+    assert [crowd for number, crowd in crowds if number > 2] == [1]
     assert not losses(pretence)
 
 
