@@ -89,6 +89,7 @@ def test_a_run_names_a_polluter_and_is_otherwise_the_same(project, monkeypatch):
     # However busy this machine is.
     monkeypatch.setattr(in_passing, "SECONDS", 600.0)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     project.write("test_it.py", POLLUTED)
     record = run(cwd=project.path, jobs=1)
     victim = record.tests[-1]

@@ -18,9 +18,9 @@ def oldest_python():
 
 
 def environment(base, folder, requirement):
-    subprocess.run([base, "-m", "venv", folder], check=True)
+    subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
     python = folder / "bin" / "python"
-    subprocess.run([python, "-m", "pip", "install", "-q", requirement], check=True)
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "-q", requirement], check=True)
     return python
 
 
