@@ -28,7 +28,7 @@ from jenkins_resilient.store.files import empty_folder, excerpt
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, ToKeeper
 from jenkins_resilient.worker.plugin import messages
-from jenkins_resilient.worker.plugin.messages import Close, JobOrder, Order, Source
+from jenkins_resilient.worker.plugin.messages import Close, JobOrder, Order, Source, ToPytest
 from jenkins_resilient.worker.spool import drained_size
 
 if TYPE_CHECKING:
@@ -205,7 +205,7 @@ class PytestExecutor(LocalExecutor):
         self._begin_talk(job, interpreter.keeper, _Talk(interpreter.link, order, interpreter, None), interpreter.output)
         interpreter.relay = self.listener(job.slot)
         interpreter.link.listener = lambda message: self._converse(job.slot, message)
-        interpreter.link.send({"job": order})
+        interpreter.link.send(ToPytest(job=order))
 
     def _begin_test(self, running: Running, talk: _Talk) -> None:
         talk.testing = bool(running.owed)
@@ -257,7 +257,7 @@ class PytestExecutor(LocalExecutor):
         if running := next((running for running in self.running.values() if running.job.id == job), None):
             running.limit -= DEFAULT_TIMEOUT
             running.owed += assignments
-            self._talks[running.job.slot].link.send({"job": job, "orders": list(map(_order, assignments))})
+            self._talks[running.job.slot].link.send(ToPytest(job=job, orders=list(map(_order, assignments))))
 
     def _hear_attempt(self, running: Running, talk: _Talk, message: Message) -> None:
         talk.files = message.get("files", "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jenkins_resilient.worker.channel import Channel
-from jenkins_resilient.worker.plugin.messages import JobOrder, Order
+from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Order
 
 _BATCH_SECONDS = 0.05
 _MOST_IN_A_BATCH = 256
@@ -24,7 +24,7 @@ class Agenda:
     def ask(self, now: float, *, doubting: bool = False) -> None:
         each = (now - self._since) / max(1, self._taken - len(self.orders))
         most = 1 + int(min(_BATCH_SECONDS / max(each, 1e-6), 8 * self._taken, _MOST_IN_A_BATCH - 1))
-        self._channel.send({"most": most, "returned": len(self.orders), "doubting": doubting})
+        self._channel.send(FromPytest(most=most, returned=len(self.orders), doubting=doubting))
         # A process that crashed while it waited for an answer leaves that answer behind for us.
         while (answer := self._channel.receive()) and answer["job"] != self._job:
             pass

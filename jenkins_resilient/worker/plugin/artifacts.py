@@ -17,7 +17,7 @@ import pytest
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE
 from jenkins_resilient.worker.plugin import internals
-from jenkins_resilient.worker.plugin.messages import JobOrder, Source
+from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Source
 
 
 class Artifacts:
@@ -36,12 +36,12 @@ class Artifacts:
             return
         folder, module = outcome.get_result(), str(getattr(fixture.func, "__module__", ""))
         if module == "_pytest.tmpdir" and internals.keeps_temporary_folders(request.config):
-            self._channel.send({"source": Source(folder=str(folder), name="tmp_path", since=-1, if_failed=True)})
+            self._channel.send(FromPytest(source=Source(folder=str(folder), name="tmp_path", since=-1, if_failed=True)))
         elif fixture.argname == "output_path" and (
             module.startswith("pytest_playwright") or "_artifacts_recorder" in request.fixturenames
         ):
             source = Source(folder=os.path.abspath(folder), name="", since=_last_change(folder), if_failed=False)
-            self._channel.send({"source": source})
+            self._channel.send(FromPytest(source=source))
 
     def hand_over(self) -> str:
         """Move what the test has left to a new folder, and name that. Nothing is named if it has left nothing."""

@@ -21,7 +21,7 @@ from jenkins_resilient.worker.plugin.agenda import Agenda
 from jenkins_resilient.worker.plugin.artifacts import Artifacts
 from jenkins_resilient.worker.plugin.capture import Capture
 from jenkins_resilient.worker.plugin.describing import plain
-from jenkins_resilient.worker.plugin.messages import JobOrder, Order
+from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Order
 from jenkins_resilient.worker.plugin.reports import Reports
 from jenkins_resilient.worker.plugin.reruns import Reruns
 from jenkins_resilient.worker.plugin.watchdog import Watchdog
@@ -43,7 +43,7 @@ class _Attempt:
         self.warnings: list[warnings.WarningMessage] = []
         self.result: dict[str, Any] = {}
         """Fields for its result, should it fail."""
-        self.message: dict[str, Any] = {}
+        self.message: FromPytest = {}
         """Further things to tell jr along with its result."""
         self.shared_seconds = 0.0
         self.tearing_down_since = 0.0
@@ -90,20 +90,20 @@ class Attempts:
         if "TMPDIR" in job["env"]:
             tempfile.tempdir = None
         internals.use_temporary_folder(self._session.config, job["basetemp"])
-        self.channel.send({"ready": self.capture.restart()})
+        self.channel.send(FromPytest(ready=self.capture.restart()))
         going = True
         while going and self._agenda.orders:
             order = self._agenda.orders.pop()
             if (item := self._find(order)) is None:
-                self.channel.send({"missing": order["test"]})
+                self.channel.send(FromPytest(missing=order["test"]))
                 break
             going = self._attempt(item, order)
             if going and self._doubting:
                 self._agenda.ask(self._clock(), doubting=True)
                 if self._agenda.orders and self._interrupted_checks is not None:
-                    self.channel.send({"interrupted": self._interrupted_checks})
+                    self.channel.send(FromPytest(interrupted=self._interrupted_checks))
                 self._streak, self._patience, self._doubting = 0, 4 * self._patience, False
-                self.channel.send({"ready": self.capture.sizes()})
+                self.channel.send(FromPytest(ready=self.capture.sizes()))
         if self._halted:
             self._tear_down_the_rest()
         self._watchdog.stop()
@@ -163,7 +163,7 @@ class Attempts:
             result["properties"] = [[plain(name), plain(value)] for name, value in now.item.user_properties]
         if result["outcome"] != "crashed":
             self._reports.save(now.order, now.reports, now.warnings)
-        now.message.update(attempt=result, test=now.order["test"], sizes=self.capture.sizes())
+        now.message.update(FromPytest(attempt=result, test=now.order["test"], sizes=self.capture.sizes()))
         if (unchecked := 0 if self._has_checks else self._fixtures.unchecked_since()) != self._unchecked:
             now.message["unchecked"] = self._unchecked = unchecked
         if "jenkins_resilient.waiting" in sys.modules:
@@ -206,7 +206,7 @@ class Attempts:
         """A limit learned from the test alone does not cover wide fixtures, which it seldom has to wait for."""
         if (learned := now.order["learned"]) and lifted != now.lifted:
             now.lifted = lifted
-            self.channel.send({"lifted": lifted})
+            self.channel.send(FromPytest(lifted=lifted))
             self._watchdog.set(now.order["timeout"] if lifted else learned)
 
     def _next_item(self, now: _Attempt) -> pytest.Item | None:
@@ -304,7 +304,7 @@ class Attempts:
     def _report_ending(
         self, check: str, since: int, error: BaseException, *, doubt: bool = False, final: bool = False
     ) -> None:
-        self.channel.send({"failure": outcomes.failure(check, since, error, doubt=doubt, final=final)})
+        self.channel.send(FromPytest(failure=outcomes.failure(check, since, error, doubt=doubt, final=final)))
 
     @pytest.hookimpl(trylast=True)
     def pytest_exception_interact(self, call: Any, report: Any) -> None:

@@ -13,7 +13,7 @@ import pytest
 from jenkins_resilient.worker.channel import Channel
 from jenkins_resilient.worker.plugin import describing, listeners, outcomes
 from jenkins_resilient.worker.plugin.draws import Draws
-from jenkins_resilient.worker.plugin.messages import Collected, Launch
+from jenkins_resilient.worker.plugin.messages import Collected, FromPytest, Launch
 from jenkins_resilient.worker.plugin.reruns import Reruns
 from jenkins_resilient.worker.plugin.resources import Resources
 
@@ -42,7 +42,7 @@ class Collecting:
 
     def _tell_of(self, file: str) -> None:
         if self._describes:
-            self._channel.send({"collecting": file})
+            self._channel.send(FromPytest(collecting=file))
 
     def pytest_load_initial_conftests(self) -> None:
         """pytest's capture has started by now, and no conftest is imported yet."""
@@ -110,7 +110,7 @@ class Collecting:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed and self._describes:
             attempt = {"outcome": report.outcome, "seconds": 0, "phase": "collect", **outcomes.explain(report)}
-            self._channel.send({"settled": describing.plain(report.nodeid), "attempt": attempt})
+            self._channel.send(FromPytest(settled=describing.plain(report.nodeid), attempt=attempt))
 
     def describe(
         self, items: Sequence[pytest.Item], names: Sequence[str], identities: Sequence[str], reruns: Reruns, slots: int

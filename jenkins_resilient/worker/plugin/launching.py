@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from jenkins_resilient.worker.channel import Channel, take_address
-from jenkins_resilient.worker.plugin.messages import Launch
+from jenkins_resilient.worker.plugin.messages import FromPytest, Launch
 
 _USAGE_ERROR = 4
 _SECONDS_FOR_THREADS = 2.0
@@ -30,10 +30,10 @@ def main(launch_file: str) -> None:
     try:
         import pytest
     except ImportError as error:
-        channel.send({"unusable": f"cannot import pytest ({error})"})
+        channel.send(FromPytest(unusable=f"cannot import pytest ({error})"))
         sys.exit(_USAGE_ERROR)
     if int(pytest.__version__.split(".")[0]) < 7:
-        channel.send({"unusable": f"has pytest {pytest.__version__}"})
+        channel.send(FromPytest(unusable=f"has pytest {pytest.__version__}"))
         sys.exit(_USAGE_ERROR)
     from jenkins_resilient.worker.plugin import outcomes
     from jenkins_resilient.worker.plugin.session import Session

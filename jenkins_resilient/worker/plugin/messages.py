@@ -164,3 +164,42 @@ class Ended(TypedDict):
     failure: Failure | None
     had_last_word: bool
     coverage_failed: bool
+
+
+class ToPytest(TypedDict, total=False):
+    job: JobOrder | int  # A whole job, or the id of the one that `orders` extend.
+    orders: list[Order]
+
+
+class FromPytest(TypedDict, total=False):
+    # While it starts and collects.
+    unusable: str  # What is wrong with this interpreter's pytest.
+    broken: str  # A conftest that cannot be loaded.
+    facts: Facts
+    collecting: str  # The file that it is about to import.
+    settled: str  # A file that failed or was skipped as a whole, with its `attempt`.
+    gave_way: str  # Why it leaves the collecting to another process.
+    collected: Collected
+
+    # While it runs a job.
+    ready: list[int]  # The sizes of its spools as the next test begins.
+    missing: str  # A test that it cannot find.
+    lifted: bool  # Whether the learned limit is suspended for a wide fixture.
+    source: Source
+    most: int  # How many further tests it asks for, with the number that it has `returned` unrun.
+    returned: int
+    doubting: bool  # It has torn everything down, and asks whether it is spoiled.
+    interrupted: int  # The first test whose checks that teardown cut short.
+    failure: Failure
+    ended: Ended
+
+    # The result of an attempt.
+    test: str
+    attempt: dict[str, Any]  # Fields of an `Attempt`.
+    sizes: list[int]
+    going: bool  # Whether the session goes on.
+    stop: str  # Why the whole run must stop.
+    unchecked: int | None
+    own_checks: list[str]
+    waits: list[Any]
+    files: str

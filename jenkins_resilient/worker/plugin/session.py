@@ -34,7 +34,7 @@ from jenkins_resilient.worker.plugin.collecting import Collecting
 from jenkins_resilient.worker.plugin.coverage import CoveragePart
 from jenkins_resilient.worker.plugin.forking import ForkingKeeper
 from jenkins_resilient.worker.plugin.identity import Finder
-from jenkins_resilient.worker.plugin.messages import Ended, Facts, Failure, JobOrder, Launch
+from jenkins_resilient.worker.plugin.messages import Ended, Facts, Failure, FromPytest, JobOrder, Launch
 from jenkins_resilient.worker.plugin.reports import Reports
 from jenkins_resilient.worker.plugin.reruns import Reruns
 from jenkins_resilient.worker.plugin.rewriting import Rewriters
@@ -74,7 +74,7 @@ class Session:
         self._reruns.take_over(early_config)
         outcome = yield
         if outcome.excinfo and not isinstance(outcome.excinfo[1], pytest.UsageError):
-            self._channel.send({"broken": str(getattr(outcome.excinfo[1], "path", "conftest.py"))})
+            self._channel.send(FromPytest(broken=str(getattr(outcome.excinfo[1], "path", "conftest.py"))))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
@@ -120,7 +120,7 @@ class Session:
         if self._launch["coverage_part"] and plugins.measures_coverage(config):
             self._coverage_part = CoveragePart(config, self._launch["coverage_part"])
         if self._role == "first":
-            self._channel.send({"facts": self._facts(config)})
+            self._channel.send(FromPytest(facts=self._facts(config)))
         if self._collecting.gives_way:
             self._give_way(config)
         else:
@@ -171,14 +171,14 @@ class Session:
         # xdist's controller never loads these, and they would find that no test had run.
         for plugin in config.pluginmanager.get_plugins() - self._plugins_at_start:
             internals.silence(config, plugin, keep=["pytest_unconfigure"])
-        self._channel.send({"gave_way": self._collecting.obstacle})
+        self._channel.send(FromPytest(gave_way=self._collecting.obstacle))
 
     def _offer_tests(self, session: pytest.Session) -> None:
         names = describing.selectors(session.items)
         self._finder = Finder(session.items, names, str(session.config.rootpath), self._launch["secrets"])
         if self._launch["describes"]:
             found = self._collecting.describe(session.items, names, self._finder.identities, self._reruns, self._slots)
-            self._channel.send({"collected": found})
+            self._channel.send(FromPytest(collected=found))
             if self._role == "follower":
                 self._reports.save_warnings_of_collection()
 
@@ -257,7 +257,7 @@ class Session:
             had_last_word=self._last_word,
             coverage_failed=plugins.coverage_failed(self._config),
         )
-        self._channel.send({"ended": ended})
+        self._channel.send(FromPytest(ended=ended))
         return True
 
     def _failure(self, status: int, error: BaseException | None) -> Failure | None:
