@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
@@ -97,8 +97,18 @@ def renew_native_thread_id() -> None:
     threading.main_thread()._native_id = threading.get_native_id()  # type: ignore[attr-defined]
 
 
-def run_exit_handlers() -> None:
+def count_cleanups(config: Any) -> int:
+    """pytest 8.4 has moved them from a list into an ExitStack."""
+    return len(config._cleanup if hasattr(config, "_cleanup") else config._cleanup_stack._exit_callbacks)
+
+
+def leave_now(status: int) -> NoReturn:
+    """Run the exit handlers, but not the rest of the interpreter's shutdown."""
     atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    os._exit(status)
 
 
 def _rewriter() -> Any:

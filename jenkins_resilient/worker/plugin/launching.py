@@ -8,8 +8,6 @@ import json
 import os
 import sys
 import threading
-from contextlib import suppress
-from typing import NoReturn
 
 from jenkins_resilient.worker.channel import Channel, take_address
 from jenkins_resilient.worker.plugin.messages import FromPytest, Launch
@@ -55,12 +53,14 @@ def main(launch_file: str) -> None:
 
 def _leave(status: int, *, brief: bool) -> None:
     """Exit handlers and the interpreter's shutdown run as under pytest, since either may crash."""
+    from jenkins_resilient.worker.plugin import internals
+
     faulthandler.enable(2)
     if brief:
-        _leave_now(status)
+        internals.leave_now(status)
     if _has_other_threads():
         # Python would wait for ever for a thread that a test has leaked.
-        timer = threading.Timer(_SECONDS_FOR_THREADS, lambda: _has_other_threads() and _leave_now(status))
+        timer = threading.Timer(_SECONDS_FOR_THREADS, lambda: _has_other_threads() and internals.leave_now(status))
         timer.daemon = True
         timer.start()
     gc.freeze()
@@ -69,13 +69,3 @@ def _leave(status: int, *, brief: bool) -> None:
 
 def _has_other_threads() -> bool:
     return any(not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate())
-
-
-def _leave_now(status: int) -> NoReturn:
-    from jenkins_resilient.worker.plugin import internals
-
-    internals.run_exit_handlers()
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
-    os._exit(status)

@@ -60,6 +60,8 @@ class Session:
         self._tests_failed = False
         self._failed_by_plugin = False
         self._hooks_done = False
+        self._idle_ending: tuple[int, int] | None = None
+        """The size of the session's ending, if that neither judges nor saves anything in a fork."""
 
     def pytest_addoption(self, pluginmanager: pytest.PytestPluginManager) -> None:
         pluginmanager.register(self._attempts, "jr-attempts")
@@ -133,7 +135,15 @@ class Session:
         if not self._forked:
             self._attempts.prepare(session, self._finder.find, self._channel, order["job"]["output"])
         self._run(session, order["job"])
+        if self.brief and self._idle_ending == self._size_of_ending(config):
+            # Unwinding pytest would take longer than a quick test, and could change nothing.
+            status = int(session.testsfailed > 0)
+            internals.leave_now(0 if self.conclude(status, None) else status)
         return True
+
+    def _size_of_ending(self, config: pytest.Config) -> tuple[int, int]:
+        """It grows if a test adds a clean-up or a plugin."""
+        return internals.count_cleanups(config), len(config.pluginmanager.list_name_plugin())
 
     def _wait_for_order(self, session: pytest.Session) -> dict[str, Any]:
         """A job, or the word to close. It also returns in each process that is forked for a job meanwhile."""
@@ -188,6 +198,9 @@ class Session:
         self._attempts.prepare(session, self._finder.find, self._channel, request["output"])
         if self._slots > 1:
             nodes.become_worker(session.config, self._folder, request["slot"])
+        config = session.config
+        if not (self._reports.wanted or plugins.fails_on_leaks(config) or plugins.measures_coverage(config)):
+            self._idle_ending = self._size_of_ending(config)
         gc.freeze()
         return keeper
 
