@@ -60,6 +60,12 @@ def test_a_retry_beside_others_is_no_confirmation():
     assert [test.verdict for test in run.record.tests[:2]] == ["failed", "flaky"]
 
 
+def test_a_mass_failure_that_passes_alone_is_flaky_beside_one_real_failure():
+    run = Timeline(suite(200), 4, lambda test, number, _: "wrong" if test == 0 or number < 3 - (test > 20) else None)
+    assert run.record.tests[0].verdict is Verdict.FAILED
+    assert [test.verdict for test in run.record.tests[1:4]] == [Verdict.FLAKY] * 3
+
+
 @both
 @pytest.mark.parametrize("slots", [1, 2, 25])
 @pytest.mark.parametrize("message", ["wrong", "connection refused"])

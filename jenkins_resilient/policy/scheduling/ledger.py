@@ -21,6 +21,7 @@ from jenkins_resilient.policy.scheduling.verdicts import (
 )
 
 MOST_CONFIRMATIONS = 5
+_MASS_FAILURE = 100
 _MOST_SECONDS_OF_EARLIER_FILES = 30.0
 
 
@@ -38,6 +39,8 @@ class Ledger:
         """How many tests that gate have failed for good."""
         self._red = bool(plan.problems) or self.has_failure
         self._failed_confirmations = 0
+        self._failed_in_company = 0
+        """Second attempts in a row that have failed beside other jobs."""
         self._failed_files: set[str] = set()
         self._tests = 0
         self.max_attempts = plan.max_attempts
@@ -114,7 +117,19 @@ class Ledger:
         self.outages.observe(entry)
         self.review(entry)
         if confirming:
-            self._failed_confirmations = 0 if entry.verdict is Verdict.FLAKY else self._failed_confirmations + 1
+            self._count_confirmation(passed=entry.verdict is Verdict.FLAKY)
+        elif is_owed and len(entry.attempts) == entry.crowded_attempt:
+            self._failed_in_company = self._failed_in_company + 1 if attempt.failed else 0
+
+    def _count_confirmation(self, *, passed: bool) -> None:
+        """In a mass failure, one that fails alone shows that those before it did not fail for lack of room."""
+        if passed:
+            self._failed_confirmations = self._failed_in_company = 0
+        elif len(self.unsettled) >= _MASS_FAILURE:
+            self._failed_confirmations += 1 + self._failed_in_company
+            self._failed_in_company = 0
+        else:
+            self._failed_confirmations += 1
 
     def review(self, entry: Entry) -> None:
         # A failed test stays failed even if it passes when its file runs again for another test's sake.

@@ -235,3 +235,15 @@ def test_several_slots_speak_xdists_protocol(project, xdist):
     ran = project.jr("run", "-j2", "--", *xdist)
     assert ran.status == 0, ran.text
     assert "['gw0 a None', 'gw0 passed', 'gw0 ready', 'gw1 b None', 'gw1 passed', 'gw1 ready']" in ran.text
+
+
+def test_a_cleanup_that_a_test_adds_still_runs_in_its_own_process(project):
+    project.write(
+        "test_it.py",
+        """
+        def test_adds(request): request.config.add_cleanup(lambda: 1 / 0)
+        def test_plain(): pass
+        """,
+    )
+    ran = project.jr("run", "--isolation", "test", "--attempts", "1")
+    assert (ran.status, ran.verdicts["test_plain"], "ZeroDivisionError" in ran.text) == (1, "passed", True)
