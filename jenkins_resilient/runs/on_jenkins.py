@@ -74,7 +74,8 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRec
             run.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
         run.runs_here = False
         coverage.measure_a_part(run)
-        plan = run.plan()
+        # A build is no session that goes on, so a file's tests need not wait for each other.
+        plan = replace(run.plan(), sessions=False)
         if head(settings.cwd) != checkout.commit:
             raise InfrastructureError("another commit was checked out while the tests were listed", "run again")
         whole = coverage.Whole()
