@@ -29,8 +29,16 @@ def started(project, marker, *args, **env):
     return process
 
 
+def depth(process):
+    """A slot that got no test may be leaving just now."""
+    try:
+        return len(process.parents())
+    except psutil.NoSuchProcess:
+        return 0
+
+
 def children_first(processes):
-    return sorted(processes, key=lambda process: -len(process.parents()))
+    return sorted(processes, key=depth, reverse=True)
 
 
 def jr_last(process):
