@@ -66,6 +66,12 @@ def has_checks(config: pytest.Config) -> bool:
     return any(is_project(file) or _SETS_STATUS.search(source(file)) for file in at_the_end)
 
 
+def acts_on_unconfigure(config: pytest.Config) -> bool:
+    """An installed plugin that does is no listener, and yet may fail the process in which a test ran."""
+    hooks = config.hook.pytest_unconfigure.get_hookimpls()
+    return not all(_HARMLESS.match(str(each.function.__module__)) for each in hooks)
+
+
 def has_installed(config: pytest.Config) -> bool:
     """Whether one of them is an installed plugin, such as pytest-html."""
     return not all(is_project(listener.file) for listener in listeners(config))

@@ -199,7 +199,8 @@ class Session:
         if self._slots > 1:
             nodes.become_worker(session.config, self._folder, request["slot"])
         config = session.config
-        if not (self._reports.wanted or plugins.fails_on_leaks(config) or plugins.measures_coverage(config)):
+        judges = plugins.fails_on_leaks(config) or listeners.acts_on_unconfigure(config)
+        if not (judges or self._reports.wanted or plugins.measures_coverage(config)):
             self._idle_ending = self._size_of_ending(config)
         gc.freeze()
         return keeper

@@ -247,3 +247,11 @@ def test_a_cleanup_that_a_test_adds_still_runs_in_its_own_process(project):
     )
     ran = project.jr("run", "--isolation", "test", "--attempts", "1")
     assert (ran.status, ran.verdicts["test_plain"], "ZeroDivisionError" in ran.text) == (1, "passed", True)
+
+
+def test_an_installed_plugin_can_fail_a_tests_own_process_as_it_unconfigures(project):
+    project.write("site-packages/strict.py", "dirty = []\ndef pytest_unconfigure(): assert not dirty")
+    project.write("test_it.py", "import strict\ndef test_soils(): strict.dirty.append(1)\ndef test_plain(): pass")
+    project.env["PYTHONPATH"] = str(project.path / "site-packages")
+    ran = project.jr("run", "test_it.py", "--isolation", "test", "--attempts", "1", "--", "-p", "strict")
+    assert (ran.status, ran.verdicts["test_plain"]) == (1, "passed"), ran.text
