@@ -15,12 +15,16 @@ import pytest
 from jenkins_resilient.store.masking import Masker
 
 
-@pytest.mark.parametrize("name", ["API_TOKEN", "db_password", "GIT_CREDS_PSW", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD"])
+@pytest.mark.parametrize(
+    "name", ["API_TOKEN", "db_password", "GIT_CREDS_PSW", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "SSHPASS", "DB_PW"]
+)
 def test_secret_looking_names_are_masked(name):
     assert Masker({name: "s3cr3t-value"}).text("a s3cr3t-value b") == "a **** b"
 
 
-@pytest.mark.parametrize("name", ["PWD", "PATH", "SSH_AUTH_SOCK", "GIT_AUTHOR_NAME", "TOKEN_FILE", "KEYBOARD"])
+@pytest.mark.parametrize(
+    "name", ["PWD", "PATH", "SSH_AUTH_SOCK", "GIT_AUTHOR_NAME", "TOKEN_FILE", "KEYBOARD", "BYPASS"]
+)
 def test_ordinary_names_are_not(name):
     assert Masker({name: "plain-value"}).text("plain-value") == "plain-value"
 
@@ -46,6 +50,8 @@ def test_no_way_of_cutting_a_stream_lets_a_secret_through(filler):
         ("hunter2", "xhunter2x", "x****x"),
         ("letmein", r"b'user\nletmein'", r"b'user\n****'"),
         ("letmein", "\x1b[31mletmein", "\x1b[31m****"),
+        ("Blue7moon", "expected:<Blue[7]moon>", "expected:<****>"),
+        ("r2D!", "Basic Ym90OnIyRCE=", "Basic Ym90On****="),
         ("Zq9wX8vU7tS6", "- 9wX8vU7tS6b", "- ****b"),
         ("abcdefghij0123456789ABCDEFGHIJ", "'abcdefghij01...89ABCDEFGHIJ'", "'****...****'"),
         ("https://hooks.example/T01/B02/xyz", "see https://docs.example", "see https://docs.example"),
@@ -132,6 +138,11 @@ def test_a_stream_is_masked_as_the_whole_is_wherever_its_chunks_end():
         ("DATABASE", "postgres://app:%s@db:5432/shop"),
         ("DATABASE", "jdbc:mysql://db/shop?user=app&password=%s&ssl=true"),
         ("DATABASE", "jdbc:oracle:thin:app/%s@db:1521/shop"),
+        ("DATABASE", "postgres://app@shop:%s@db/shop"),
+        ("DATABASE", "app/%s@db:1521/shop"),
+        ("PAYMENTS_KEY_LIVE", "%s"),
+        ("SERVERS", "<server><id>shop</id><password>%s</password></server>"),
+        ("IDENTITY", "-----BEGIN EC PRIVATE KEY-----\n%s\n-----END EC PRIVATE KEY-----"),
         ("DATABASE", "app:%s@tcp(db:3306)/shop"),
         ("DATABASE", "host=db password=%s dbname=shop"),
         ("DATABASE", "Server=db;Pwd=%s;User Id=app"),
@@ -159,6 +170,8 @@ def test_a_secret_inside_a_value_is_masked_on_its_own_and_the_rest_is_not(name, 
     ("value", "password"),
     [
         ("redis://:a/b@c#d@host/0", "a/b@c#d"),
+        ("redis://:Otter7#x@host/0", "Otter7"),
+        (base64.b64encode(b'{"password": "Tiger-Lily-88"}').decode(), "Tiger-Lily-88"),
         ("redis://:p%40ss%2Fw@host/0", "p@ss/w"),
         ("https://h/?password=two+words%21&a=b", "two words!"),
         ("Server=db;Password=two words&more;User Id=sa", "two words&more"),
@@ -168,6 +181,12 @@ def test_a_secret_inside_a_value_is_masked_on_its_own_and_the_rest_is_not(name, 
 )
 def test_a_password_is_read_as_its_format_quotes_it(value, password):
     assert Masker({"SERVICE": value}).text(f"<{password}>") == "<****>"
+
+
+@pytest.mark.parametrize("value", ["amqp://bot:k9@mq/", "Server=db;Password=k9;", "db --password 'k9'"])
+def test_a_password_too_short_to_know_alone_is_masked_where_it_stands_in_its_value(value):
+    mask = Masker({"SERVICE": value}).text
+    assert ("k9" in mask(value), "k9" in mask(quote_plus(value)), mask("k9 db")) == (False, False, "k9 db")
 
 
 def test_ordinary_text_and_ids_stay_as_they_are():
@@ -180,6 +199,7 @@ def test_ordinary_text_and_ids_stay_as_they_are():
         "CLOUD_CREDENTIALS": json.dumps({"type": "service_account", "token_uri": "https://id.example/token"}, indent=8),
         "ORIGIN": "ssh://jenkins@git.example:2222/shop.git",
         "REGISTRY": "https://npm.example:4873/@shop/cart",
+        "IMAGE": "library/postgres@sha256:41ab",
         "OPTIONS": "--sort-key=name --token-file /run/token auth=basic",
         **{f"TOKEN_{number}": secret for number, (_, secret) in enumerate(random_secrets(5, 20))},
     }

@@ -1,6 +1,7 @@
 """Which texts in the environment are secrets: whole variables by their names, and the secret parts of any variable."""
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -9,33 +10,32 @@ from urllib.parse import unquote, unquote_plus
 
 _SECRET_NAME = re.compile(
     r"TOKEN(?!IZ)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY|WEBHOOK"
-    r"|((^|_)(PASS|PSW|PAT|KEY|AUTH|AUTHORIZATION|CREDS?|DSN)|_PWD)(_?(B64|BASE64|JSON|PEM))?$",
+    r"|((^|_)(PSW|PW|PAT|KEY|JWT|AUTH|AUTHORIZATION|CREDS?|DSN)|_PWD|(?<!BY)(?<!COM)PASS)(_?(B64|BASE64|JSON|PEM))?$",
     re.IGNORECASE,
 )
 _HOLDS_NO_SECRET = re.compile(r"_(FILE|PATH|DIR|HELPER|ENABLED|TTL|TIMEOUT)$|^GIT_CONFIG_KEY", re.IGNORECASE)
 _PASSWORD_FIELD = re.compile(r"(PASSW(OR)?D|PASSPHRASE|SECRET|(^|_)(PASS|PWD|PSW)|(API|PRIVATE)_?KEY|TOKEN)$", re.I)
 # These name ordinary things too, as in sort_key=name or token_type=bearer, so the value must look like a token.
-_TOKEN_FIELD = re.compile(rf"{_SECRET_NAME.pattern}|KEY(_DATA)?$|(^|_)SIG$|SIGNATURE$", re.IGNORECASE)
+_TOKEN_FIELD = re.compile(rf"{_SECRET_NAME.pattern}|KEY$|(^|_)(KEY|PASS|AUTH)_|(^|_)SIG$|SIGNATURE$", re.IGNORECASE)
 
 _USER_AND_PASSWORD = re.compile(r"://([^/\s:@]*)(?::((?:(?!://)\S)*))?@")
+_MAIL_AND_PASSWORD = re.compile(r"://([^/\s:@]+@[^/\s:@]+):([^/\s]+)@")
 _PORT_AND_PATH = re.compile(r"\d{1,5}/(.*[/?=])?")
 # The drivers for MySQL in Go and for Oracle have no "://".
-_DRIVER_PASSWORD = re.compile(r"(?:^[\w.-]+:|\bjdbc:oracle:\w+:\w+/)(\S+)@(?:tcp\(|unix\(|//|[\w.-]+:\d)")
+_DRIVER_PASSWORD = re.compile(r"(?:^[\w.-]+:|(?:^|\bjdbc:oracle:\w+:)\w+/)(\S+)@(?:tcp\(|unix\(|//|[\w.-]+:\d+\b)")
 _FIELD = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*(?:=|:[ \t])[ \t]*|(?<!\S)(--[\w-]+)[ \t]+(?!-)""")
+_ELEMENT = re.compile(r"<([\w.-]+)>([^<]+)</")
 _QUOTED = re.compile(r""""((?:[^"]|"")*)"|'((?:[^']|'')*)'|\{((?:[^}]|\}\})*)\}""")
 # Where a value ends depends on the format: a connection string, a query or a command line. Each reading is masked.
 _UNQUOTED = re.compile(r".*?(?=[;&,\s]\s*[\w .-]+=|\s+-|[;\s]*$)", re.MULTILINE), re.compile(r"[^\s;&]*")
 _AUTHORIZATION = re.compile(r"\b(?:Bearer|Basic|Token) +([\w.~+/=-]+)", re.IGNORECASE)
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----([\w\s+/=]+)-----END")
 _STRUCTURE = re.compile(r"://|\n|^[{\[]\s*[\"{]|\w=[^=].*[;&\s]\w+=|@tcp\(")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{8,}={0,2}")
 _NO_VALUES = {"true", "false", "none", "null"}
 _SHORTEST = 4
 _SHORTEST_LINE = 8
 _DEEPEST = 8
-
-
-def _is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name) and not _HOLDS_NO_SECRET.search(name))
 
 
 def _is_token(text: str) -> bool:
@@ -50,20 +50,28 @@ def is_structured(secret: str) -> bool:
     return bool(_STRUCTURE.search(secret))
 
 
-def _field_is_secret(name: str, value: str) -> bool:
+def _is_secret(name: str, value: str, sure_names: re.Pattern[str] = _PASSWORD_FIELD) -> bool:
     name = re.sub(r"[.-]", "_", name)
     if _HOLDS_NO_SECRET.search(name):
         return False
-    return bool(_PASSWORD_FIELD.search(name) or (_TOKEN_FIELD.search(name) and _is_token(value)))
+    return bool(sure_names.search(name) or (_TOKEN_FIELD.search(name) and _is_token(value)))
+
+
+def _findable(password: str, label: str) -> str:
+    """One that is too short to be told from ordinary text is known by what stands before it."""
+    return label + password if 0 < len(password) < _SHORTEST else password
 
 
 def _in_urls(text: str) -> Iterator[str]:
-    for user, password in _USER_AND_PASSWORD.findall(text):
+    for user, password in _USER_AND_PASSWORD.findall(text) + _MAIL_AND_PASSWORD.findall(text):
         if _is_token(user):
             yield user
         # As in https://registry:4873/@scope/name.
         if not _PORT_AND_PATH.fullmatch(password):
-            yield from (password, password.partition("/")[0].rpartition("@")[0])
+            yield _findable(password, f"{user}:")
+            yield password.partition("/")[0].rpartition("@")[0]
+            # A parser cuts the password at these signs, and its error then quotes a part as the port or the host.
+            yield from re.split(r"[/?#@]", password)
     if "://" not in text:
         yield from _DRIVER_PASSWORD.findall(text)
 
@@ -76,7 +84,9 @@ def _in_fields(text: str) -> Iterator[str]:
             values = [inside, inside.replace(closer * 2, closer)]
         else:
             values = [found[0] for reading in _UNQUOTED if (found := reading.match(text, field.end()))]
-        yield from (value for value in values if _field_is_secret(name, value))
+        label = field[0] + (quoted[0][0] if quoted else "")
+        yield from (_findable(value, label) for value in values if _is_secret(name, value))
+    yield from (html.unescape(value) for name, value in _ELEMENT.findall(text) if _is_secret(name, value))
     yield from filter(_is_token, _AUTHORIZATION.findall(text))
 
 
@@ -88,7 +98,7 @@ def _in_json(value: object, name: str, in_secret: bool, depth: int) -> Iterator[
         for each in value:
             yield from _in_json(each, name, in_secret, depth)
     elif isinstance(value, str):
-        secret = _field_is_secret(name, value) or (in_secret and _is_token(value))
+        secret = _is_secret(name, value) or (in_secret and _is_token(value))
         yield from _secrets_in(value, secret, depth + 1)
 
 
@@ -101,11 +111,15 @@ def _parts_of_secret(text: str) -> Iterator[str]:
     elif pair := re.fullmatch(r"[\w.@\\-]+:(.+)", text):
         # Jenkins binds a user name and a password as one such value.
         yield pair[1]
-    if _BASE64.fullmatch(text):
-        with suppress(ValueError):
-            decoded = base64.b64decode(text).decode()
-            if re.sub(r"\s", "", decoded).isprintable():
-                yield decoded
+
+
+def _decoded(text: str) -> str:
+    """Empty unless it is text in base64."""
+    with suppress(ValueError):
+        decoded = base64.b64decode(text).decode() if _BASE64.fullmatch(text) else ""
+        if re.sub(r"\s", "", decoded).isprintable():
+            return decoded
+    return ""
 
 
 def _secrets_in(text: str, secret: bool, depth: int = 0) -> Iterator[str]:
@@ -122,15 +136,20 @@ def _secrets_in(text: str, secret: bool, depth: int = 0) -> Iterator[str]:
         yield from (part, unquote(part), unquote_plus(part))
         if _BASE64.fullmatch(part):
             yield from _secrets_in(part, True, depth + 1)
-    for part in _parts_of_secret(text) if secret else ():
+    for part in _parts_of_secret(text) if secret else _PRIVATE_KEY.findall(text):
         yield from _secrets_in(part, True, depth + 1)
+    if decoded := _decoded(text):
+        yield from _secrets_in(decoded, secret, depth + 1)
 
 
 def secrets_of(environment: Mapping[str, str]) -> set[str]:
-    found = {secret for name, value in environment.items() for secret in _secrets_in(value, _is_secret(name))}
+    found: set[str] = set()
+    for name, value in environment.items():
+        found.update(_secrets_in(value, _is_secret(name, value, _SECRET_NAME)))
     return {secret for secret in found if len(secret) >= _SHORTEST and secret.lower() not in _NO_VALUES}
 
 
 def secret_names(environment: Mapping[str, str]) -> list[str]:
     """The variables that are, or hold, a secret."""
-    return [name for name, value in environment.items() if _is_secret(name) or secrets_of({name: value})]
+    variables = environment.items()
+    return [name for name, value in variables if _is_secret(name, value, _SECRET_NAME) or secrets_of({name: value})]

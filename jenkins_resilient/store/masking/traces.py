@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import lru_cache
+from itertools import combinations_with_replacement
 from urllib.parse import quote, quote_plus
 
 from jenkins_resilient.store.masking.finding import is_structured
@@ -14,7 +15,7 @@ from jenkins_resilient.store.masking.finding import is_structured
 PIECE = 8
 """The characters in a piece. Every run of so many in a secret is looked for."""
 _SHORTEST_END = 4
-_SHORTEST_BASE64 = 6
+_SHORTEST_BASE64 = 5
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+|[^\w\s./:-]")
 
 
@@ -132,6 +133,11 @@ def _cut_up(secret: str, tables: list[dict[int, str]]) -> Iterator[tuple[bytes, 
     for kept in range(_SHORTEST_END, min(PIECE, len(secret))):
         yield from ((form + b"...", Trace.BEFORE_DOTS) for form in spell(secret[:kept]))
         yield from ((b"..." + form, Trace.AFTER_DOTS) for form in spell(secret[-kept:]))
+    if len(secret) < 3 * PIECE:
+        # JUnit 4 puts brackets around the place where two strings differ, which may leave no piece whole.
+        for start, end in combinations_with_replacement(range(len(secret) + 1), 2):
+            if end - start < len(secret):
+                yield _bytes(f"{secret[:start]}[{secret[start:end]}]{secret[end:]}"), Trace.SURE
     for form in _in_base64(_bytes(secret)):
         yield from ((form[start : start + 12], Trace.SURE) for start in range(len(form) - 11))
 
@@ -145,7 +151,7 @@ def _in_folder_names(secret: str) -> Iterator[tuple[bytes, Trace]]:
 
 def traces(secret: str) -> Iterator[tuple[bytes, Trace]]:
     raw = _bytes(secret)
-    yield from ((form, Trace.SURE) for form in (raw.hex().encode(), *_in_base64(raw)))
+    yield from ((form, Trace.SURE) for form in (raw.hex().encode(), raw.hex().upper().encode(), *_in_base64(raw)))
     special = frozenset(re.findall(r"[^A-Za-z0-9]", secret))
     if is_structured(secret):
         yield from ((_bytes(secret.translate(table)), Trace.SURE) for table in _spellings(special, twice=False))
