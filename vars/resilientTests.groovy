@@ -77,6 +77,7 @@ def newRun(Map options, String name) {
     return [
         options: options, name: name, suffix: suffix,
         scratch: scratch, results: 'jr-results' + suffix, history: history,
+        reportUrl: env.BUILD_URL ? env.BUILD_URL + 'artifact/jr-results' + suffix + '/report.html' : null,
         held: env.NODE_NAME && env.WORKSPACE && resilientTestsArguments.fits(options.label, env.NODE_LABELS),
         queue: resilientTestsQueue.create(options.agents > 1 ? 'plan' : 'run'), states: [:], failures: [],
     ]
@@ -95,9 +96,10 @@ def enlist(Map run, int number) {
     try {
         if (number == 1 && run.held) {
             run.states[number] = 'working'
-            resilientTestsAgent.setUp(run, [unix: isUnix(), callers: true, number: number]) { here -> serve(run, here) }
+            def machine = [unix: resilientTestsAgent.runsUnix(), callers: true, number: number]
+            resilientTestsAgent.setUp(run, machine) { here -> serve(run, here) }
         } else {
-            retry(count: 6, conditions: [agent(), nonresumable()]) {
+            resilientTestsAgent.retrying([agent(), nonresumable()]) {
                 if (!isOver(run)) {
                     run.states[number] = 'queued'
                     node(run.options.label) {
@@ -144,7 +146,7 @@ def arrive(Map run, int number) {
     if (!isNeeded()) {
         return
     }
-    def machine = [unix: isUnix(), callers: false, number: number]
+    def machine = [unix: resilientTestsAgent.runsUnix(), callers: false, number: number]
     resilientTestsAgent.checkOut(run, machine)
     if (isNeeded()) {
         resilientTestsAgent.within(run.subfolder) {
@@ -202,7 +204,9 @@ def work(Map run, Map here, String task) {
         done = perform(run, here, task)
     } catch (InterruptedException abort) {
         run.states[here.number] = 'saving'
-        salvage { task.startsWith('shard') ? deliver(run, here, task, []) : resilientTestsResults.publish(run, here) }
+        salvage {
+            task.startsWith('shard') ? deliver(run, here, task, []) : resilientTestsResults.publish(run, here, false)
+        }
         throw abort
     } finally {
         resilientTestsQueue.settle(run.queue, task, done)
@@ -228,8 +232,10 @@ def arguments(Map run, Map here, String task) {
     def out = '--out=' + outFolder(run, here, task)
     def selection = resilientTestsArguments.selection(options, run.history)
     def jobs = options.jobs ? ['--jobs=' + options.jobs] : []
+    def link = run.reportUrl ? ['--report-url=' + run.reportUrl] : []
     if (task == 'run') {
-        return (options.workerJob ? ['jenkins', 'run', '--job=' + options.workerJob] : ['run']) + out + jobs + selection
+        def command = options.workerJob ? ['jenkins', 'run', '--job=' + options.workerJob] : ['run']
+        return command + out + link + jobs + selection
     } else if (task == 'plan') {
         def shared = options.sharedEnvironment ? ['--shared-environment'] : []
         def within = options.within ? ['--within=' + options.within] + jobs : []
@@ -239,7 +245,7 @@ def arguments(Map run, Map here, String task) {
     }
     def folders = run.queue.delivered.findAll { it.startsWith('shard') }.collect { run.scratch + '/' + it }
     def ending = task != 'report' ? [] : run.rescuing ? ['--no-retries'] : ['--no-retries', '--aborted']
-    return ['merge', '--plan=' + plan, out, '--history=' + run.history] + ending + folders
+    return ['merge', '--plan=' + plan, out, '--history=' + run.history] + link + ending + folders
 }
 
 // Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
@@ -279,10 +285,7 @@ def perform(Map run, Map here, String task) {
         deliver(run, here, task, shards)
     } else {
         run.status = status
-        if (task != 'report' && status <= 1) {
-            resilientTestsHistory.report(run, here)
-        }
-        resilientTestsResults.publish(run, here)
+        resilientTestsResults.publish(run, here, task != 'report' && status <= 1)
         resilientTestsQueue.finish(run.queue)
     }
     return true
@@ -316,12 +319,9 @@ def conclude(Map run) {
         text = 'ERROR on an agent; ' + text
     }
     text = (run.options.name || !run.name.matches('\\d+') ? '' : 'Run ') + (run.name ? run.name + ': ' : '') + text
-    currentBuild.description = (currentBuild.description ? currentBuild.description + '\n' : '') + text
+    resilientTestsResults.describe(run, text)
     if (failure) {
         throw failure
-    }
-    if (summary && env.BUILD_URL) {
-        echo "resilientTests: the report is at ${env.BUILD_URL}artifact/${summary.report}"
     }
     if (!summary || (summary.green && run.status != 0)) {
         def cause = run.status == null ? 'three agents were lost' : 'jr ended with status ' + run.status

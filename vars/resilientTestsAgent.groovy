@@ -6,6 +6,11 @@ def version() {
     return '0.1.0'
 }
 
+// Jenkins is asked only where there is any sign of Windows, since the question is a step.
+def runsUnix() {
+    return (env.WORKSPACE.startsWith('/') && !env.SystemRoot) || isUnix()
+}
+
 def quoted(value) {
     return "'" + value.toString().replace("'", "'\\''") + "'"
 }
@@ -34,7 +39,7 @@ def head(Map here) {
 
 // The caller may stand in a subfolder of its checkout; the other agents then work in the same one.
 def adopt(Map run) {
-    def here = [unix: isUnix()]
+    def here = [unix: runsUnix()]
     def folder = pwd()
     def below = folder.startsWith(env.WORKSPACE) && !fileExists('.git') && fileExists(env.WORKSPACE + '/.git')
     run.subfolder = below ? folder.substring(env.WORKSPACE.length() + 1).replace('\\', '/') : null
@@ -49,6 +54,22 @@ def adopt(Map run) {
 
 def within(String folder, Closure body) {
     return folder ? dir(folder, body) : body()
+}
+
+// Only `retry` can tell a lost agent or a restart from an abort. It adds four nodes and four lines to the build, so it
+// is entered only once there is a failure to judge.
+def retrying(List conditions, Closure body) {
+    try {
+        body()
+    } catch (Exception failure) {
+        def unjudged = [failure]
+        retry(count: 6, conditions: conditions) {
+            if (unjudged) {
+                throw unjudged.remove(0)
+            }
+            body()
+        }
+    }
 }
 
 // Only a multibranch job pins `scm` to one commit. The content is compared, since for a pull request each agent makes

@@ -110,11 +110,3 @@ def receive(Map run, Map here) {
         unstash "jr${run.suffix}.history"
     }
 }
-
-// Beside the run's own report, with which it is archived. jr says what went wrong, and the build goes on without it.
-def report(Map run, Map here) {
-    if (run.options.history != false && fileExists(run.history)) {
-        def arguments = ['history', 'report', '--history=' + run.history, '--out=' + here.results]
-        attempt('history report') { resilientTestsAgent.jr(run, here, arguments) }
-    }
-}

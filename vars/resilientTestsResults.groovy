@@ -2,26 +2,28 @@
 
 import groovy.json.JsonSlurper
 
-def publish(Map run, Map here) {
+def publish(Map run, Map here, boolean withHistoryPage) {
     def file = here.results + '/summary.json'
     if (run.summary || (run.status != 0 && !fileExists(file))) {
         return
     }
-    def read = summarised(readFile(file: file, encoding: 'UTF-8'))
+    def summary = summarised(readFile(file: file, encoding: 'UTF-8'))
+    // A build's page links its artifacts only while there are at most 20. A call has 8 that cannot be packed, and one
+    // with a name is rarely alone.
+    def room = run.name ? 2 : 8
+    def history = withHistoryPage && run.options.history != false ? ['--history=' + run.history] : []
+    // If this fails, jr says why, and the results are published as they are.
+    resilientTestsAgent.jr(run, here, ['jenkins', 'finish', here.results, room] + history)
     try {
-        // A build's page links its artifacts only while there are at most 20. A call has 8 that cannot be packed,
-        // and one with a name is rarely alone.
-        def room = run.name ? 2 : 8
-        if (read.looseFiles > room) {
-            resilientTestsAgent.jr(run, here, ['jenkins', 'bundle', here.results, room])
+        resilientTestsAgent.retrying([nonresumable()]) {
+            keep(run, here)
+            linkFromSideBar(run, here)
         }
-        keep(run, here)
-        linkFromSideBar(run, here)
     } finally {
         // Named here, or the check and the tests' addresses would carry the name of whichever agent took this task.
         junit testResults: here.results + '/junit.xml', allowEmptyResults: true, keepProperties: true,
               keepTestNames: true, checksName: 'Tests' + (run.name ? ' / ' + run.name : '')
-        run.summary = read.summary + [report: run.results + '/report.html']
+        run.summary = summary + [report: run.results + '/report.html']
         resilientTestsQueue.finish(run.queue)
     }
 }
@@ -47,20 +49,29 @@ def linkFromSideBar(Map run, Map here) {
             reportName: 'jr report' + (run.name ? ' ' + run.name : ''), reportDir: here.results,
             reportFiles: 'report.html', keepAll: true, alwaysLinkToLastBuild: true, allowMissing: true,
         ]
+        run.inSideBar = true
     } catch (NoSuchMethodError ignored) {
         // HTML Publisher is optional.
     }
 }
 
+// A description is plain text, but without HTML Publisher nothing else on the page is sure to name the report. The
+// addresses come last, since the list of builds shows only the start. Parallel calls cannot come between these lines.
+def describe(Map run, String text) {
+    def before = '\n' + (currentBuild.description ?: '')
+    def addresses = before.find('(\nReport: \\S+)*\\z')
+    def own = run.summary && run.reportUrl && !run.inSideBar ? '\nReport: ' + run.reportUrl : ''
+    currentBuild.description = (before.take(before.length() - addresses.length()) + '\n' + text + addresses + own).trim()
+}
+
 @NonCPS
 def summarised(String json) {
     def read = new JsonSlurper().parseText(json)
-    def summary = [
+    return [
         green: read.exit_status == 0, exitStatus: read.exit_status, description: read.summary,
         passed: read.counts.passed, flaky: read.counts.flaky, failed: read.counts.failed, skipped: read.counts.skipped,
         regressed: read.counts.regressed, notRun: read.counts.not_run, failedInQuarantine: read.quarantined_failures,
         flaked: read.flaked, leftOut: read.left_out, maxAttempts: read.max_attempts,
         successProbability: read.success_probability,
     ]
-    return [summary: summary, looseFiles: read.loose_files ?: 0]
 }

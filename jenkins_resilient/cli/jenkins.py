@@ -1,13 +1,20 @@
 """`jr jenkins`."""
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
 import click
 
 from jenkins_resilient.cli.connecting import ca_option, connect, current_job
-from jenkins_resilient.cli.options import SuiteCommand, output_options, selection_options, settings_from
+from jenkins_resilient.cli.options import (
+    SuiteCommand,
+    output_options,
+    report_url_option,
+    selection_options,
+    settings_from,
+)
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.names import full_name
 from jenkins_resilient.store.settings_file import load_settings
@@ -53,7 +60,8 @@ def create_job(job: str, repository: str | None, dry_run: bool, ca_file: str | N
 )
 @ca_option
 @output_options
-def run(**options: Any) -> int:
+@report_url_option
+def run(report_url: str, **options: Any) -> int:
     """Run each attempt of each test as a build of the worker job, at the commit that is checked out."""
     settings = settings_from(options)
     if not settings.worker_job:
@@ -64,7 +72,7 @@ def run(**options: Any) -> int:
 
     console = Console()
     record = run_builds(settings, client, console)
-    console.summarise(record, settings.out)
+    console.summarise(record, settings.out, report_url)
     return record.exit_status
 
 
@@ -79,14 +87,21 @@ def worker() -> int:
 @command.command(hidden=True)
 @click.argument("out", type=Path)
 @click.argument("room", type=int)
-def bundle(out: Path, room: int) -> None:
-    """What resilientTests runs before it archives many files."""
-    from jenkins_resilient.reports.bundle import bundle as pack
-    from jenkins_resilient.store.outputs import read_results
+@click.option("--history")
+def finish(out: Path, room: int, history: str | None) -> None:
+    """What resilientTests runs before it archives: it packs many files, and adds the page of the history."""
+    from jenkins_resilient.reports.bundle import bundle
+    from jenkins_resilient.store.outputs import SUMMARY
+    from jenkins_resilient.store.ownership import SUMMARY_FILE, is_ours
 
-    # This refuses a folder that is not a run's, whose files are not ours to remove.
-    read_results(out)
-    pack(out, room)
+    if not is_ours(out / SUMMARY, SUMMARY_FILE):
+        raise UsageError(f"{out} holds no finished run", "name the --out of one")
+    bundle(out, room)
+    if history and Path(history).exists():
+        from jenkins_resilient.reports.html.history_page import write_history_page
+        from jenkins_resilient.store.history.view import HistoryView
+
+        write_history_page(HistoryView(load_settings(history=history), time.time()), out)
 
 
 def _build_number(job: str | None, build: int | None) -> int:

@@ -48,6 +48,7 @@ output_options = _all_of(
     click.option("--out", metavar="DIR", help="The folder for reports and logs.  [default: jr-results]"),
     click.option("--junit", metavar="FILE", help="Also write the JUnit XML here."),
 )
+report_url_option = click.option("--report-url", default="", hidden=True, help="Where resilientTests will publish it.")
 timeout_option = click.option(
     "--timeout", type=float, metavar="S", help="The full limit for one attempt.  [default: 1800]"
 )

@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from jenkins_resilient.cli.options import SuiteCommand, jobs_option, output_options, selection_options, settings_from
+from jenkins_resilient.cli.options import (
+    SuiteCommand,
+    jobs_option,
+    output_options,
+    report_url_option,
+    selection_options,
+    settings_from,
+)
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.reports.console import Console
 from jenkins_resilient.runs.whole import run_suite
@@ -16,11 +23,14 @@ from jenkins_resilient.store.settings_file import load_settings
 @selection_options
 @jobs_option
 @output_options
+@report_url_option
 @click.option("--plan", type=Path, metavar="FILE", help="Run one shard of this plan, made by 'jr plan'.")
 @click.option("--shard", type=int, metavar="I", help="Which shard, from 1.")
 @click.option("--repeat", type=int, metavar="N", help="Run each test exactly N times; any failure is red.")
 @click.option("--busy", is_flag=True, help="With --repeat: keep every CPU busy meanwhile.")
-def command(plan: Path | None, shard: int | None, repeat: int | None, busy: bool, **options: Any) -> int:
+def command(
+    plan: Path | None, shard: int | None, repeat: int | None, busy: bool, report_url: str, **options: Any
+) -> int:
     """Run each test as its own job, and retry failures."""
     if repeat is not None or busy:
         from jenkins_resilient.cli.repeat import repeat_command
@@ -43,5 +53,5 @@ def command(plan: Path | None, shard: int | None, repeat: int | None, busy: bool
         if file.shared_environment:
             console.noticed("this shard makes first attempts only; 'jr merge' retries what fails, and has the verdict")
         record = run_shard(file, shard, settings, console)
-    console.summarise(record, settings.out)
+    console.summarise(record, settings.out, report_url)
     return record.exit_status

@@ -10,7 +10,7 @@ from lxml import etree
 from jenkins_resilient.reports.html.elements import tag
 from jenkins_resilient.store.artifacts.naming import ARTIFACTS
 from jenkins_resilient.store.files import MEGABYTE, excerpt, replacing, writing
-from jenkins_resilient.store.outputs import HTML, LOGS, STYLESHEET, loose_files
+from jenkins_resilient.store.outputs import HTML, LOGS, STYLESHEET
 
 ARCHIVE = "logs.zip"
 PAGE = "logs.html"
@@ -41,6 +41,10 @@ def _page(logs: list[Path]) -> bytes:
     return etree.tostring(document, method="html", encoding="utf-8", doctype="<!DOCTYPE html>")
 
 
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+
+
 def _pack(out: Path, name: str, files: Iterable[Path]) -> None:
     with replacing(out / name) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for path in files:
@@ -52,8 +56,11 @@ def bundle(out: Path, room: int) -> None:
 
     What was packed is removed last, so the report's links lead somewhere whenever this is cut short.
     """
+    logs, files = _files(out / LOGS), _files(out / ARTIFACTS)
+    # After an abort the step asks again, when some of what was packed may be gone.
+    if len(logs) + len(files) <= room or (out / ARCHIVE).exists() or (out / FILES_ARCHIVE).exists():
+        return
     report = (out / HTML).read_bytes()
-    logs, files = loose_files(out, LOGS), loose_files(out, ARTIFACTS)
     packed = []
     if len(logs) > _FILES_FOR_LOGS:
         packed += logs

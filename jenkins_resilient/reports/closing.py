@@ -155,7 +155,7 @@ def _figure(title: str, figure: str, remark: str = "") -> Line:
     return [(f"{title:<13}", "dim"), figure, (f" ({remark})" if remark else "", "dim")]
 
 
-def _figures(record: RunRecord, out: Path) -> Iterator[Line]:
+def _figures(record: RunRecord) -> Iterator[Line]:
     yield []
     if any(test.attempts for test in record.tests):
         yield _figure("Re-executed", *summary.retries(record))
@@ -172,10 +172,17 @@ def _figures(record: RunRecord, out: Path) -> Iterator[Line]:
             yield _figure("", name(test.id), f"red in {test.runs}")
         if others := len(recent.red_tests[_MOST_RED_TESTS:]) + recent.more_red_tests:
             yield _figure("", f"and {counted(others, 'other test')}")
+
+
+def _ending(record: RunRecord, out: Path, report_url: str) -> Iterator[Line]:
+    # A build's log is long enough without the figures of a run in which nothing happened, and they are a click away.
+    uneventful = record.green and not any(attempt.failed for test in record.tests for attempt in test.executions)
+    if not (report_url and uneventful):
+        yield from _figures(record)
     if tiers := summary.tier_text(record):
         yield _figure("Tiers", tiers)
     if (out / HTML).exists():
-        yield _figure("Report", _near(out / HTML))
+        yield _figure("Report", inline(report_url) or _near(out / HTML))
     line = f"GREEN: {summary.one_line(record)}" if record.green else summary.one_line(record)
     status = "" if record.green else f", exit status {record.exit_status}"
     yield [(line, "bold green" if record.green else "bold red"), f" ({duration(record.seconds)}{status})"]
@@ -186,7 +193,7 @@ def _shard_ending(record: RunRecord) -> Line:
     return [f"{counts} ({duration(record.seconds)}); the merge has the verdict"]
 
 
-def closing(record: RunRecord, out: Path) -> Iterator[Line]:
+def closing(record: RunRecord, out: Path, report_url: str = "") -> Iterator[Line]:
     groups = summary.by_standing(record.tests)
     tests = _Tests(record, out)
     yield from _section("Failed", STYLES[Standing.FAILED], groups[Standing.FAILED], tests.draw)
@@ -208,4 +215,4 @@ def closing(record: RunRecord, out: Path) -> Iterator[Line]:
     if record.aborted:
         yield []
         yield [(summary.abort_text(record), "bold red")]
-    yield from [_shard_ending(record)] if record.shard else _figures(record, out)
+    yield from [_shard_ending(record)] if record.shard else _ending(record, out, report_url)

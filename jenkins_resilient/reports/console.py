@@ -104,12 +104,12 @@ class Console(Progress):
     def finished(self) -> None:
         self._screen.clear()
 
-    def summarise(self, record: RunRecord, out: Path) -> None:
+    def summarise(self, record: RunRecord, out: Path, report_url: str = "") -> None:
         """End with what went wrong, how to reproduce it, the figures and the verdict."""
         self._screen.clear()
         for notice in record.notices:
             self.noticed(notice)
-        self._screen.print(closing(record, out))
+        self._screen.print(closing(record, out, report_url))
 
     def _leave_slot(self, test: str) -> None:
         slot = self._slots.pop(test, 0)

@@ -18,7 +18,7 @@ from jenkins_resilient.policy.causes import by_cause
 from jenkins_resilient.policy.ids import with_distinct_ids
 from jenkins_resilient.store import log_text, ownership
 from jenkins_resilient.store.artifacts import Artifacts
-from jenkins_resilient.store.artifacts.naming import ARTIFACTS, attempt_name
+from jenkins_resilient.store.artifacts.naming import attempt_name
 from jenkins_resilient.store.artifacts.written import WrittenFiles
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_versioned, replacing, writing
@@ -66,10 +66,6 @@ def folder_lock(folder: Path) -> Iterator[None]:
 
 def _shorten(text: str, most: int) -> str:
     return clip(text, most, gap="\n[...]\n", head_share=1 / 3)
-
-
-def loose_files(folder: Path, below: str) -> list[Path]:
-    return sorted(path for path in (folder / below).rglob("*") if path.is_file() and not path.is_symlink())
 
 
 def report_files(folder: Path, junit: Path | None) -> dict[Path, Kind]:
@@ -200,7 +196,6 @@ class OutputFolder:
             "regressed": [test.id for test in record.tests if test.verdict is Verdict.REGRESSED][:_MOST_NAMED],
             "newly_flaky": record.newly_flaky,
             "left_out": record.left_out,
-            "loose_files": len(loose_files(self.path, LOGS)) + len(loose_files(self.path, ARTIFACTS)),
             "success_probability": record.outlook.success_probability if record.outlook else None,
         }
         for name, body in ((RESULTS, msgspec.structs.asdict(record) | causes), (SUMMARY, brief)):

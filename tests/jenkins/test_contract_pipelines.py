@@ -77,17 +77,27 @@ def test_a_failed_test_fails_the_build_and_its_log_is_served_as_utf_8_without_co
     assert [log[:6] for log in logs] == ["\ufeffcafé\n"] * 2
 
 
-@pytest.mark.parametrize(("agents", "tests", "most"), [(1, 1, 26), (3, 1, 81), (3, 3, 81)])
-def test_the_step_is_light(pipeline, agents, tests, most, capsys):
-    """With -s, it prints the figures of docs/benchmarks.md. The first build, which is cold, does not count."""
-    job = pipeline(f"resilientTests(agents: {agents}, {ON}, credentialsId: 'jr-test')", tests)
-    builds = [job.build() for _ in range(4)][1:]
+def test_among_more_artifacts_than_a_builds_page_lists_it_still_leads_to_the_report(controller, pipeline):
+    own = "node { sh 'for n in $(seq 34); do echo $n > own-$n; done'; archiveArtifacts 'own-*' }"
+    build = pipeline(f"resilientTests({ON})\n{own}").build()
+    page = build.text("")
+    assert (build.result, 'href="artifact/jr-results/report.html"' in page) == ("SUCCESS", False)
+    way = r'href="[^"]*/jr_20report/?"' if "htmlpublisher" in controller.plugins else r"Report: \S+/report\.html"
+    assert re.search(way, page)
+
+
+@pytest.mark.parametrize(("agents", "most_nodes", "most_lines"), [(1, 19, 69), (3, 48, 137)])
+def test_the_step_is_light(pipeline, agents, most_nodes, most_lines, capsys):
+    """It prints the figures of docs/benchmarks.md. The first build, which is cold, does not count."""
+    job = pipeline(f"resilientTests(agents: {agents}, {ON}, credentialsId: 'jr-test')", 1)
+    builds = [job.build() for _ in range(5)][1:]
     figures = [(build.seconds, build.nodes, len(build.log.splitlines())) for build in builds]
     with capsys.disabled():
-        print(f"\n{agents} agents, {tests} tests; seconds, nodes and lines: {figures}")
-    assert {build.result for build in builds} == {"SUCCESS"}
-    # Each look of an agent that waits for the plan is a node, and how often it must look depends on the machine.
-    assert all(build.nodes - build.log.count("[Pipeline] sleep") <= most for build in builds)
+        print(f"\n{agents} agents; seconds, nodes and lines: {figures}")
+    for build, (_, nodes, lines) in zip(builds, figures, strict=True):
+        # How often an agent must look whether the plan is ready depends on the machine. A look has two lines.
+        looks = build.log.count("[Pipeline] sleep")
+        assert (build.result, nodes - looks <= most_nodes, lines - 2 * looks <= most_lines) == ("SUCCESS", True, True)
 
 
 def test_a_declarative_matrix_keeps_a_report_and_a_history_for_each_cell(pipeline, tmp_path):

@@ -60,8 +60,8 @@ class InstantSteps(Steps):
             self.writeFile(
                 f"{options['--output']}.count", self._context.env.get("SHARDS", options["--shards"]), "UTF-8"
             )
-        elif arguments[:2] == ["history", "report"]:
-            self.writeFile(f"{options['--out']}/history.html", cell, "UTF-8")
+        elif arguments[:2] == ["jenkins", "finish"]:
+            self.writeFile(f"{arguments[2]}/history.html", cell, "UTF-8")
         elif "--shard" in options:
             self.writeFile(f"{options['--out']}/results.json", "{}", "UTF-8")
         else:

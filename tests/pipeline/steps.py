@@ -16,6 +16,7 @@ from lxml import etree
 from tests import aborting
 
 REMOVED = "Agent was removed"
+RESTARTED = "Resume after a restart not supported for non-blocking synchronous steps"
 ABORT = "Aborted by a user"
 PATIENCE = 240
 SYMBOLS = {"agent", "nonresumable", "usernamePassword", "legacySCM", "buildDiscarder", "logRotator", "cron"}
@@ -120,7 +121,7 @@ class Steps:
         workspace = self._jenkins.workspace(agent, self._build.job)
         workspace.mkdir(parents=True, exist_ok=True)
         env = {"NODE_NAME": agent.name, "NODE_LABELS": f"{agent.name} {agent.labels}", "WORKSPACE": str(workspace)}
-        env["WORKSPACE_TMP"] = f"{workspace}@tmp"
+        env |= {"WORKSPACE_TMP": f"{workspace}@tmp"} | ({} if agent.unix else {"SystemRoot": "C:\\Windows"})
         try:
             return self._within(body, agent=agent, cwd=workspace, env=self._context.env | env)
         finally:
@@ -160,12 +161,13 @@ class Steps:
             raise failures[0]
 
     def retry(self, count, conditions, *, body):
-        assert {condition["symbol"] for condition in conditions} == {"agent", "nonresumable"}
+        wanted = {condition["symbol"] for condition in conditions}
         for _ in range(count - 1):
             try:
                 return self._within(body)
             except Thrown as thrown:
-                if thrown.type != "AgentOfflineException" and thrown.message != REMOVED:
+                lost = thrown.type == "AgentOfflineException" or thrown.message == REMOVED
+                if not ((lost and "agent" in wanted) or (thrown.message == RESTARTED and "nonresumable" in wanted)):
                     raise
         return self._within(body)
 

@@ -50,9 +50,9 @@ def test_a_history_on_a_shared_path_is_used_where_it_is_and_not_archived(jenkins
 
 
 def test_a_history_page_that_cannot_be_made_does_not_change_the_builds_result(instant):
-    instant.before = lambda _build, _context, step, arguments: 2 if step == "jr" and "report" in arguments else None
+    instant.before = lambda _build, _context, step, arguments: 2 if step == "jr" and "finish" in arguments else None
     build = instant.build("resilientTests(agents: 2)")
-    assert [arguments[:2] for _, arguments in build.commands][-1] == ["history", "report"]
+    assert [arguments[:2] for _, arguments in build.commands][-1] == ["jenkins", "finish"]
     assert (build.result, (build.artifacts / "jr-results/junit.xml").exists()) == ("SUCCESS", True)
 
 

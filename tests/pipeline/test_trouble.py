@@ -10,7 +10,7 @@ import psutil
 import pytest
 from lxml import etree
 
-from tests.pipeline.steps import failure
+from tests.pipeline.steps import RESTARTED, failure
 from tests.support import REPOSITORY
 
 GREEN = dict.fromkeys(["test[a]", "test[b]", "test[c]", "test[d]"], "passed")
@@ -137,6 +137,29 @@ def test_what_the_shards_delivered_is_published_though_a_step_fails(jenkins):
     build = jenkins.build("resilientTests(agents: 2)")
     assert (build.result, build.error) == ("FAILURE", "No space left on device")
     assert (build.description, len(build.reports)) == ("RED: 2 not run, 2 passed, 1 problem", 1)
+
+
+@pytest.mark.parametrize("struck", ["checkout", "stash", "readFile", "archiveArtifacts", "junit"])
+def test_a_restart_during_a_step_that_cannot_resume_loses_nothing(instant, struck):
+    def before(build, _context, step, _arguments):
+        if step == struck and build.steps.count(step) == 1:
+            raise failure(RESTARTED)
+
+    instant.before = before
+    build = instant.build("resilientTests(agents: 2)")
+    assert (build.result, len(build.reports)) == ("SUCCESS", 1)
+    assert all((build.artifacts / file).exists() for file in ("jr-results/report.html", ".jr/history.db"))
+
+
+def test_an_abort_while_the_results_are_packed_still_archives_them(instant):
+    def before(build, _context, step, arguments):
+        if step == "jr" and "finish" in arguments and len(build.ran("jenkins")) == 1:
+            abort(build)
+
+    instant.before = before
+    build = instant.build("resilientTests()")
+    assert (build.result, len(build.reports)) == ("ABORTED", 1)
+    assert (build.artifacts / "jr-results/report.html").exists()
 
 
 def test_an_earlier_green_in_the_workspace_is_never_published(jenkins):

@@ -13,8 +13,29 @@ def test_one_agent_needs_few_nodes_in_the_graph_with_a_credential_and_html_publi
     instant.html_publisher, instant.credentials["reader"] = True, ("name", "token")
     instant.before = lambda _build, _context, step, arguments: 0 if step == "jr" and "pull" in arguments else None
     second = [instant.build("resilientTests(credentialsId: 'reader')", CELL="page") for _ in range(2)][-1]
-    assert second.nodes <= 26
+    assert second.nodes <= 19
     assert second.side_bar == {"jr report": "page"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_a_side_bar_the_description_ends_with_the_address_of_each_report(instant, seed):
+    instant.seed = seed
+    script = """
+        currentBuild.description = 'Release 7'
+        parallel(a: { resilientTests(name: 'a') }, b: { resilientTests(name: 'b') })
+    """
+    lines = instant.build(script, BUILD_URL="http://ci/1/", CELL="ok").description.splitlines()
+    assert (lines[0], sorted(lines[1:3])) == ("Release 7", ["a: ok", "b: ok"])
+    assert sorted(lines[3:]) == [f"Report: http://ci/1/artifact/jr-results-{name}/report.html" for name in "ab"]
+    instant.html_publisher = True
+    assert "Report" not in instant.build(script, BUILD_URL="http://ci/2/").description
+
+
+def test_the_console_links_the_report_and_has_the_figures_only_if_an_attempt_failed(jenkins):
+    for flaky in ("", "b"):
+        build = jenkins.build("resilientTests()", BUILD_URL="http://ci/1/", FLAKY=flaky)
+        assert build.lines[-2].split() == ["Report", "http://ci/1/artifact/jr-results/report.html"]
+        assert ("Flake rate" in build.log, "P(green)" in build.lines[-1]) == (bool(flaky), True)
 
 
 @pytest.mark.parametrize("seed", range(4))
