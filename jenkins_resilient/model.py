@@ -360,6 +360,8 @@ class Discovery(Value, frozen=True):
     """How many jobs its options ask for, unless the user has said; 0 if they do not."""
     most_slots: int = 0
     """How many jobs the project's own settings allow at once; 0 if they set no limit."""
+    whole_batches: bool = False
+    """A batch is one job, even if slots stay idle for that."""
 
 
 class Plan(Value, frozen=True):
@@ -373,7 +375,8 @@ class Plan(Value, frozen=True):
     """The user chose `max_attempts`; otherwise it grows when containers turn out to hold more tests."""
     settled: tuple[TestResult, ...] = ()
     sessions: bool = False
-    """See `Discovery`."""
+    whole_batches: bool = False
+    """See `Discovery` for these two."""
     isolation: Isolation = Isolation.AUTO
     timeout: float = DEFAULT_TIMEOUT
     fail_on_flaky: bool = False

@@ -210,6 +210,7 @@ class Run:
         self._plan = plan
         found = self.discovery if plan.cases else Discovery(())
         self.slots = self.slots_for(found)
+        plan = replace(plan, whole_batches=found.whole_batches)
         suite = as_planned(found.cases, plan.cases)
         scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier, suite=suite)
         self._scheduler = scheduler

@@ -183,8 +183,9 @@ def test_coverage_flags_in_a_workspace_give_go_test_s_profile(project):
 
     subprocess.run(["go", "test", "./one/...", "./two/..."], cwd=project.path, env=project.env | env, check=True)
     native = blocks()
-    assert project.jr("run", env=env).status == 0
+    assert project.jr("run", "--", "-args", "-test.gocoverdir=../out", env=env).status == 0
     assert blocks() == native
+    assert len(list(project.path.glob("out/covcounters.*"))) == 2
     assert list(map(len, native)) == [4, 1]
 
 

@@ -146,10 +146,10 @@ def test_only_a_plainly_harmless_test_main_is_trusted(body, ending):
     assert ending_of(f"func TestMain(m *testing.M) {{\n\t{body}\n}}") is ending
 
 
-def test_a_retry_does_not_escape_the_goroutine_of_an_earlier_test(module):
+def test_neither_a_free_slot_nor_a_retry_escapes_the_goroutine_of_an_earlier_test(module):
     tests = {"Leaves": 'go func() { <-turn; panic("late") }()', "Struck": "close(turn); pause(2000)"}
     package(module, tests, extra="var turn = make(chan bool)")
-    ran = module.jr("run", "-j", 1)
+    ran = module.jr("run")
     assert (ran.status, ran.outcomes("TestStruck")) == (1, ["crashed", "crashed"])
 
 
@@ -194,14 +194,19 @@ def test_races_between_tests_and_at_the_exit_are_red(module):
 
 
 @pytest.mark.parametrize(
-    ("goflags", "options", "folders"),
-    [("-p=1", [], "ab"), ("-p=1", ["--isolation", "test"], "ab"), ("-parallel=1", [], "a")],
+    ("env", "options", "folders"),
+    [
+        ({"GOFLAGS": "-vet=off -p=1"}, [], "ab"),
+        ({"GOFLAGS": "-vet=off -p=1"}, ["--isolation", "test"], "ab"),
+        ({"GOFLAGS": "-vet=off -parallel=1"}, [], "a"),
+        ({"GOMAXPROCS": "1"}, [], "a"),
+    ],
 )
-def test_flags_that_make_go_test_serial_make_jr_serial(module, goflags, options, folders):
+def test_flags_that_make_go_test_serial_make_jr_serial(module, env, options, folders):
     body = 't.Parallel(); if os.Mkdir("../busy", 0o700) != nil { t.FailNow() }; pause(100); os.Remove("../busy")'
     for folder in folders:
-        package(module, dict.fromkeys("XYZ", body if goflags != "-p=1" else body.partition("; ")[2]), folder)
-    ran = module.jr("run", "-j", 4, *options, env={"GOFLAGS": f"-vet=off {goflags}"})
+        package(module, dict.fromkeys("XYZ", body if "-parallel" in str(env) else body.partition("; ")[2]), folder)
+    ran = module.jr("run", "-j", 4, *options, env=env)
     assert [test["verdict"] for test in ran.results["tests"]] == ["passed"] * 3 * len(folders)
 
 
@@ -227,9 +232,9 @@ def test_count_holds_for_a_test_whose_rounds_a_panic_cut_short(module):
     assert (ran.status, ran.verdicts["TestSecond"]) == (1, "failed")
 
 
-def test_binaries_run_from_gotmpdir_and_leave_nothing_there(module, tmp_path_factory):
+def test_binaries_run_from_gotmpdir_with_a_deadline_and_leave_nothing_there(module, tmp_path_factory):
     home = tmp_path_factory.mktemp("gotmpdir").resolve()
-    package(module, {"Where": "fmt.Println(os.Args[0])"})
+    package(module, {"Where": "if end, _ := t.Deadline(); time.Until(end) > 0 { fmt.Println(os.Args[0]) }"})
     ran = module.jr("run", env={"GOTMPDIR": str(home)})
     assert (f"{home}/" in ran.log("TestWhere"), list(home.iterdir())) == (True, [])
 

@@ -14,7 +14,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.extras import OUTPUT
 from jenkins_resilient.frameworks.go import flags
 from jenkins_resilient.frameworks.go.building import MAIN, build
-from jenkins_resilient.frameworks.go.coverage import CoverProfile
+from jenkins_resilient.frameworks.go.coverage import CoverProfile, copy_counters
 from jenkins_resilient.frameworks.go.runner import Runner
 from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.targets import Target, targets
@@ -28,6 +28,8 @@ _PROFILE = "cover.out"
 _SEED = "-shuffle="
 # Under -race a binary sleeps for 1 s before it exits, to let stray goroutines race. That is too much for every test.
 _BRIEF_RACE = "atexit_sleep_ms=50"
+# Under go test, t.Deadline() has a value. Other packages get no timeout, whose timer would hide a deadlock from Go.
+_FAR_OFF = "24h"
 
 
 def _go_env(tools: Tools, *names: str) -> list[str]:
@@ -94,8 +96,15 @@ class GoTest:
             for target in group if not failures else ():
                 if target.name and not any(target.name in package.tests for package in packages):
                     raise UsageError(f"{target.pattern} has no test {target.name}", "name a top-level test")
-        most, slots = int("failfast" in self._flags.values), self._flags.number("p")
-        return Discovery(tuple(cases.values()), tuple(broken.values()), max_failures=most, most_slots=slots)
+        return Discovery(
+            tuple(cases.values()),
+            tuple(broken.values()),
+            max_failures=int("failfast" in self._flags.values),
+            # The default of -p is GOMAXPROCS.
+            most_slots=self._flags.number("p", int(self._tools.environment.get("GOMAXPROCS") == "1")),
+            # A package's tests count on taking turns, and what one leaves running may only fail during another.
+            whole_batches=self._tools.settings.jobs is None,
+        )
 
     def _cases(self, runner: Runner, wanted: Sequence[Target]) -> Iterator[Case]:
         package, path = runner.package, runner.package.path
@@ -131,6 +140,8 @@ class GoTest:
             ours["run"] = pattern
         if seed := _seed(cases[0]):
             ours["shuffle"] = seed
+        if package.reads_deadline and "timeout" not in self._flags.values:
+            ours["timeout"] = _FAR_OFF
         if self._isolation is Isolation.TEST:
             env["GORACE"] = f"{_BRIEF_RACE} {self._tools.environment.get('GORACE', '')}".strip()
         if package.covered:
@@ -154,8 +165,11 @@ class GoTest:
         self._ran = True
         if not taken:
             return []
+        runner = self._runners[cases[0].file]
         self._profile.add(folder / _PROFILE)
-        return self._runners[cases[0].file].read(taken, ended, stopwatch.seconds)
+        if theirs := self._flags.values.get("gocoverdir"):
+            copy_counters(folder, runner.package.folder / theirs)
+        return runner.read(taken, ended, stopwatch.seconds)
 
     def finish(self) -> Sequence[Problem]:
         if self._home:

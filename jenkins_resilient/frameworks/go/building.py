@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
@@ -48,18 +48,18 @@ class Package(Value, frozen=True):
     ending: Ending | None
     """That of its TestMain, if it has one."""
     sources: dict[str, Source]
+    reads_deadline: bool
 
     @property
     def covered(self) -> bool:
         return any(word.startswith("-test.gocoverdir=") for word in self.arguments)
 
 
-def _sources(folder: Path) -> tuple[dict[str, Source], list[str]]:
+def _sources(texts: Mapping[str, str]) -> tuple[dict[str, Source], list[str]]:
     """With the text of each TestMain. Which tests there are is not read here, but from the file that go generates."""
     found: dict[str, Source] = {}
     mains = []
-    for file in sorted(each for each in folder.glob("*_test.go") if each.is_file()):
-        text = read_bytes(file, _MOST_SOURCE_MEGABYTES).decode(errors="replace").replace("\r\n", "\n")
+    for file, text in texts.items():
         line, counted = 1, 0
         for start in _FUNCTION.finditer(text):
             end = _FUNCTION_END.search(text, start.end())
@@ -68,7 +68,7 @@ def _sources(folder: Path) -> tuple[dict[str, Source], list[str]]:
             # Files with different build tags may each have a test of this name.
             twin = found[start[1]].digest if start[1] in found else ""
             digest = hashlib.sha256((twin + body).encode()).hexdigest()[:16]
-            found[start[1]] = Source(file.name, range(line, line + body.count("\n") + 1), digest)
+            found[start[1]] = Source(file, range(line, line + body.count("\n") + 1), digest)
             if start[1] == MAIN:
                 mains.append(body)
     return found, mains
@@ -81,10 +81,15 @@ def _package(kept: Path) -> Package:
     if len(lists) != 3 or not path:
         raise UsageError("jr cannot read the list of tests that this version of Go makes", "use Go 1.20 or newer")
     tests = tuple(name for entries in lists for name in _ENTRY.findall(entries))
-    sources, mains = _sources(Path(folder))
+    texts = {
+        file.name: read_bytes(file, _MOST_SOURCE_MEGABYTES).decode(errors="replace").replace("\r\n", "\n")
+        for file in sorted(filter(Path.is_file, Path(folder).glob("*_test.go")))
+    }
+    sources, mains = _sources(texts)
+    deadline = any(".Deadline()" in text for text in texts.values())
     ending = max(map(ending_of, mains), default=Ending.JUDGES) if ".TestMain(m)" in main else None
     return Package(
-        path[1] or folder, Path(folder), kept / binary, tuple(arguments), search_path, tests, ending, sources
+        path[1] or folder, Path(folder), kept / binary, tuple(arguments), search_path, tests, ending, sources, deadline
     )
 
 

@@ -1,8 +1,16 @@
 """Adds up the coverage profiles of many processes."""
 
+import shutil
 from pathlib import Path
 
-from jenkins_resilient.store.files import replacing
+from jenkins_resilient.store.files import replacing, writing
+
+
+def copy_counters(job: Path, wanted: Path) -> None:
+    """For -test.gocoverdir. A job has a folder of its own, or its profile would count the earlier jobs again."""
+    with writing(wanted):
+        for file in [*job.glob("covmeta.*"), *job.glob("covcounters.*")]:
+            shutil.copyfile(file, wanted / file.name)
 
 
 class CoverProfile:

@@ -21,7 +21,7 @@ _WITHOUT_EFFECT = {
 _SWITCHES = {"c", "n", "failfast", "race", *_WITHOUT_EFFECT}
 _WITH_VALUE = {
     *("asmflags", "gcflags", "ldflags", "count", "coverprofile", "cpu", "outputdir", "p", "parallel", "run"),
-    *("shuffle", "skip", "timeout", *(_REFUSED.keys() - _SWITCHES)),
+    *("gocoverdir", "shuffle", "skip", "timeout", *(_REFUSED.keys() - _SWITCHES)),
 }
 _FALSE = ("0", "f", "F", "false", "FALSE", "False")
 _FLAG = re.compile(r"--?(test\.)?([\w-]+)(?:=(.*))?", re.S)

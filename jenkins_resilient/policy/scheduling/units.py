@@ -174,7 +174,8 @@ class Units:
             return units
         unbatched = set(units)
         pieces = slots * _STOPS if self._plan.max_failures else slots
-        for piece in _deal([*batches.values(), *([unit] for unit in units)], pieces):
+        everything = [*batches.values(), *([unit] for unit in units)]
+        for piece in everything if self._plan.whole_batches else _deal(everything, pieces):
             if piece[0] not in unbatched:
                 piece.sort(key=lambda unit: not (unit.urgent and unit.cases[0].container))
                 units.append(self.unit([unit.cases[0] for unit in piece], shared=False))
