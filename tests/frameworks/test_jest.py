@@ -214,7 +214,8 @@ def test_what_fails_after_its_test_has_ended_is_red_and_no_retry_escapes_it(proj
 
 
 def test_a_failure_that_comes_after_its_file_was_reported_fails_the_run(project):
-    small(project, {"a.test.js": "test('a', () => { setTimeout(() => { throw Error('too late'); }, 2500); });"})
+    timers = "setInterval(() => {}, 100); setTimeout(() => { throw Error('too late'); }, 5500);"
+    small(project, {"a.test.js": f"test('a', () => {{ {timers} }});"})
     ran = project.jr("run")
     assert (ran.status, "too late" in ran.text) == (1, True)
 
@@ -243,8 +244,8 @@ def test_tests_that_an_environment_skips_after_a_failure_get_their_turn(project)
     ("config", "arguments"), [({"maxWorkers": 1}, []), ({"bail": 1}, ["--", "--runInBand", "--bail=0"])]
 )
 def test_a_serial_project_gets_one_slot_and_the_globals_of_its_setup(project, config, arguments):
-    files = {f"{name}.test.js": f"test('{name}', () => expect(SHOP.port).toBe(7));" for name in "ab"}
-    files["setup.js"] = "module.exports = () => { globalThis.SHOP = {port: 7}; globalThis.stop = () => {}; };"
+    files = {f"{name}.test.js": f"test('{name}', () => expect(SHOP.port + process.step).toBe(8));" for name in "ab"}
+    files["setup.js"] = "module.exports = () => { globalThis.SHOP = {port: 7, stop() {}}; process.step = 1; };"
     small(project, files, globalSetup="./setup.js", **config)
     ran = project.jr("run", "-j", 3, *arguments)
     assert (ran.status, ran.results["slots"], ran.verdicts) == (0, 1, {"a": "passed", "b": "passed"})

@@ -2,6 +2,7 @@
 // when it runs in band, since its process then lives until no work is left.
 'use strict';
 
+const {createHook, executionAsyncResource} = require('node:async_hooks');
 const {writeFileSync} = require('node:fs');
 const {join, relative} = require('node:path');
 const {inspect} = require('node:util');
@@ -14,6 +15,21 @@ const LATE = 'after the tests had ended: ';
 const GLANCE_MS = 10;
 // Between files a process waits only so long in all, or a suite that leaves a server open in each file would crawl.
 const PATIENCE_MS = 1500;
+const LONGEST_TIMER_MS = 60_000;
+
+/** Of those that keep the process alive. */
+const timerCount = () => process.getActiveResourcesInfo?.().filter(kind => kind === 'Timeout').length ?? 0;
+
+/** Node lists no timers, so an interval is known only once it has fired. */
+function watchIntervals() {
+  const intervals = new Set();
+  function before() {
+    const resource = executionAsyncResource();
+    if (resource._repeat && resource.hasRef()) intervals.add(resource);
+  }
+  createHook({before}).enable();
+  return intervals;
+}
 
 module.exports = class Aftermath {
   /** By the `Object.prototype` of its sandbox, which tells whose an error or a promise is. */
@@ -122,8 +138,13 @@ module.exports = class Aftermath {
   }
 
   /** Before the process exits. */
-  async finish(beat) {
-    if (this.#busy && !this.#forceExit) await idle(Math.max(1, this.#lastEnd + LONGEST_WAIT_MS - now()), beat);
+  async finish(beat, inBand) {
+    if (this.#busy && !this.#forceExit) {
+      const intervals = watchIntervals();
+      await idle(Math.max(1, this.#lastEnd + LONGEST_WAIT_MS - now()), beat);
+      // Jest would still be waiting. A server or an interval would keep it forever, but any other timer runs out.
+      while (inBand && timerCount() > intervals.size && now() < this.#lastEnd + LONGEST_TIMER_MS) await idle(300, beat);
+    }
     const text = this.#takeExitCode();
     if (text) this.#failRun(undefined, text);
   }

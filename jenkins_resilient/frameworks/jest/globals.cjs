@@ -1,25 +1,51 @@
-// In band, Jest's tests see what globalSetup has put on `globalThis`. Jobs are other processes, and get copies.
+// In band, Jest's tests see what globalSetup has put on `globalThis` and `process`. Jobs are other processes, and get
+// copies.
 'use strict';
 
 const {isDeepStrictEqual} = require('node:util');
 const {deserialize, serialize} = require('node:v8');
 
-function copyOf(name) {
+const HOLDERS = {globalThis, process};
+
+function isData(value) {
   try {
-    const bytes = serialize(globalThis[name]);
-    return isDeepStrictEqual(deserialize(bytes), globalThis[name]) ? bytes.toString('base64') : null;
+    return isDeepStrictEqual(deserialize(serialize(value)), value);
   } catch {
-    return null;
+    return false;
   }
 }
 
-exports.names = () => new Set(Object.getOwnPropertyNames(globalThis));
+/** An object of functions alone is a polyfill, which an empty copy would keep from being installed. */
+const hasData = value => value?.constructor?.name === 'Object' && Object.values(value).some(isData);
 
-/** The globals that are new since `before`. One that is not plain data, such as a server, has no copy. */
-exports.pack = before => [...exports.names()].filter(name => !before.has(name)).map(name => [name, copyOf(name)]);
+/** An object with those of the members that are plain data. The others, such as a server, are named in `lost`. */
+function dataOf(holder, names, path, lost, above = []) {
+  const data = {};
+  for (const name of names) {
+    const value = holder[name];
+    if (isData(value)) data[name] = value;
+    else if (!hasData(value) || above.includes(value)) lost.push(`${path}.${name}`);
+    else data[name] = dataOf(value, Object.keys(value), `${path}.${name}`, lost, [...above, value]);
+  }
+  return data;
+}
 
-/** Define them here, and return the names of those that have no copy. */
+exports.names = () => Object.values(HOLDERS).map(holder => Object.getOwnPropertyNames(holder));
+
+/** What is new since `before`. */
+exports.pack = before => {
+  const lost = [];
+  const data = Object.entries(HOLDERS).map(([path, holder], index) => {
+    const added = Object.getOwnPropertyNames(holder).filter(name => !before[index].includes(name));
+    return dataOf(holder, added, path, lost);
+  });
+  return serialize({data, lost}).toString('base64');
+};
+
+/** Define it here, and return the names of what has no copy. */
 exports.unpack = packed => {
-  for (const [name, copy] of packed) if (copy) globalThis[name] = deserialize(Buffer.from(copy, 'base64'));
-  return packed.filter(([, copy]) => !copy).map(([name]) => name);
+  if (!packed) return [];
+  const {data, lost} = deserialize(Buffer.from(packed, 'base64'));
+  Object.values(HOLDERS).forEach((holder, index) => Object.assign(holder, data[index]));
+  return lost;
 };

@@ -17,13 +17,15 @@ module.exports = class Runner {
   async runTests(tests, _watcher, _onStart, onResult) {
     const leftovers = path.join(main.store, 'leftovers');
     fs.mkdirSync(leftovers);
+    const inBand = main.facts.inBand(tests.length);
     const setup = {
       worker: path.join(path.dirname(main.usualRunner), 'testWorker.js'),
       globalConfig: this.globalConfig,
       context: this.context,
       projects: main.contexts.map(({config, moduleMap}) => ({config, serializableModuleMap: moduleMap.toJSON()})),
       leftovers,
-      globals: main.facts.inBand(tests.length) ? globals.pack(main.globalsBefore) : [],
+      inBand,
+      globals: inBand ? globals.pack(main.globalsBefore) : '',
     };
     const asLists = (_key, value) => (value instanceof Set ? [...value] : value);
     fs.writeFileSync(path.join(main.store, 'setup.json'), JSON.stringify(setup, asLists));

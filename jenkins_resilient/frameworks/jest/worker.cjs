@@ -94,7 +94,7 @@ async function main() {
     await run((last = order));
     order = await ask({more: process.memoryUsage().heapUsed < limit});
   }
-  await aftermath.finish(() => beat(last.journal));
+  await aftermath.finish(() => beat(last.journal), setup.inBand);
   // Handles that a test left open must not keep the job alive.
   exit(0);
 }
