@@ -17,11 +17,11 @@ from jenkins_resilient.frameworks.go.building import MAIN, build
 from jenkins_resilient.frameworks.go.coverage import CoverProfile, copy_counters
 from jenkins_resilient.frameworks.go.runner import Runner
 from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
-from jenkins_resilient.frameworks.go.targets import Target, targets
+from jenkins_resilient.frameworks.go.targets import Target, ask_go, targets
 from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.model import Case, Discovery, Isolation, Problem, TestResult
 from jenkins_resilient.policy.shards.coverage import Measured
-from jenkins_resilient.store.files import MEGABYTE, excerpt, relative, replacing, writing
+from jenkins_resilient.store.files import relative, replacing, writing
 
 _PROFILE = "cover.out"
 # The seed is a marker of each case, so that it travels with the plan to every shard and build.
@@ -30,16 +30,6 @@ _SEED = "-shuffle="
 _BRIEF_RACE = "atexit_sleep_ms=50"
 # Under go test, t.Deadline() has a value. Other packages get no timeout, whose timer would hide a deadlock from Go.
 _FAR_OFF = "24h"
-
-
-def _go_env(tools: Tools, *names: str) -> list[str]:
-    """Go is asked, since `go env -w` keeps settings outside of the environment."""
-    listing = tools.scratch / "go-env"
-    listing.unlink(missing_ok=True)
-    ended = tools.run(Command(("go", "env", *names), tools.settings.cwd), listing)
-    if ended.status:
-        raise UsageError(f"go cannot start: {excerpt(ended.output, 2000).strip()}", "check 'go env'")
-    return excerpt(listing, MEGABYTE).splitlines()
 
 
 def _seed(case: Case) -> str:
@@ -54,7 +44,8 @@ class GoTest:
             raise UsageError("cannot find the program 'go'", "install Go 1.20 or newer, or check PATH")
         self._tools = tools
         self._isolation = tools.settings.isolation
-        goflags, self._gotmpdir = _go_env(tools, "GOFLAGS", "GOTMPDIR")
+        # `go env -w` keeps settings outside of the environment.
+        goflags, self._gotmpdir = ask_go(tools, tools.settings.cwd, "env", "GOFLAGS", "GOTMPDIR")
         self._flags = flags.for_building(tools.settings.args, goflags)
         shuffle = self._flags.values.get("shuffle", "off")
         seed = random.randrange(1 << 62) if shuffle == "on" else shuffle

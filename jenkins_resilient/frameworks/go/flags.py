@@ -62,18 +62,22 @@ class Flags(Value, frozen=True):
         ]
 
 
-def _values(arguments: Sequence[str], *, for_binary: bool = False) -> dict[str, str]:
-    """A test binary knows Go's flags only as -test.NAME. Any other is the tests' own."""
-    values, words = {}, iter(arguments)
+def _parsed(arguments: Sequence[str], for_binary: bool) -> Iterator[tuple[str, str, list[str]]]:
+    """The name, value and words of each. A test binary knows Go's flags only as -test.NAME; others have no name."""
+    words = iter(arguments)
     for word in words:
         flag = _FLAG.fullmatch(word)
         if not flag or (for_binary and not flag[1]):
-            continue
-        if flag[2] in _WITH_VALUE:
-            values[flag[2]] = next(words, "") if flag[3] is None else flag[3]
-        elif flag[2] in _SWITCHES:
-            values[flag[2]] = "" if flag[3] in _FALSE else "true"
-    return values
+            yield "", "", [word]
+        elif flag[2] not in _WITH_VALUE:
+            yield flag[2], "" if flag[3] in _FALSE else "true", [word]
+        else:
+            rest = list(islice(words, int(flag[3] is None)))
+            yield flag[2], flag[3] or "".join(rest), [word, *rest]
+
+
+def _values(arguments: Sequence[str], *, for_binary: bool = False) -> dict[str, str]:
+    return {name: value for name, value, _ in _parsed(arguments, for_binary) if name in _WITH_VALUE | _SWITCHES}
 
 
 def for_building(arguments: Sequence[str], goflags: str = "") -> Flags:
@@ -88,16 +92,7 @@ def for_building(arguments: Sequence[str], goflags: str = "") -> Flags:
 
 
 def without(names: Collection[str], arguments: Sequence[str], *, for_binary: bool = False) -> list[str]:
-    kept, words = [], iter(arguments)
-    for word in words:
-        flag = _FLAG.fullmatch(word)
-        if not flag or (for_binary and not flag[1]):
-            kept.append(word)
-            continue
-        value = list(islice(words, 1)) if flag[3] is None and flag[2] in _WITH_VALUE else []
-        if flag[2] not in names:
-            kept += [word, *value]
-    return kept
+    return [word for name, _, words in _parsed(arguments, for_binary) if name not in names for word in words]
 
 
 def _alternatives(pattern: str) -> Iterator[list[str]]:

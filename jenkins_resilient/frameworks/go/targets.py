@@ -22,6 +22,15 @@ class Target(Value, frozen=True):
     """With `file`: either narrows it to some of the package's tests."""
 
 
+def ask_go(tools: Tools, cwd: Path, *words: str) -> list[str]:
+    listing = tools.scratch / "go-answer"
+    listing.unlink(missing_ok=True)
+    ended = tools.run(Command(("go", *words), cwd), listing)
+    if ended.status:
+        raise UsageError(f"'go {words[0]}' failed: {excerpt(ended.output, 2000).strip()}", "check 'go env' and go.work")
+    return excerpt(listing, MEGABYTE).splitlines()
+
+
 def _above(folder: Path, name: str) -> Path | None:
     return next((each for each in (folder, *folder.parents) if (each / name).is_file()), None)
 
@@ -38,11 +47,7 @@ def _workspace(base: Path, tools: Tools) -> set[Path] | None:
     chosen = tools.environment.get("GOWORK", "")
     if chosen == "off" or not (chosen or _above(base, "go.work")):
         return None
-    listing = tools.scratch / "go-modules"
-    ended = tools.run(Command(("go", "list", "-m", "-f", "{{.Dir}}"), base), listing)
-    if ended.status:
-        raise UsageError(f"go cannot read the workspace: {excerpt(ended.output, 2000).strip()}", "correct go.work")
-    return {Path(line).resolve() for line in excerpt(listing, MEGABYTE).splitlines()}
+    return {Path(line).resolve() for line in ask_go(tools, base, "list", "-m", "-f", "{{.Dir}}")}
 
 
 def _local(folder: Path, cwd: Path, reach: Collection[Path | None], ending: str = "", file: str = "") -> Target:
