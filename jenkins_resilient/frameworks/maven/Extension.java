@@ -94,6 +94,10 @@ public final class Extension extends AbstractMavenLifecycleParticipant
             }
         } catch (Refusal refusal) {
             throw refused(refusal);
+        } catch (NoSuchFieldException absent) {
+            throw refused(new Refusal(
+                    absent.getMessage() + ", which " + goal.getArtifactId() + " " + goal.getVersion() + " lacks",
+                    "upgrade that plugin if it is old, and otherwise jenkins-resilient"));
         } catch (Exception failure) {
             throw new MojoExecutionException(String.valueOf(failure.getMessage()), failure);
         }

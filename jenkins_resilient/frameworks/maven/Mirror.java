@@ -120,8 +120,7 @@ final class Mirror {
         Field field = field(target, name);
         if (field == null) {
             Class<?> type = target instanceof Class ? (Class<?>) target : target.getClass();
-            throw new NoSuchFieldException(
-                    "jr needs the field " + name + ", which " + type.getName() + " lacks: upgrade jenkins-resilient");
+            throw new NoSuchFieldException("jr needs the field " + name + " of " + type.getSimpleName());
         }
         return field;
     }

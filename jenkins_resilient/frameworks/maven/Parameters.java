@@ -4,7 +4,7 @@ import org.apache.maven.artifact.versioning.ComparableVersion;
 import org.apache.maven.execution.MojoExecutionEvent;
 import org.apache.maven.plugin.MojoExecution;
 
-/** The fields of a goal that is about to run. One that its version should have, and does not, is refused by name. */
+/** The fields of a goal that is about to run. One that its version should have, and does not, is an error. */
 final class Parameters {
     private final Object mojo;
     private final MojoExecution goal;
@@ -23,7 +23,6 @@ final class Parameters {
     }
 
     Object get(String name) throws ReflectiveOperationException {
-        require(name);
         return Mirror.get(mojo, name);
     }
 
@@ -33,21 +32,12 @@ final class Parameters {
     }
 
     void set(String name, Object value) throws ReflectiveOperationException {
-        require(name);
         Mirror.set(mojo, name, value);
     }
 
     void set(String name, Object value, String since) throws ReflectiveOperationException {
         if (since(since) || has(name)) {
             set(name, value);
-        }
-    }
-
-    private void require(String name) {
-        if (!has(name)) {
-            throw new Refusal(
-                    "jr needs the field " + name + ", which " + goal.getArtifactId() + " " + goal.getVersion() + " lacks",
-                    "upgrade jenkins-resilient, or use another version of that plugin");
         }
     }
 }

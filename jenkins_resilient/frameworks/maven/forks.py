@@ -156,7 +156,7 @@ def _fork(execution: Execution, folder: Path, environment: Mapping[str, str]) ->
     fork = Fork(execution, folder, argv, captured.cwd, env, unset, captured.properties)
     if "providerConfiguration" not in fork.properties or not (fork.numbered("tc.") or fork.has_suites):
         message = f"jr cannot find the provider and the test classes that Surefire {execution.version} gives its fork"
-        raise UsageError(message, "upgrade jenkins-resilient, or use another version of that plugin")
+        raise UsageError(message, "upgrade that plugin if it is old, and otherwise jenkins-resilient")
     return fork
 
 
