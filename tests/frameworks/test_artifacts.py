@@ -1,8 +1,7 @@
-"""JR_ARTIFACTS where one process of Jest, Go or Maven runs many tests, and for plain commands."""
+"""JR_ARTIFACTS where one process of Jest or Go runs many tests, and for plain commands."""
 
 import json
 
-from tests.frameworks.maven.conftest import SHOP
 from tests.frameworks.node_packages import JEST, link_packages
 from tests.support import require
 
@@ -48,28 +47,3 @@ def test_a_go_test_keeps_what_has_its_name_and_a_failure_the_rest(project):
         {},
     ]
     assert ran.files("TestFlaky", 2) == {"x": "2"}
-
-
-def test_each_maven_test_keeps_its_own(project):
-    require("mvn")
-    project.copy(SHOP).write(
-        "jupiter/src/test/java/shop/FilesTest.java",
-        """
-        package shop;
-        import java.nio.file.*;
-        import org.junit.jupiter.api.*;
-        class FilesTest {
-            void leave(String text) throws Exception {
-                Files.writeString(Path.of(System.getenv("JR_ARTIFACTS"), "x"), text, StandardOpenOption.CREATE_NEW);
-            }
-            @Test void steady() throws Exception { leave("steady"); }
-            @Test void flaky() throws Exception {
-                leave(System.getenv("JR_ATTEMPT"));
-                Assertions.assertEquals("2", System.getenv("JR_ATTEMPT"));
-            }
-        }
-        """,
-    )
-    selection = ["-pl", "jupiter", "-am", "test", "-Dtest=FilesTest", "-Dsurefire.failIfNoSpecifiedTests=false"]
-    ran = project.jr("run", "-j1", "--", *selection)
-    assert [ran.files("steady"), ran.files("flaky"), ran.files("flaky", 2)] == [{"x": "steady"}, {"x": "1"}, {"x": "2"}]

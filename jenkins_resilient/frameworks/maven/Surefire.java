@@ -34,6 +34,8 @@ final class Surefire {
         settings.keySet().removeIf(name -> name.toString().startsWith("tc."));
         settings.setProperty("reportsDirectory", job.folder.resolve("reports").toString());
         settings.setProperty("rerunFailingTestsCount", "0");
+        // Under skipAfterFailureCount, JUnit 4 would drop the tests after a flake without a word.
+        settings.setProperty("failFastCount", "0");
 
         Object reader = reader(settings);
         Object renamed = Mirror.ask(reader, "getStartupConfiguration");

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,9 @@ class Shop(Project):
 @pytest.fixture(scope="session")
 def new_shop(tmp_path_factory):
     require("mvn")
-    cache = tmp_path_factory.mktemp("cache")
+    # jr's extension is compiled into it, once for all of xdist's workers.
+    home = tmp_path_factory.getbasetemp()
+    cache = (home.parent if "PYTEST_XDIST_WORKER" in os.environ else home) / "maven-cache"
 
     def make():
         shop = Shop(tmp_path_factory.mktemp("maven") / "the shop").copy(SHOP)

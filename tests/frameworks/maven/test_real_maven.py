@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from tests.frameworks.maven.conftest import SHOP
 from tests.frameworks.maven.native import first_attempts
 
 CLASS_ERRORS = {
@@ -103,7 +104,7 @@ def evidence_is_each_tests_own(ran):
 def test_flaky_tests_of_every_provider_are_retried_into_a_green_build(new_shop):
     shop = new_shop()
     shop.write("jupiter/src/main/java/shop/Covered.java", "package shop; class Covered {}")
-    ran, trace = shop.run("--", "-Pspicy", UNWANTED="1")
+    ran, trace = shop.run("--", "-Pspicy", "-T2", UNWANTED="1")
     each_test_has_its_own_verdict(ran)
     names_and_first_results_are_surefires(ran)
     only_failures_run_again_and_alone(trace)
@@ -152,8 +153,8 @@ def test_isolation_test_gives_each_method_a_jvm_through_the_projects_wrapper(new
 
 def test_a_compile_error_is_red_even_if_maven_is_told_never_to_fail(new_shop):
     shop = new_shop()
-    shop.write("ancient/src/test/java/shop/BrokenTest.java", "class BrokenTest { int count = true; }")
-    ran, trace = shop.run("--", "--fail-never", "-pl", "ancient", "-am")
+    shop.write("core/src/test/java/shop/BrokenTest.java", "class BrokenTest { int count = true; }")
+    ran, trace = shop.run("--", "--fail-never", "-pl", "core")
     assert (ran.status, ran.verdicts, trace) == (1, {"pom.xml": "failed"}, []), ran.text
     assert "BrokenTest.java" in ran.tests["pom.xml"]["attempts"][0]["message"]
 
@@ -165,47 +166,30 @@ def test_wrong_usage_is_named(new_shop):
         ([], {"JAVA_HOME": "/nowhere"}, "JAVA_HOME"),
         (["--", "deploy"], {}, "would publish"),
         (["--", "--no-such-option"], {}, "Maven refused its arguments"),
+        (
+            ["--", "surefire:test", "-N", "-Dsurefire.version=2.5"],
+            {},
+            "runOrder of SurefirePlugin, which maven-surefire",
+        ),
     ]:
         ran, _ = shop.run(*args, **env)
         assert (ran.status, cause in ran.stderr, "Traceback" in ran.text) == (2, True, False), ran.text
 
 
-def test_a_failing_row_that_only_its_number_names_cannot_escape_by_changing_places(new_shop):
-    shop = new_shop()
-    first = 'System.getenv("JR_ATTEMPT").equals("1")'
-    rows = f'{first} ? new Object[] {{"bad", "good"}} : new Object[] {{"good", "bad"}}'
-    shop.write(
-        "jupiter/src/test/java/shop/RowsTest.java",
-        f"""
-        package shop;
-        import org.junit.jupiter.params.*;
-        import org.junit.jupiter.params.provider.*;
-        class RowsTest {{
-            static Object[] rows() {{ return {rows}; }}
-            @ParameterizedTest(name = "row {{index}}") @MethodSource("rows")
-            void moves(String row) {{ assert row.equals("good"); }}
-            @ParameterizedTest(name = "row {{index}}") @ValueSource(booleans = {{true, false}})
-            void stays(boolean flaky) {{ assert flaky && !{first}; }}
-        }}
-        """,
+def test_retries_keep_rows_files_and_later_tests_apart_also_where_surefire_would_not_fork(new_shop):
+    shop = new_shop().copy(SHOP.with_name("additions"))
+    settings = ["-DforkCount=0", "-Dsurefire.skipAfterFailureCount=1"]
+    classes = ["RowsTest", "OldRowsTest", "FilesTest", "OptionsTest"]
+    ran, _ = shop.run(
+        "--attempts=2", "--max-failures=0", *classes, "--", "test", "-pl", "jupiter,junit4", "-am", *settings
     )
-    shop.write(
-        "junit4/src/test/java/shop/OldRowsTest.java",
-        f"""
-        package shop;
-        import org.junit.runners.Parameterized;
-        @org.junit.runner.RunWith(Parameterized.class)
-        public class OldRowsTest {{
-            @Parameterized.Parameter public String row;
-            @Parameterized.Parameters public static Object[] rows() {{ return {rows}; }}
-            @org.junit.Test public void moves() {{ assert row.equals("good"); }}
-        }}
-        """,
-    )
-    ran, _ = shop.run("--attempts=2", "RowsTest", "OldRowsTest", "--", "test", "-pl", "jupiter,junit4", "-am")
+    # A failing row that only its number names cannot escape by changing places.
     assert having("failed", ran) == {
         "RowsTest::moves(String)[1]",
         "RowsTest::stays(boolean)[2]",
         "OldRowsTest::moves[0]",
-    }
-    assert having("flaky", ran) == {"RowsTest::stays(boolean)[1]"}
+    }, ran.text
+    assert having("flaky", ran) == {"RowsTest::stays(boolean)[1]", "FilesTest::flaky"}
+    assert "OldRowsTest::moves[1]" in having("passed", ran), "skipAfterFailureCount dropped it"
+    assert ("OptionsTest::areMavens" in having("passed", ran), ran.results["slots"]) == (True, 1)
+    assert [ran.files("steady"), ran.files("flaky"), ran.files("flaky", 2)] == [{"x": "steady"}, {"x": "1"}, {"x": "2"}]
