@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -155,7 +155,9 @@ class Host:
             self._nurseries.append((link, process))
         return self._nurseries[-1][0]
 
-    def keeper(self, listener: Listener, parent: Link | None = None, request: Message | None = None) -> Link:
+    def keeper(
+        self, listener: Listener, parent: Link | None = None, request: Mapping[str, object] | None = None
+    ) -> Link:
         """A new keeper: a copy of `parent`, or a plain one that runs commands."""
 
         def hear(message: FromKeeper | None) -> None:

@@ -1,6 +1,5 @@
 """Runs jobs on this machine's slots and enforces their limits. Subclasses say how a job starts and what it proved."""
 
-import os
 import signal
 import sys
 import time
@@ -18,7 +17,7 @@ from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, O
 from jenkins_resilient.processes.host import CLOSING_SECONDS, TERMINATE, Host
 from jenkins_resilient.processes.links import Link, Listener
 from jenkins_resilient.processes.machine import end_strays
-from jenkins_resilient.store.files import writing
+from jenkins_resilient.store.files import empty_file, writing
 from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.worker.messages import FromKeeper, ToKeeper
 from jenkins_resilient.worker.spool import drained_size
@@ -175,8 +174,7 @@ class LocalExecutor(Executor):
 
     def end_job(self, running: Running, event: Event) -> None:
         del self.running[running.job.slot]
-        if drained_size(running.output):
-            os.truncate(running.output, 0)
+        empty_file(running.output)
         self.emit(event)
 
     def wait(self, seconds: float) -> list[Event]:

@@ -111,14 +111,27 @@ def make_ignored_folder(folder: Path) -> None:
             (folder / ".gitignore").write_text("*\n")
 
 
-def empty_folder(folder: Path) -> None:
+def size_of(path: Path | str) -> int:
+    """A missing file is empty."""
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0
+
+
+def empty_file(path: Path | str) -> None:
+    if size_of(path):
+        os.truncate(path, 0)
+
+
+def empty_folder(path: Path | str) -> None:
     """Leave an empty folder in this place of jr's own, whatever a test has made of it."""
-    with writing(folder):
+    with suppress(OSError):
+        if not (os.path.islink(path) or os.listdir(path)):
+            return
+    with writing(folder := Path(path)):
         if folder.is_symlink() or folder.is_file():
             folder.unlink()
-        with suppress(OSError):
-            if not os.listdir(folder):
-                return
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(exist_ok=True)
 

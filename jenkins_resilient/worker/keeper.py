@@ -51,8 +51,7 @@ class Keeper:
         self._process: subprocess.Popen[bytes] | None = None
         self._status: int | None = None
         self._terminated = False
-        self._outlets = Outlets()
-        self._complained = False
+        self.outlets = Outlets()
         self._ending = self._tracing = False
         self._lost_orphan = False
         """One has died of SIGTERM. If it is a server that setup left running, an abort may have begun."""
@@ -121,10 +120,8 @@ class Keeper:
         group, self.child = self.child, 0
         if not lingering:
             reaping.sweep(group)
-        self._outlets.drain()
+        self.outlets.drain()
         self._complain()
-        if not lingering:
-            self._outlets.close()
         self._lost_orphan = False
         assert self._status is not None
         self._say({"exited": self._status, "foreign": self._status in _TERMINATED and not self._ending})
@@ -136,55 +133,53 @@ class Keeper:
         if sys.platform == "win32" and self.child:
             seconds = 0.02
         sockets = [self.woken, self.control.socket] if control else [self.woken]
-        ready = select([*sockets, *self._outlets.watched()], (), (), seconds)[0]
-        self._outlets.attend(ready)
+        ready = select([*sockets, *self.outlets.watched()], (), (), seconds)[0]
+        self.outlets.attend(ready)
         self._complain()
         if self.woken in ready:
             self.woken.recv(256)
         return self.control.socket in ready
 
     def _complain(self) -> None:
-        if not self._complained and (error := self._outlets.error()):
-            self._complained = True
-            self._say({"unwritten": error})
+        for spool in self.outlets.spools:
+            if spool.error:
+                self._say({"unwritten": spool.error})
+                spool.error = ""
 
     def _begin(self, command: Program) -> None:
-        self._complained = self._ending = False
+        self._ending = False
+        self._status = None
         try:
-            self._outlets.open(command)
-        except OSError as error:
+            self.start(command)
+        except (OSError, ValueError) as error:
             self._say({"refused": str(error)})
         else:
-            self.start(command)
             self._say({"trace": f"started pid {self.child}"})
 
     def start(self, command: Program) -> None:
-        self._status = None
         env = {**command["env"], KEEPER_VARIABLE: self.mark, OUTPUT_VARIABLE: command["output"]}
         argv = command["argv"]
-        try:
-            if sys.platform == "win32" and not isinstance(argv, str):
-                argv, env = windows.launch(argv, command["cwd"], env)
-            with ExitStack() as files:
-                output = stdout = self._outlets.spools[command["output"]].writer()
-                files.callback(os.close, output)
-                if command["stdout"]:
-                    os.truncate(command["stdout"], 0)
-                    stdout = self._outlets.spools[command["stdout"]].writer()
-                    files.callback(os.close, stdout)
-                self._process = subprocess.Popen(
-                    argv,
-                    shell=isinstance(command["argv"], str),
-                    cwd=command["cwd"],
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=stdout,
-                    stderr=output,
-                    process_group=None if sys.platform == "win32" else 0,
-                )
-            self.child = self._process.pid
-        except (OSError, ValueError) as error:
-            self._say({"refused": str(error)})
+        if sys.platform == "win32" and not isinstance(argv, str):
+            argv, env = windows.launch(argv, command["cwd"], env)
+        spools = self.outlets.open(command)
+        with ExitStack() as files:
+            output = stdout = spools[command["output"]].writer()
+            files.callback(os.close, output)
+            if command["stdout"]:
+                os.truncate(command["stdout"], 0)
+                stdout = spools[command["stdout"]].writer()
+                files.callback(os.close, stdout)
+            self._process = subprocess.Popen(
+                argv,
+                shell=isinstance(command["argv"], str),
+                cwd=command["cwd"],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=output,
+                process_group=None if sys.platform == "win32" else 0,
+            )
+        self.child = self._process.pid
 
     def _reaped(self) -> bool:
         """Whether the job's first process has ended. Adopted orphans that have ended are buried on the way."""

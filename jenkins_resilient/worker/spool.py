@@ -150,20 +150,22 @@ class Outlets:
     """The spools of the job that a keeper runs."""
 
     def __init__(self) -> None:
-        self.spools: dict[str, Spool] = {}
+        self.spools: list[Spool] = []
         self._requests: list[Any] = []
 
-    def open(self, command: Program) -> None:
-        self.close()
-        for path in (command["output"], command.get("stdout"), *command["spools"]):
-            if path and path not in self.spools:
-                self.spools[path] = Spool(path)
-        if sys.platform != "win32" and "argv" in command:
-            self._requests.append(SizeRequests(command["output"], self.spools[command["output"]]))
+    def open(self, command: Program) -> dict[str, Spool]:
+        """In place of those of the job before."""
+        while self.spools or self._requests:
+            (self.spools or self._requests).pop().close()
+        paths = [path for path in dict.fromkeys([command["output"], command["stdout"], *command["spools"]]) if path]
+        self.spools.extend(map(Spool, paths))
+        if sys.platform != "win32":
+            self._requests.append(SizeRequests(command["output"], self.spools[0]))
+        return dict(zip(paths, self.spools))
 
     def watched(self) -> list[Any]:
         """What to wait on."""
-        return [] if sys.platform == "win32" else [*self.spools.values(), *self._requests]
+        return [] if sys.platform == "win32" else [*self.spools, *self._requests]
 
     def attend(self, ready: list[Any]) -> None:
         for each in self.watched():
@@ -171,17 +173,8 @@ class Outlets:
                 each.drain()
 
     def drain(self) -> None:
-        for each in self.spools.values():
+        for each in self.spools:
             each.drain()
-
-    def error(self) -> str:
-        """Why output was dropped, if any was."""
-        return next((each.error for each in self.spools.values() if each.error), "")
-
-    def close(self) -> None:
-        for each in (*self.spools.values(), *self._requests):
-            each.close()
-        self.spools, self._requests = {}, []
 
 
 def drained_size(path: str | os.PathLike[str]) -> int:

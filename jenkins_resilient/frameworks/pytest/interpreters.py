@@ -1,5 +1,6 @@
 """Starts pytest in the user's interpreter."""
 
+import itertools
 import json
 import os
 import shutil
@@ -13,7 +14,7 @@ from typing import Any
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.pytest import reading
-from jenkins_resilient.model import Attempt
+from jenkins_resilient.model import Attempt, Isolation
 from jenkins_resilient.processes.host import SCRIPT, Host, Process
 from jenkins_resilient.processes.links import Listener, Message
 from jenkins_resilient.processes.machine import available_cpus
@@ -53,7 +54,8 @@ class Launcher:
         self.facts: Facts | None = None
         self.slots = host.slots
         self.folder = host.path("pytest")
-        self._basetemp = self.folder / "tmp"
+        self._basetemp, self._numbers = self.folder / "tmp", itertools.count(1)
+        self._artifacts: dict[int | str, str] = {}
         with writing(self.folder):
             self._basetemp.mkdir(parents=True)
         for inherited in (*SLOT_VARIABLES, ATTEMPT_VARIABLE, ARTIFACTS_VARIABLE):
@@ -70,18 +72,19 @@ class Launcher:
 
     def basetemp(self, slot: int) -> str:
         """A new folder. All have one parent, where tests that follow xdist's advice put what their workers share."""
-        return str(self._basetemp / self.host.path(f"slot{slot}").name)
+        return os.path.join(self._basetemp, f"slot{slot}-{next(self._numbers)}")
 
     def artifacts(self, user: int | str) -> str:
         """The JR_ARTIFACTS folder of a slot's first attempts, or of a retry."""
-        folder = self.folder / f"artifacts-{user}"
-        with writing(folder):
-            folder.mkdir(exist_ok=True)
-        return str(folder)
+        if user not in self._artifacts:
+            with writing(folder := self.folder / f"artifacts-{user}"):
+                folder.mkdir()
+            self._artifacts[user] = str(folder)
+        return self._artifacts[user]
 
     def slot_variables(self, slot: int) -> dict[str, str]:
-        """One slot is plain pytest, with nothing of xdist's."""
-        variables = {"JR_SLOT": str(slot), ARTIFACTS_VARIABLE: self.artifacts(slot)}
+        """For first attempts. One slot is plain pytest, with nothing of xdist's."""
+        variables = {"JR_SLOT": str(slot), ATTEMPT_VARIABLE: "1", ARTIFACTS_VARIABLE: self.artifacts(slot)}
         if self.slots > 1:
             variables |= {
                 "PYTEST_XDIST_WORKER": f"gw{slot - 1}",
@@ -90,17 +93,15 @@ class Launcher:
             }
         return variables
 
-    def command(
-        self, interpreter: "Interpreter", describes: bool, job: JobOrder | None, only: Sequence[str]
-    ) -> Program:
+    def command(self, interpreter: "Interpreter", describes: bool, job: JobOrder | None) -> Program:
         settings, role, slot = self.host.settings, interpreter.role, interpreter.slot
         env = {LINK_VARIABLE: interpreter.link.address}
         if role == "follower" or self.slots == 1:
-            env |= {**(self.facts["env"] if self.facts else {}), **self.slot_variables(slot), ATTEMPT_VARIABLE: "1"}
+            env |= (self.facts["env"] if self.facts else {}) | self.slot_variables(slot)
         if role == "closing":
             env[ARTIFACTS_VARIABLE] = self.artifacts(0)
         if job:
-            env |= job["env"]
+            env |= {**job["env"], ARTIFACTS_VARIABLE: job["artifacts"]}
         # Every process that makes first attempts, on any machine, must see the parameters from a set in one order.
         hash_seeded = "PYTHONHASHSEED" not in self.host.environment | env and not (job and job["orders"][-1]["retry"])
         if hash_seeded:
@@ -113,6 +114,7 @@ class Launcher:
             slot=slot,
             runs_tests=self.runs_tests,
             describes=describes,
+            forks_each_test=settings.isolation is Isolation.TEST,
             run=self._run,
             wants_reports=bool(self.facts and self.facts["wants_reports"]),
             hash_seeded=hash_seeded,
@@ -124,7 +126,7 @@ class Launcher:
             coverage_part=str(self.host.coverage_part or ""),
             secrets=secret_names(self.host.environment),
             deadly=self.deadly,
-            only=list(only),
+            only=list(interpreter.only),
         )
         file = self.host.path("launch")
         with writing(file):
@@ -147,7 +149,7 @@ class Interpreter(Process):
         job: JobOrder | None = None,
         only: Sequence[str] = (),
     ) -> None:
-        self.role, self.slot = role, slot
+        self.role, self.slot, self.only = role, slot, only
         self.output = launcher.host.path("output")
         self.heard: dict[str, Any] = {}
         self.settled: dict[str, Attempt] = {}
@@ -156,7 +158,7 @@ class Interpreter(Process):
         self.relay: Listener | None = None
         """Also hears its keeper, once it runs a job."""
         self.link = launcher.host.board.expect("pytest", self._hear_pytest)
-        super().__init__(launcher.host, launcher.command(self, describes, job, only))
+        super().__init__(launcher.host, launcher.command(self, describes, job))
         self.keeper.dependants.append(self.link)
 
     def _hear(self, message: FromKeeper | None) -> None:

@@ -22,7 +22,7 @@ from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Sourc
 
 class Artifacts:
     def __init__(self, job: JobOrder, channel: Channel) -> None:
-        self._folder, self._channel = job["env"][ARTIFACTS_VARIABLE], channel
+        self._folder, self._channel = job["artifacts"], channel
         self._prefix = f"{self._folder}-job{job['id']}-"
         self._count = 0
 

@@ -79,18 +79,18 @@ class Attempts:
         self._log = os.dup(2)
         self._watchdog = Watchdog(self._log)
         self._clock = Watchdog.clock[0]
+        os.environ["JR_WAITS_FILE"] = self._waits = messages.waits_file(output)
 
     def run(self, job: JobOrder, has_checks: bool) -> None:
         self._job, self._pid, self._has_checks = job, getpid(), has_checks
         self._watchdog.watch_termination()
         self._agenda = Agenda(job, self.channel, self._clock())
         self._artifacts = Artifacts(job, self.channel)
-        self._waits = f"{job['basetemp']}-waits"
-        os.environ.update(job["env"], JR_WAITS_FILE=self._waits)
+        if job["env"]:
+            os.environ.update(job["env"])
         if "TMPDIR" in job["env"]:
             tempfile.tempdir = None
         internals.use_temporary_folder(self._session.config, job["basetemp"])
-        self.channel.send(FromPytest(ready=self.capture.restart()))
         going = True
         while going and self._agenda.orders:
             order = self._agenda.orders.pop()

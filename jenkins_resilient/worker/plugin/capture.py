@@ -21,29 +21,29 @@ _MOST_BYTES = 8 << 20
 class Capture:
     def __init__(self, config: pytest.Config, output: str) -> None:
         paths = messages.spools(output)
-        self._spools = [Spool(path) for path in paths]
+        self.spools = [Spool(path) for path in paths]
         self._readers = [io.FileIO(path) for path in paths[:2]]
         self._read = [0, 0]
         self.redirected = False
         # Unless a plugin may want to tell the two streams apart, they stay in the order in which they were written.
         apart = listeners.reads_reports(config)
         for index, capture in enumerate(internals.descriptor_captures(config)):
-            writer = self._spools[index if apart else 0].writer()
+            writer = self.spools[index if apart else 0].writer()
             internals.redirect_capture(capture, writer, partial(self._news, index) if apart or index == 0 else str)
             os.close(writer)
             self.redirected = True
 
     def restart(self) -> list[int]:
         """Pass over what has been written so far."""
-        self._read = [spool.drain() for spool in self._spools[:2]]
+        self._read = [spool.drain() for spool in self.spools[:2]]
         return self.sizes()
 
     def sizes(self) -> list[int]:
         """Where each file ends for the test that has just run."""
-        return [*self._read, self._spools[2].drain()]
+        return [*self._read, self.spools[2].drain()]
 
     def _news(self, index: int) -> str:
-        start, end = self._read[index], self._spools[index].drain()
+        start, end = self._read[index], self.spools[index].drain()
         if end <= start:
             return ""
         self._read[index], reader = end, self._readers[index]

@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -32,6 +33,13 @@ def selectors(items: Sequence[pytest.Item]) -> list[str]:
         seen[name] += 1
         result.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
     return result
+
+
+def locate(items: Sequence[pytest.Item]) -> None:
+    """Have pytest work out and remember where each test is, which in a fork costs a tenth of a quick test."""
+    for item in items:
+        with suppress(Exception):  # The test's own process will meet it again.
+            _ = item.location
 
 
 def function_of(name: str) -> str:

@@ -67,6 +67,8 @@ class Draws:
         self._undo = ExitStack()
         self._generators: weakref.WeakKeyDictionary[random.Random, Any] = weakref.WeakKeyDictionary()
         """Those that were given no seed, each with its state when it was last looked at."""
+        self._unseeded: list[random.Random] = []
+        """The same, once the suite is collected."""
         self._seeded = False
         self._state = random.getstate()
 
@@ -109,7 +111,7 @@ class Draws:
     def stop(self) -> None:
         self._watching = False
         self._undo.close()
-        self._state = random.getstate()
+        self._state, self._unseeded = random.getstate(), list(self._generators)
 
     def _replace(self, owner: Any, name: str, replacement: Any) -> None:
         original = getattr(owner, name)
@@ -183,7 +185,7 @@ class Draws:
 
     def renew_generators(self) -> None:
         """In a fork: seed afresh the generators that were given no seed, and only those."""
-        for generator in list(self._generators):
+        for generator in self._unseeded:
             generator.seed()
         if self._seeded:
             random.setstate(self._state)

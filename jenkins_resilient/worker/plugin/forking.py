@@ -25,12 +25,11 @@ class ForkingKeeper(Keeper):
         os.close(log)
         spool.close()
         super().__init__(request["keeper"])
-        os.environ[KEEPER_VARIABLE] = self.mark
+        os.environ.update({**request["env"], KEEPER_VARIABLE: self.mark})
         # The temporary folders from collection are for the first process to remove, once.
         internals.forget_finalizers()
 
     def start(self, command: Any) -> None:
-        self._status = None
         self.child = fork()
         if self.child:
             return
@@ -39,7 +38,7 @@ class ForkingKeeper(Keeper):
         internals.renew_native_thread_id()
         for number, handler in self.handlers.items():
             signal(number, handler)
-        for ours in (self.control.socket, self.woken, self.waker, self._outlets):
+        for ours in (self.control.socket, self.woken, self.waker):
             ours.close()
         if "gevent" in sys.modules:
             sys.modules["gevent"].reinit()

@@ -102,6 +102,11 @@ def count_cleanups(config: Any) -> int:
     return len(config._cleanup if hasattr(config, "_cleanup") else config._cleanup_stack._exit_callbacks)
 
 
+def count_plugins(config: Any) -> int:
+    """The public ways copy the list, and so have a fork copy the page of each plugin."""
+    return len(config.pluginmanager._name2plugin)
+
+
 def leave_now(status: int) -> NoReturn:
     """Run the exit handlers, but not the rest of the interpreter's shutdown."""
     atexit._run_exitfuncs()

@@ -17,9 +17,10 @@ _SECONDS_FOR_THREADS = 2.0
 
 
 def main(launch_file: str) -> None:
-    # Nearly all that start-up and collection allocate stays alive, so looking for garbage in it is wasted time.
+    # Most of what start-up and collection allocate stays alive, so each object is looked at only once. Never looking
+    # would leave 2 kB for each test, which makes every fork slower.
     usual = gc.get_threshold()
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(10_000, 1_000_000)
     with open(launch_file, encoding="utf-8") as file:
         launch: Launch = json.load(file)
     if launch["hash_seeded"]:

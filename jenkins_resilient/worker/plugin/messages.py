@@ -23,6 +23,11 @@ def spools(output: str) -> list[str]:
     return [f"{output}.out", f"{output}.err", output]
 
 
+def waits_file(output: str) -> str:
+    """Where a session's tests note their calls of `wait_until`."""
+    return f"{output}.waits"
+
+
 class Launch(TypedDict):
     """Read from a file as the process starts."""
 
@@ -36,6 +41,7 @@ class Launch(TypedDict):
     """The tests will run on this machine, and are not only listed."""
     describes: bool
     """It is to report what it collects."""
+    forks_each_test: bool
     run: str
     """What xdist calls the test run's uid."""
     wants_reports: bool
@@ -71,15 +77,24 @@ class Order(TypedDict):
     halts_at: int
 
 
+class KeeperRequest(TypedDict):
+    """Asks the first process for a keeper that forks."""
+
+    talk: str
+    """The address of the link that its forks share."""
+    output: str
+    slot: int
+    env: dict[str, str]
+
+
 class JobOrder(TypedDict):
     id: int
-    slot: int
     orders: list[Order]
     extensible: bool
     may_doubt: bool
-    output: str
     spools: list[str]
     basetemp: str
+    artifacts: str
     env: dict[str, str]
     counted: list[str] | None
     """The checks at the end whose failure counts; None for all."""

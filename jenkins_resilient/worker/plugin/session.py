@@ -133,7 +133,8 @@ class Session:
             self._close(session, order)
             return True
         if not self._forked:
-            self._attempts.prepare(session, self._finder.find, self._channel, order["job"]["output"])
+            self._attempts.prepare(session, self._finder.find, self._channel, order["job"]["spools"][-1])
+            self._channel.send(FromPytest(ready=self._attempts.capture.restart()))
         self._run(session, order["job"])
         if self.brief and self._idle_ending == self._size_of_ending(config):
             # Unwinding pytest would take longer than a quick test, and could change nothing.
@@ -143,7 +144,7 @@ class Session:
 
     def _size_of_ending(self, config: pytest.Config) -> tuple[int, int]:
         """It grows if a test adds a clean-up or a plugin."""
-        return internals.count_cleanups(config), len(config.pluginmanager.list_name_plugin())
+        return internals.count_cleanups(config), internals.count_plugins(config)
 
     def _wait_for_order(self, session: pytest.Session) -> dict[str, Any]:
         """A job, or the word to close. It also returns in each process that is forked for a job meanwhile."""
@@ -186,16 +187,20 @@ class Session:
     def _offer_tests(self, session: pytest.Session) -> None:
         names = describing.selectors(session.items)
         self._finder = Finder(session.items, names, str(session.config.rootpath), self._launch["secrets"])
+        if self._launch["forks_each_test"] and self._role == "first":
+            describing.locate(session.items)
         if self._launch["describes"]:
             found = self._collecting.describe(session.items, names, self._finder.identities, self._reruns, self._slots)
             self._channel.send(FromPytest(collected=found))
             if self._role == "follower":
                 self._reports.save_warnings_of_collection()
 
-    def _keeper(self, session: pytest.Session, request: dict[str, Any]) -> ForkingKeeper:
-        keeper = ForkingKeeper(request, session.config)
+    def _keeper(self, session: pytest.Session, request: Any) -> ForkingKeeper:
+        # Held on to, as taking it apart would cost each fork some pages.
+        keeper = self._forking_keeper = ForkingKeeper(request, session.config)
         self._channel = Channel(request["talk"])
         self._attempts.prepare(session, self._finder.find, self._channel, request["output"])
+        keeper.outlets.spools = self._attempts.capture.spools
         if self._slots > 1:
             nodes.become_worker(session.config, self._folder, request["slot"])
         config = session.config
