@@ -92,7 +92,9 @@ class Helper:
         return self._heard.popleft() if self._heard else None
 
     def wait(self) -> int:
-        return self._host.finish(self._process, self.output, self._program).status
+        """A helper ends with the framework's own teardown, which an abort must let finish."""
+        with self._host.interrupts.patient():
+            return self._host.finish(self._process, self.output, self._program).status
 
 
 class Host:

@@ -155,10 +155,11 @@ def test_an_endless_loop_costs_its_file_one_attempt_and_file_isolation_retries_f
     assert ran.outcomes("b.test.js") == ["timed_out"]
 
 
-def test_an_abort_still_runs_the_global_teardown(project):
+@pytest.mark.parametrize("body", ["new Promise(() => require('fs').writeFileSync('started', ''))", "{}"])
+def test_an_abort_during_a_test_or_the_global_teardown_lets_that_teardown_finish(project, body):
     files = {
-        "a.test.js": "test('waits', () => new Promise(() => require('fs').writeFileSync('started', '')), 200000);",
-        "teardown.js": "module.exports = async () => {"
+        "a.test.js": f"test('a', () => {body}, 200000);",
+        "teardown.js": "module.exports = async () => { require('fs').writeFileSync('started', '');"
         " await new Promise(resolve => setTimeout(resolve, 1500)); require('fs').writeFileSync('torn down', ''); };",
     }
     small(project, files, globalTeardown="./teardown.js")
