@@ -51,6 +51,7 @@ def test_no_way_of_cutting_a_stream_lets_a_secret_through(filler):
         ("letmein", r"b'user\nletmein'", r"b'user\n****'"),
         ("letmein", "\x1b[31mletmein", "\x1b[31m****"),
         ("Blue7moon", "expected:<Blue[7]moon>", "expected:<****>"),
+        ('red <fox> "den"', 'TestA/red_<fox>_"den" /tmp/TestAred_fox_den1', "TestA/**** /tmp/TestA****1"),
         ("r2D!", "Basic Ym90OnIyRCE=", "Basic Ym90On****="),
         ("Zq9wX8vU7tS6", "- 9wX8vU7tS6b", "- ****b"),
         ("abcdefghij0123456789ABCDEFGHIJ", "'abcdefghij01...89ABCDEFGHIJ'", "'****...****'"),

@@ -163,3 +163,7 @@ def traces(secret: str) -> Iterator[tuple[bytes, Trace]]:
     tables = _spellings(special, twice=True)
     yield from ((_bytes(secret.translate(table)), Trace.SURE) for table in tables)
     yield from _cut_up(secret, tables)
+    # Go names a subtest so, and then drops most signs from the name for t.TempDir().
+    subtest = secret.replace(" ", "_")
+    names = (subtest, re.sub(r"[^\w!#$%&()+,.=@^{}~-]", "", subtest))
+    yield from ((_bytes(name), Trace.SURE) for name in names if len(name) >= PIECE)
