@@ -216,9 +216,10 @@ def test_what_fails_after_its_test_has_ended_is_red_and_no_retry_escapes_it(proj
 
 def test_a_failure_that_comes_after_its_file_was_reported_fails_the_run(project):
     timers = "setInterval(() => {}, 100); setTimeout(() => { throw Error('too late'); }, 5500);"
-    small(project, {"a.test.js": f"test('a', () => {{ {timers} }});"})
+    judge = "process.on('exit', () => { process.exitCode = 1; }); module.exports = require('jest-environment-node');"
+    small(project, {"a.test.js": f"test('a', () => {{ {timers} }});", "judge.js": judge}, testEnvironment="./judge.js")
     ran = project.jr("run")
-    assert (ran.status, "too late" in ran.text) == (1, True)
+    assert (ran.status, "too late" in ran.text, "failing exit status" in ran.text) == (1, True, True)
 
 
 def test_tests_that_an_environment_skips_after_a_failure_get_their_turn(project):
@@ -245,8 +246,16 @@ def test_tests_that_an_environment_skips_after_a_failure_get_their_turn(project)
     ("config", "arguments"), [({"maxWorkers": 1}, []), ({"bail": 1}, ["--", "--runInBand", "--bail=0"])]
 )
 def test_a_serial_project_gets_one_slot_and_the_globals_of_its_setup(project, config, arguments):
-    files = {f"{name}.test.js": f"test('{name}', () => expect(SHOP.port + process.step).toBe(8));" for name in "ab"}
-    files["setup.js"] = "module.exports = () => { globalThis.SHOP = {port: 7, stop() {}}; process.step = 1; };"
+    check = "expect([SHOP.port, process.step, process.cwd(), 'HOME' in process.env]).toEqual([7, 1, '/', false])"
+    files = {f"{name}.test.js": f"test('{name}', () => {check});" for name in "ab"}
+    files["setup.js"] = """
+        module.exports = () => {
+          globalThis.SHOP = {port: 7, stop() {}};
+          process.step = 1;
+          process.chdir('/');
+          delete process.env.HOME;
+        };
+    """
     small(project, files, globalSetup="./setup.js", **config)
     ran = project.jr("run", "-j", 3, *arguments)
     assert (ran.status, ran.results["slots"], ran.verdicts) == (0, 1, {"a": "passed", "b": "passed"})

@@ -82,6 +82,11 @@ module.exports = class Aftermath {
     return code && !this.#forceExit ? `${LATE}Jest set a failing exit status, as it does for a late require` : '';
   }
 
+  #checkExitCode = () => {
+    const text = this.#takeExitCode();
+    if (text) this.#failRun(undefined, text);
+  };
+
   begin(job) {
     this.#job = Object.assign(job, {late: [], strays: []});
     this.#begun += 1;
@@ -101,8 +106,7 @@ module.exports = class Aftermath {
 
   testsEnded() {
     // Nothing of this file can be late yet.
-    const text = this.#begun > 1 && this.#takeExitCode();
-    if (text) this.#failRun(undefined, text);
+    if (this.#begun > 1) this.#checkExitCode();
   }
 
   #watchConsole(job) {
@@ -145,7 +149,8 @@ module.exports = class Aftermath {
       // Jest would still be waiting. A server or an interval would keep it forever, but any other timer runs out.
       while (inBand && timerCount() > intervals.size && now() < this.#lastEnd + LONGEST_TIMER_MS) await idle(300, beat);
     }
-    const text = this.#takeExitCode();
-    if (text) this.#failRun(undefined, text);
+    this.#checkExitCode();
+    // An environment may keep its verdict for a listener of its own.
+    process.on('exit', this.#checkExitCode);
   }
 };

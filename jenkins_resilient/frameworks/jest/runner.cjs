@@ -25,6 +25,8 @@ module.exports = class Runner {
       projects: main.contexts.map(({config, moduleMap}) => ({config, serializableModuleMap: moduleMap.toJSON()})),
       leftovers,
       inBand,
+      cwd: process.cwd(),
+      unset: Object.keys(main.environment).filter(name => !(name in process.env)),
       globals: inBand ? globals.pack(main.globalsBefore) : '',
     };
     const asLists = (_key, value) => (value instanceof Set ? [...value] : value);

@@ -16,6 +16,9 @@ const [setupFile, firstOrder] = process.argv.splice(2);
 const setup = JSON.parse(readFileSync(setupFile, 'utf8'));
 const retry = process.env.JR_RETRY === '1';
 process.env.JEST_WORKER_ID = process.env.JR_SLOT;
+// As globalSetup has left them.
+process.chdir(setup.cwd);
+for (const name of setup.unset) delete process.env[name];
 const uncopied = globals.unpack(setup.globals);
 const jest = require(setup.worker);
 const aftermath = (adapter.aftermath = new Aftermath(setup.leftovers, setup.globalConfig.forceExit));
