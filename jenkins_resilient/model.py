@@ -361,7 +361,7 @@ class Discovery(Value, frozen=True):
     most_slots: int = 0
     """How many jobs the project's own settings allow at once; 0 if they set no limit."""
     whole_batches: bool = False
-    """A batch is one job, even if slots stay idle for that."""
+    """A batch is one job and keeps its order, even if slots stay idle for that."""
 
 
 class Plan(Value, frozen=True):

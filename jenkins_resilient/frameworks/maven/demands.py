@@ -15,8 +15,9 @@ def max_failures(executions: Iterable[Execution]) -> int:
 
 
 def is_serial(execution: Execution, jobs: int | None) -> bool:
-    """One fork is also Surefire's default, so it counts only where the project asks for it, and -j overrules it."""
-    return execution.fork_count == "0" or (execution.fork_count == "1" and jobs is None)
+    """One fork is Surefire's default, so it counts only where the project asks for it or for an order. -j overrules."""
+    relied_on = execution.fork_count == "1" or (execution.by_name and not execution.fork_count)
+    return execution.fork_count == "0" or (relied_on and jobs is None)
 
 
 def replaced(execution: Execution, jobs: int | None) -> Iterator[str]:
@@ -27,7 +28,7 @@ def replaced(execution: Execution, jobs: int | None) -> Iterator[str]:
         yield "rerunFailingTestsCount is replaced by jr's own attempts"
     if execution.fork_count and not is_serial(execution, jobs):
         yield f"forkCount={execution.fork_count} is replaced by -j"
-    if execution.run_order not in ("", "filesystem"):
+    if execution.run_order not in ("", "filesystem") and not (execution.by_name and is_serial(execution, jobs)):
         yield f"runOrder={execution.run_order} does not hold: jr starts the longest classes first"
 
 

@@ -53,6 +53,11 @@ class Execution(Value, frozen=True, rename="camel"):
     goal: str = ""
     """Of a coverage check."""
 
+    @property
+    def by_name(self) -> bool:
+        """Whether its classes run in the order of their names, which takes one JVM for all of them."""
+        return self.reuses and self.run_order in ("alphabetical", "reversealphabetical")
+
 
 class _Captured(Value, frozen=True):
     java: str

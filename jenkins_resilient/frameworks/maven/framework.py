@@ -63,7 +63,7 @@ class Maven:
         self._unrun = {case.id: self._holders[selector_of(case).holder] for case in cases}
         serial = any(is_serial(holder.fork.execution, settings.jobs) for holder in self._unrun.values())
         most = max_failures(holder.fork.execution for holder in self._unrun.values())
-        return Discovery(tuple(cases), max_failures=most, most_slots=1 if serial else 0)
+        return Discovery(tuple(cases), max_failures=most, most_slots=int(serial), whole_batches=serial)
 
     def _name_replaced(self, executions: Iterable[Execution]) -> None:
         for execution in executions:

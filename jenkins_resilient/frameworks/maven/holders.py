@@ -118,7 +118,8 @@ class Namer:
         batch = ""
         if execution.reuses:
             batch = f"{execution.coordinates} {execution.failsafe:d} {execution.id} {fork.provider}"
-        for name, classes in _families(fork.numbered("tc.")).items():
+        backwards = execution.run_order == "reversealphabetical"
+        for name, classes in sorted(_families(fork.numbered("tc.")).items(), reverse=backwards):
             identity = self._claim(fork, prefix + name)
             path, file, source = _source_file(fork, name), identity, ""
             if path:

@@ -177,6 +177,7 @@ class Units:
         everything = [*batches.values(), *([unit] for unit in units)]
         for piece in everything if self._plan.whole_batches else _deal(everything, pieces):
             if piece[0] not in unbatched:
-                piece.sort(key=lambda unit: not (unit.urgent and unit.cases[0].container))
+                if not self._plan.whole_batches:
+                    piece.sort(key=lambda unit: not (unit.urgent and unit.cases[0].container))
                 units.append(self.unit([unit.cases[0] for unit in piece], shared=False))
         return units

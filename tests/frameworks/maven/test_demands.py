@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, max_failures
+from jenkins_resilient.frameworks.maven.demands import Tally, is_serial, max_failures, replaced
 from jenkins_resilient.frameworks.maven.forks import Execution
 from jenkins_resilient.frameworks.protocol import Reading
 from jenkins_resilient.model import Attempt, Case, Outcome
@@ -41,6 +41,12 @@ def test_an_execution_is_judged_over_all_its_jobs(settings, jobs, named):
 )
 def test_a_project_that_asks_for_one_jvm_gets_one_slot(count, jobs, serial):
     assert is_serial(execution(fork_count=count), jobs) is serial
+
+
+def test_an_order_by_name_holds_in_one_slot_and_is_named_where_it_does_not():
+    ordered = execution(run_order="alphabetical")
+    assert (is_serial(ordered, None), list(replaced(ordered, None))) == (True, [])
+    assert (is_serial(ordered, 4), "runOrder" in next(replaced(ordered, 4))) == (False, True)
 
 
 def test_a_test_that_took_its_class_down_is_one_flake():
