@@ -218,7 +218,7 @@ def salvage(Closure steps) {
     try {
         steps()
     } catch (Exception failure) {
-        echo "resilientTests: nothing more could be saved on this agent: ${failure.message}"
+        echo 'resilientTests: nothing more could be saved on this agent: ' + (failure.message ?: '').find('.*')
     }
 }
 

@@ -56,6 +56,7 @@ def attempt(String what, Closure steps) {
 // From the newest few builds, so that builds which overlapped lose nothing. Says whether any had a history.
 def copy(Map run, Map here) {
     def files = []
+    run.refusals = []
     // A try that was killed may have left its copies, but those are history all the same.
     def folder = run.scratch + '/copied/'
     def build = currentBuild.previousCompletedBuild
@@ -69,6 +70,7 @@ def copy(Map run, Map here) {
     for (int index = 0; index < jobs.size() && !files; index++) {
         files += copyFrom(run, jobs[index], folder + 'fallback') { lastWithArtifacts() } ?: []
     }
+    advise(run.refusals, files)
     def merge = { resilientTestsAgent.jr(run, here, ['history', 'merge', '--history=' + run.history] + files) }
     return files && attempt('history merge', merge) == 0
 }
@@ -84,18 +86,22 @@ def copyFrom(Map run, String job, String folder, Closure selector) {
             if (!failure.message?.startsWith('Unable to find project')) {
                 throw failure
             }
-            echo permissionAdvice(job)
+            run.refusals.add(job)
             return null
         }
         return fileExists(file) ? [file] : []
     }
 }
 
-def permissionAdvice(String job) {
+// Of main and master one is usually missing, which is worth no word if the other is this job or had a history.
+def advise(List refusals, List files) {
     def readers = '/' + (env.BRANCH_NAME ? env.JOB_NAME.replaceFirst('[^/]*$', '*') : env.JOB_NAME)
-    def cause = job == env.JOB_NAME ? "may not read this job's own history" : "finds no job ${job} that it may read"
-    return "resilientTests: Copy Artifact ${cause}. Add copyArtifactPermission('${readers}') to the 'options' or " +
-        "'properties' of ${job}, or give credentialsId."
+    def remedy = "Add copyArtifactPermission('${readers}') to that job's 'options' or 'properties', or give credentialsId."
+    if (refusals.contains(env.JOB_NAME)) {
+        echo "resilientTests: Copy Artifact may not read this job's own history. ${remedy}"
+    } else if (refusals && !files && !['main', 'master'].contains(env.BRANCH_NAME)) {
+        echo "resilientTests: Copy Artifact finds no job ${refusals.join(' or ')} that it may read. ${remedy}"
+    }
 }
 
 def hand(Map run, Map here) {

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from jenkins_resilient.model import Attempt, Outcome
+from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.artifacts.naming import is_artifact
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import excerpt
@@ -38,14 +39,14 @@ def output(out: Path, attempt: Attempt, most_bytes: int) -> str:
     if not attempt.failed:
         return excerpt(out / attempt.log, most_bytes)
     text = excerpt(out / attempt.log, most_bytes + 2 * len(attempt.detail + attempt.message))
-    start = stack(attempt).partition("\n[...]\n")[0]
+    start = uncoloured(stack(attempt)).partition("\n[...]\n")[0]
     text = _before(text, f"\n{start}") if start else text
     if start and attempt.outcome is not Outcome.FAILED:
         # A dying process also prints its stack, which would push its last words out of sight.
         text = _before(text, start.partition("\n")[0] + "\n")
     text = clip(text, most_bytes, gap="\n[... the log has the rest ...]\n", head_share=1 / 4)
     # For a plain command, the stack is no more than its output.
-    return "" if text.strip() in stack(attempt) else text
+    return "" if text.strip() in uncoloured(stack(attempt)) else text
 
 
 def full_stack(attempt: Attempt) -> str:

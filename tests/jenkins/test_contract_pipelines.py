@@ -115,7 +115,7 @@ def test_a_declarative_matrix_keeps_a_report_and_a_history_for_each_cell(pipelin
     """)
     for build in (job.build(), job.build()):
         assert (build.result, build.counts) == ("SUCCESS", (6, 0, 0))
-        assert sorted(line.partition(":")[0] for line in build.description.splitlines()) == ["chrome", "firefox"]
+        assert sorted(line.partition(":")[0] for line in build.description.splitlines()[:2]) == ["chrome", "firefox"]
         assert 'href="artifact/jr-results-chrome/report.html"' in build.text("")
     assert runs_on_record(job, build, tmp_path, ".jr/history-chrome.db") == {2}
 
@@ -164,7 +164,7 @@ def test_an_abort_is_one_error_with_the_unrun_tests_skipped(pipeline, agents, tm
     real.wait_for(lambda: (tmp_path / "begun").exists() or not build.running)
     build.post("stop")
     assert (build.finish().result, build.counts) == ("ABORTED", (0, 1, 40))
-    assert (build.description.startswith("ABORTED: 40 not run"), "deployed" in build.log) == (True, False)
+    assert (build.description.splitlines()[0], "deployed" in build.log) == ("ABORTED: 40 not run", False)
 
 
 def test_in_30_builds_that_are_paused_and_resumed_each_task_is_done_once(pipeline):

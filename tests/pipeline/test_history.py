@@ -36,8 +36,11 @@ def test_copy_artifact_brings_the_history_of_earlier_builds_and_of_the_target_br
 
 def test_a_missing_permission_to_copy_is_named_with_its_remedy(instant):
     instant.may_copy = False
-    second = [instant.build("resilientTests()", BRANCH_NAME="main") for _ in range(2)][-1]
-    assert second.result == "SUCCESS"
+    first, second = (instant.build("resilientTests()", BRANCH_NAME="main") for _ in range(2))
+    branch = instant.build("resilientTests()", "shop/dev", BRANCH_NAME="dev")
+    assert {build.result for build in (first, second, branch)} == {"SUCCESS"}
+    assert [build.log.count("Copy Artifact") for build in (first, second, branch)] == [0, 1, 1]
+    assert "finds no job shop/main or shop/master that it may read" in branch.log
     assert "may not read this job's own history. Add copyArtifactPermission('/shop/*')" in second.log
 
 

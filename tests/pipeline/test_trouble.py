@@ -77,7 +77,7 @@ def test_an_abort_stays_an_abort_and_publishes_what_there_is(jenkins, agents, st
     jenkins.before = before
     build = jenkins.build(f"resilientTests(agents: {agents}, jobs: 1); echo 'deployed'", STUCK=stuck)
     assert (build.result, build.error) == ("ABORTED", "Aborted by a user")
-    assert build.description.startswith("ABORTED: 3 not run, 1 passed")
+    assert build.description == "ABORTED: 3 not run, 1 passed"
     assert (build.verdicts()["test[a]"], len(build.reports)) == ("passed", 1)
     junit = etree.parse(str(build.artifacts / "jr-results/junit.xml"))
     assert [len(junit.xpath(f"//testcase/{mark}")) for mark in ("error", "failure", "skipped")] == [1, 0, 3]

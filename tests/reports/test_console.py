@@ -133,6 +133,12 @@ def test_the_ending_holds_the_evidence_the_findings_and_the_verdict(tmp_path, ca
     assert text.count("def test_checkout") == 1
 
 
+def test_a_stack_with_colours_is_not_shown_again_from_the_log_which_has_none(tmp_path, capsys):
+    attempt = logged(tmp_path, failed("boom", detail="frame\n\x1b[31mboom\x1b[0m"), b"last words\n")
+    Console().summarise(record(result("a", attempt)), tmp_path)
+    assert "Its output ended with\n    | last words\n    log:" in capsys.readouterr().out
+
+
 def test_a_stack_that_was_shortened_is_still_not_shown_again_as_output(tmp_path, capsys):
     stack = "".join(f"frame {number}\n" for number in range(800))
     attempt = logged(tmp_path, failed("boom", detail=stack), b"last words\n")

@@ -104,8 +104,8 @@ def _in_order(plan: Plan, tests: Iterable[TestResult]) -> tuple[TestResult, ...]
     return tuple(sorted(tests, key=lambda test: place.get(test.case.parent or test.id, -1)))
 
 
-def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now: float) -> RunRecord:
-    """`records` are those that `admit` let in."""
+def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now: float, aborted: int = 0) -> RunRecord:
+    """`records` are those that `admit` let in. If a signal has `aborted` the whole build, no shard is to blame."""
     by_number = {record.shard: record for record in records}
     cases = {case.id: case for case in plan.cases}
     quarantined = in_quarantine(plan.quarantine)
@@ -117,9 +117,9 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
             tests += own
             containers += finished
             answered = {test.id for test in (*own, *finished)}
-            if record.aborted:
+            if record.aborted and not aborted:
                 problems.append(Problem(f"shard {number} was aborted", _RERUN))
-        else:
+        elif not aborted:
             problems.append(Problem(f"shard {number} of {len(shards)} is missing", _RERUN))
         note = f"shard {number} gave no verdict for it" if record else f"shard {number} is missing"
         absent = (test for test in shard.tests if test not in answered)
@@ -145,7 +145,7 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
         tier=plan.tier,
         left_out=plan.left_out,
         last_failed=plan.last_failed,
-        aborted=max((record.aborted for record in records), default=0),
+        aborted=max((record.aborted for record in records), default=0) or aborted,
         problems=tuple(problems),
         notices=tuple(dict.fromkeys([*plan.notices, *notices])),
         quarantine=plan.quarantine,
