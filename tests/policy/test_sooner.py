@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Case, QuarantineEntry, Rule, Verdict
+from tests.benchmarks.harness import waits
 from tests.policy.timing import Timeline, suite
 
 both = pytest.mark.parametrize("sessions", [True, False])
@@ -38,6 +39,25 @@ def test_a_session_makes_way_for_a_retry_that_would_otherwise_end_last():
     run = Timeline(suite(400, 10, sessions=True), 4, flaky(0), lambda test: 10 if test == 0 else 0.5)
     assert run.now < (399 * 0.5 + 20) / 4 + 2
     assert sorted(run.sessions) == [1, 2, 3, 4]
+
+
+def known_waits(seed, fixtures):
+    seconds = waits(500, 0.5, 8, seed)
+    plan = suite(500, sessions=True, estimates={f"t{test}": each for test, each in enumerate(seconds)})
+    return Timeline(plan, 20, flaky(), seconds.__getitem__, fixtures), sum(seconds) / 20
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slots_end_together_unless_that_would_set_up_costly_fixtures_again(seed):
+    (cheap, share), (costly, _) = known_waits(seed, 0.001), known_waits(seed, 1.0)
+    assert cheap.now < 1.03 * share
+    assert costly.setups < cheap.setups
+
+
+def test_the_slot_that_made_way_goes_to_the_longest_retry():
+    seconds = [0.5, 0.5, 8.0, *[0.5] * 397]
+    run = Timeline(suite(400, 100, sessions=True), 4, flaky(0, 1, 2), seconds.__getitem__)
+    assert [test for test, number, *_ in sorted(run.spans, key=lambda span: span[2]) if number == 2] == [2, 0, 1]
 
 
 def test_one_slot_stays_one_session_with_its_retries_after_it():

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from jenkins_resilient.model import Case, Plan
+from jenkins_resilient.model import Attempt, Case, Plan
 from jenkins_resilient.policy.scheduling.terms import Terms
 from jenkins_resilient.policy.scheduling.units import COLLECTOR, SPLIT_SECONDS, Unit, Units
 
@@ -14,6 +14,7 @@ _SPLIT_SHARE = 0.04
 # A slot whose process has ended starts another only for a larger gain, as that sets everything up again.
 _RESTART_SECONDS = 1.0
 _STARTING_SECONDS = 5.0
+_TAIL_SHARE = 0.25
 _FIRST_JOB = 1
 
 
@@ -62,14 +63,18 @@ class FirstWave:
     def __init__(self, cases: Sequence[Case], plan: Plan, terms: Callable[[Case], Terms], slots: int) -> None:
         self._units = Units(plan, terms, slots)
         self._has_history = bool(plan.estimates)
+        self._may_cut_the_tail = self._has_history and slots > 1
         self._holders = {COLLECTOR: _FIRST_JOB} if any(case.pinned for case in cases) else {}
         units = self._units.arrange(cases)
         self._shared = _Queue([unit for unit in units if unit.shared], self._holders)
         self._apart = _Queue([unit for unit in units if not unit.shared], self._holders)
-        self._left = len(cases)
+        self._left, self._expected_left = len(cases), self._units.seconds(cases)
         self._taken: dict[int, _Taken] = {}
         self._began: float | None = None
-        self._spent, self._done = 0.0, 0
+        self._spent, self._expected, self._done = 0.0, 0.0, 0
+        """What the tests so far have taken, what they were expected to take, and their number."""
+        self._fixture_seconds = 0.0
+        """The longest that a test has waited for wide fixtures."""
         self._any_ended = self._any_left_early = False
 
     def __len__(self) -> int:
@@ -88,12 +93,14 @@ class FirstWave:
         if unit is None:
             return None
         if not unit.shared:
-            self._left -= len(unit.cases)
+            self._count(unit.cases, -1)
             return list(unit.cases), False
         self._taken[job] = _Taken(unit, now)
         return self._pop(unit, 1), True
 
     def more(self, job: int, most: int, now: float) -> list[Case]:
+        if self._may_cut_the_tail and self._expected_left < _TAIL_SHARE * (self._expected + self._expected_left):
+            self._cut_the_tail(now)
         cases: list[Case] = []
         taken = self._taken[job]
         while len(cases) < most:
@@ -107,6 +114,21 @@ class FirstWave:
         taken.since, taken.closing = now, not cases
         return cases
 
+    def _cut_the_tail(self, now: float) -> None:
+        """Where setting up has proved cheap, the last tests go longest first, so that the slots end together."""
+        self._may_cut_the_tail = False
+        cut, long = self._units.cut_before_tests_over, self._least_worth_splitting(now)
+        if self._fixture_seconds > long / 4:
+            return
+        pieces = [piece for unit in self._shared.waiting for piece in cut(unit, long)]
+        for taken in self._taken.values():
+            taken.unit, *rest = cut(taken.unit, long)
+            pieces += rest
+        self._shared.waiting = deque(sorted(pieces, key=lambda unit: unit.rank))
+
+    def _least_worth_splitting(self, now: float) -> float:
+        return max(SPLIT_SECONDS, _SPLIT_SHARE * (now - (self._began or 0.0)))
+
     @property
     def _open_jobs(self) -> int:
         return sum(not taken.closing for taken in self._taken.values())
@@ -118,7 +140,7 @@ class FirstWave:
     @property
     def seconds_left(self) -> float:
         """Roughly how long the first attempts that are left would take, with one job fewer to take them."""
-        return self._left * self._spent / max(1, self._done) / max(1, self._open_jobs - 1)
+        return self._expected_left * self._spent / (self._expected or 1.0) / max(1, self._open_jobs - 1)
 
     def leave_early(self, job: int) -> bool:
         """Give what a job has left to the others, if they can take it."""
@@ -143,15 +165,23 @@ class FirstWave:
         cases = [unit.cases.popleft()]
         while unit.cases and (len(cases) < most or (cases[-1].group and cases[-1].group == unit.cases[0].group)):
             cases.append(unit.cases.popleft())
-        unit.seconds -= self._units.seconds(cases)
-        self._left -= len(cases)
+        unit.seconds -= self._count(cases, -1)
         return cases
 
-    def timed(self, job: int, seconds: float) -> None:
-        """A test has taken this long."""
+    def _count(self, cases: Sequence[Case], sign: int) -> float:
+        """They have joined those that are left, or with -1 have left them. Return their expected seconds."""
+        seconds = self._units.seconds(cases)
+        self._left += sign * len(cases)
+        self._expected_left += sign * seconds
+        return seconds
+
+    def timed(self, job: int, case: Case, attempt: Attempt) -> None:
         if taken := self._taken.get(job):
+            seconds = attempt.seconds - attempt.shared_seconds
             taken.spent, taken.done = taken.spent + seconds, taken.done + 1
             self._spent, self._done = self._spent + seconds, self._done + 1
+            self._expected += self._units.seconds([case])
+            self._fixture_seconds = max(self._fixture_seconds, attempt.shared_seconds)
 
     def _seconds_left(self, taken: _Taken, now: float) -> float:
         count = len(taken.unit.cases)
@@ -171,7 +201,7 @@ class FirstWave:
         if restart:
             candidates = [taken for taken in candidates if taken.done or now - taken.since > _STARTING_SECONDS]
         longest = max(candidates, key=lambda taken: self._seconds_left(taken, now), default=None)
-        worth = max(_RESTART_SECONDS if restart else SPLIT_SECONDS, _SPLIT_SHARE * (now - (self._began or 0.0)))
+        worth = max(_RESTART_SECONDS if restart else 0.0, self._least_worth_splitting(now))
         if longest is None or self._seconds_left(longest, now) < worth:
             return None
         cases = list(longest.unit.cases)
@@ -194,16 +224,15 @@ class FirstWave:
         if cases:
             unit, returned = self._taken[job].unit, self._units.unit(cases, shared=True)
             unit.cases.extendleft(reversed(cases))
-            unit.seconds += returned.seconds
+            unit.seconds += self._count(cases, 1)
             unit.locks |= returned.locks
             unit.divisible &= returned.divisible
             unit.alone |= returned.alone
-            self._left += len(cases)
 
     def put_back(self, cases: Sequence[Case]) -> None:
         """For a job of their own."""
         self._apart.waiting.appendleft(self._units.unit(cases, shared=False))
-        self._left += len(cases)
+        self._count(cases, 1)
 
     def release(self, job: int) -> None:
         self._any_ended |= job in self._taken

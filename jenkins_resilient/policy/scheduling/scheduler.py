@@ -267,7 +267,7 @@ class Scheduler:
         entry.followed_the_suite |= flight.follows(self._files, case)
         if entry.company and len(flight.job.assignments) == 1:
             attempt = replace(attempt, apart=True)
-        self._wave.timed(event.job, attempt.seconds - attempt.shared_seconds)
+        self._wave.timed(event.job, case, attempt)
         self._add(flight, case, attempt, event.parts)
         if flight.retry and self._plan.isolation is Isolation.FILE:
             found = {case.id for case, _ in event.parts}

@@ -54,10 +54,10 @@ class SecondAttempts:
         return any(entry.case.id in tests for tests in self._running.values())
 
     def ready(self, now: float) -> Iterator[tuple[Entry, Retry]]:
-        """The retries that could start now, as far as there is room."""
+        """The retries that could start now, the longest first, as far as there is room."""
         if not (self._waiting and self.is_open):
             return
-        for entry in list(self._waiting.values()):
+        for entry in sorted(self._waiting.values(), key=lambda each: -each.attempts[-1].seconds):
             if self.room <= 0:
                 return
             if entry.case.id not in self._ledger.unsettled or not self._may_have_company(entry):

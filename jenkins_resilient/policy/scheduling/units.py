@@ -147,16 +147,20 @@ class Units:
         isolated = (self.unit([case], shared=False) for case in cases if case.isolated)
         units = [self.unit(part, shared=True) for part in parts.values()]
         share = _total(units) / slots
-        return [*(piece for unit in units for piece in self._cut_before_long_tests(unit, share)), *isolated]
+        return [*(piece for unit in units for piece in self._cut_if_too_long(unit, share)), *isolated]
 
-    def _cut_before_long_tests(self, unit: Unit, share: float) -> list[Unit]:
-        """A file that exceeds a slot's share is split anyway, and a long test deep in a piece would start late."""
-        if unit.seconds <= share or not unit.divisible:
-            return [unit]
+    def _cut_if_too_long(self, unit: Unit, share: float) -> list[Unit]:
+        """A file that exceeds a slot's share is split anyway."""
         long = max(_LONG_SECONDS, share * _LONG_SHARE, 1.5 * unit.seconds / len(unit.cases))
+        return self.cut_before_tests_over(unit, long) if unit.seconds > share else [unit]
+
+    def cut_before_tests_over(self, unit: Unit, seconds: float) -> list[Unit]:
+        """Deep in a unit, such a test would start late."""
+        if not (unit.divisible and unit.cases):
+            return [unit]
         pieces: list[list[Case]] = []
         for case in unit.cases:
-            if not pieces or self._plan.estimates.get(case.id, 0.0) > long:
+            if not pieces or self._plan.estimates.get(case.id, 0.0) > seconds:
                 pieces.append([])
             pieces[-1].append(case)
         return [self.unit(piece, shared=True) for piece in pieces]
