@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.events import Assignment, AttemptFinished, Job, MoreWanted
+from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, MoreWanted
 from jenkins_resilient.frameworks.artifacts import JobFiles
 from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
@@ -17,12 +18,15 @@ from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, O
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link, Message
+from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_status
 from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.channel import LINK_VARIABLE
 from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, ToKeeper
 from jenkins_resilient.worker.spool import drained_size
+
+_MOST_STARTING_SECONDS = 1.0
 
 
 @dataclass(slots=True)
@@ -36,10 +40,6 @@ class _Work:
     """The id of the case that is nearest to its limit, if the framework tells."""
 
 
-def _failed(reading: Reading) -> bool:
-    return reading.attempt.failed or any(part.attempt.failed for part in reading.parts)
-
-
 class CommandExecutor(LocalExecutor):
     def __init__(self, host: Host, out: OutputFolder, framework: Framework) -> None:
         super().__init__(host, out)
@@ -50,6 +50,8 @@ class CommandExecutor(LocalExecutor):
         self._rulebook = Rulebook(host.settings.rule, host.settings.timeout)
         self._keepers: dict[int, Link] = {}
         self._work: dict[int, _Work] = {}
+        self._queued: deque[Job] = deque()
+        self._cpus = available_cpus()
 
     def discover(self) -> Discovery:
         return self.out.keep_discovery(self._framework.discover())
@@ -70,6 +72,26 @@ class CommandExecutor(LocalExecutor):
             self._framework.finish()
 
     def start(self, job: Job) -> None:
+        self._queued.append(job)
+        self._start_queued()
+
+    def wait(self, seconds: float) -> list[Event]:
+        self._start_queued()
+        return super().wait(seconds)
+
+    def _start_queued(self) -> None:
+        """Processes that start all at once share the processors, and are all late. In turn, only the last one is."""
+        while self._queued and not (
+            self._reusable and sum(map(self._is_starting, self.running.values())) >= self._cpus
+        ):
+            self._launch(self._queued.popleft())
+
+    def _is_starting(self, running: Running) -> bool:
+        folder = self._work[running.job.slot].folder
+        is_new = folder == running.output.parent and running.seconds < _MOST_STARTING_SECONDS
+        return is_new and not self._framework.progress(folder)
+
+    def _launch(self, job: Job) -> None:
         folder = self.host.path("job")
         with writing(folder):
             folder.mkdir()
@@ -94,8 +116,8 @@ class CommandExecutor(LocalExecutor):
             return
         work = self._work[running.job.slot]
         drained_size(running.output)
-        readings = self._report(running, 0)
-        if running.job.extensible and message.get("more") and not running.owed and not any(map(_failed, readings)):
+        self._report(running, 0)
+        if running.job.extensible and message.get("more") and not running.owed:
             running.set_limit(DEFAULT_TIMEOUT)
             self.emit(MoreWanted(running.job.id))
         elif work.link:
@@ -172,7 +194,7 @@ class CommandExecutor(LocalExecutor):
             return [*readings[:-1], replace(readings[-1], attempt=crash, output=None)]
         return readings
 
-    def _report(self, running: Running, status: int) -> list[Reading]:
+    def _report(self, running: Running, status: int) -> None:
         """Pass on what the job has proved, and leave the rest owed."""
         owed = {assignment.case.id: assignment for assignment in running.owed}
         readings = self._read(running, status)
@@ -188,7 +210,6 @@ class CommandExecutor(LocalExecutor):
         files.clear()
         running.owed.clear()
         running.owed.extend(owed.values())
-        return readings
 
     def _parts(
         self, running: Running, status: int, holder: Assignment, reading: Reading, began: float

@@ -38,7 +38,7 @@ class Timing(Protocol):
 
 @runtime_checkable
 class Reusable(Protocol):
-    """Under `auto` and `worker`, its process goes on from one case to the next until something fails.
+    """Under `auto` and `worker`, its process goes on from one case to the next.
 
     The process connects as a `Helper` does, and sends a message when it has finished its case: {"more": false} if it
     will take no other. The answer is what `further` returned, or {} to make it exit. Its cases have no `batch`.

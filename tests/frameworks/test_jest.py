@@ -111,15 +111,15 @@ def test_a_file_in_two_projects_has_a_verdict_in_each_and_paths_and_names_select
     }
 
 
-def test_a_process_goes_on_to_further_files_until_one_fails(project):
-    note = "test('%s', () => { console.log(`pid ${process.pid}`); expect(%s).toBe(true); });"
-    files = {
-        f"{name}.test.js": note % (name, "process.env.JR_ATTEMPT === '2'" if name == "b" else "true") for name in "abc"
-    }
-    small(project, files)
-    ran = project.jr("run", "-j", 1)
-    a, b, c, retry = (ran.log(*each).split("pid ")[1].split()[0] for each in ("a", "b", "c", ("b", 2)))
-    assert (ran.status, a == b, len({b, c, retry})) == (0, True, 3)
+def test_a_process_goes_on_to_further_files_until_failures_may_have_spoiled_it(project):
+    note = "test('%s', () => { console.log(`pid ${process.pid}`); %s });"
+    flake = "expect(process.env.JR_ATTEMPT).toBe('2');"
+    leak = "if (process.env.JR_ATTEMPT === '1') setInterval(() => {}, 1000);"
+    bodies = {"a": flake, "b": "", "c": flake, "d": flake, "e": leak + flake, "f": ""}
+    small(project, {f"{name}.test.js": note % (name, body) for name, body in bodies.items()})
+    ran = project.jr("run", "-j", 1, "--", "--forceExit")
+    a, b, c, d, e, f, retry = (ran.log(*each).split("pid ")[1].split()[0] for each in (*bodies, ("a", 2)))
+    assert (ran.status, len({a, b, c, d}), len({d, e, f, retry})) == (0, 1, 4)
 
 
 def test_coverage_adds_up_over_the_jobs_and_jest_still_judges_it_and_obsolete_snapshots(project):

@@ -39,7 +39,7 @@ module.exports = class Aftermath {
   #patience = PATIENCE_MS;
   #lastEnd = 0;
   /** Whether work that earlier files started is still going on. */
-  #busy = false;
+  busy = false;
   #folder;
   #forceExit;
 
@@ -66,7 +66,7 @@ module.exports = class Aftermath {
 
   /** The file in hand fails and is retried. One that has been reported can only fail the run. */
   #charge(owner, text) {
-    const job = owner ?? (this.#busy ? undefined : this.#job);
+    const job = owner ?? (this.busy ? undefined : this.#job);
     if (job && job === this.#job) job.late.push(text);
     else this.#failRun(job, text);
   }
@@ -101,7 +101,7 @@ module.exports = class Aftermath {
   stray({error, promise}) {
     const owner = this.#ownerOf(error) ?? this.#ownerOf(promise);
     if (owner && owner !== this.#job) this.#failRun(owner, `${LATE}${inspect(error)}`);
-    else this.#job.strays.push({error, sure: Boolean(owner) || !this.#busy});
+    else this.#job.strays.push({error, sure: Boolean(owner) || !this.busy});
   }
 
   testsEnded() {
@@ -136,14 +136,14 @@ module.exports = class Aftermath {
     this.#patience -= Math.max(0, now() - this.#lastEnd - GLANCE_MS);
     const text = this.#takeExitCode();
     if (text) this.#charge(undefined, text);
-    this.#busy = !done;
+    this.busy = !done;
     this.#job = undefined;
     return job.late.join('\n\n');
   }
 
   /** Before the process exits. */
   async finish(beat, inBand) {
-    if (this.#busy && !this.#forceExit) {
+    if (this.busy && !this.#forceExit) {
       const intervals = watchIntervals();
       await idle(Math.max(1, this.#lastEnd + LONGEST_WAIT_MS - now()), beat);
       // Jest would still be waiting. A server or an interval would keep it forever, but any other timer runs out.

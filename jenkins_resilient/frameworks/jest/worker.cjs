@@ -53,6 +53,7 @@ function beat(journal) {
   writeFileSync(journal, '{}\n', {flag: 'a'});
 }
 
+/** Say whether the file failed. */
 async function run({path, project, test, alone, journal}) {
   const {config} = setup.projects[project];
   const file = openSync(journal, 'a');
@@ -87,15 +88,19 @@ async function run({path, project, test, alone, journal}) {
   job.note({file: {...outcome, error: [outcome.error, late].filter(Boolean).join('\n\n'), uncopied}});
   job.note = () => {};
   closeSync(file);
+  return failed || Boolean(late);
 }
 
 async function main() {
   await jest.setup({serializableResolvers: setup.projects});
   const limit = setup.globalConfig.workerIdleMemoryLimit ?? Infinity;
   let last;
+  let failures = 0;
   for (let order = JSON.parse(firstOrder); order.path; ) {
-    await run((last = order));
-    order = await ask({more: process.memoryUsage().heapUsed < limit});
+    failures = (await run((last = order))) ? failures + 1 : 0;
+    // A failure that has left a server or a timer, or a second in a row, may spoil the files after it.
+    const spoiled = failures > (aftermath.busy ? 0 : 1);
+    order = await ask({more: !spoiled && process.memoryUsage().heapUsed < limit});
   }
   await aftermath.finish(() => beat(last.journal), setup.inBand);
   // Handles that a test left open must not keep the job alive.
