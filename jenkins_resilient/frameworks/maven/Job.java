@@ -5,7 +5,6 @@ import java.net.URLDecoder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,7 +21,7 @@ final class Job {
         this.folder = folder;
         for (String line : Files.readAllLines(folder.resolve("job"))) {
             List<String> words = new ArrayList<>();
-            for (String word : Arrays.asList(line.split(" "))) {
+            for (String word : line.split(" ")) {
                 words.add(URLDecoder.decode(word, "UTF-8"));
             }
             String key = words.remove(0);

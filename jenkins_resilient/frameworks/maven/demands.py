@@ -39,6 +39,14 @@ class _Count:
     passed: set[str] = field(default_factory=set)
     seconds: float = 0.0
     """The least that one JVM would have needed for the tests that have passed."""
+    warm_up: float = 0.0
+    """The most that a class took beside its tests. The longest such time in each job may be its JVM warming up."""
+
+
+def _overhead(reading: Reading) -> float:
+    if not reading.case.container or reading.attempt.outcome is not Outcome.PASSED:
+        return 0.0
+    return max(0.0, reading.attempt.seconds - sum(part.attempt.seconds for part in reading.parts))
 
 
 class Tally:
@@ -48,7 +56,9 @@ class Tally:
         self._counts: dict[Execution, _Count] = defaultdict(_Count)
 
     def add(self, execution: Execution, readings: Sequence[Reading], job_seconds: float) -> None:
-        count, seconds = self._counts[execution], 0.0
+        count = self._counts[execution]
+        *overheads, warm_up = sorted([0.0, *(_overhead(each) for each in readings if each.case.id not in count.passed)])
+        count.warm_up, seconds = max(count.warm_up, warm_up), sum(overheads)
         for reading in (each for holder in readings for each in (holder, *holder.parts)):
             test, attempt = reading.case.id, reading.attempt
             if not reading.case.container or attempt.outcome is not Outcome.PASSED:
@@ -77,7 +87,8 @@ class Tally:
             yield Problem(f"{name} has {flakes} flaky, and its failOnFlakeCount is {most}", "fix the flaky tests")
         if execution.fail_if_no_tests and whole and not any(count.tests for count in counts):
             yield Problem(f"{name} ran no test, and sets failIfNoTests", "check its includes and groups")
-        limit, seconds = execution.forked_process_timeout_in_seconds, self._counts[execution].seconds
+        own = self._counts[execution]
+        limit, seconds = execution.forked_process_timeout_in_seconds, own.seconds + own.warm_up
         if execution.reuses and execution.fork_count in ("", "1") and 0 < limit < seconds:
             message = f"the tests of {name} took {seconds:.0f} s in all, and forkedProcessTimeoutInSeconds is {limit}"
             yield Problem(message, "raise that limit, or make the tests quicker")

@@ -49,6 +49,15 @@ def test_an_order_by_name_holds_in_one_slot_and_is_named_where_it_does_not():
     assert (is_serial(ordered, 4), "runOrder" in next(replaced(ordered, 4))) == (False, True)
 
 
+@pytest.mark.parametrize(("limit", "over"), [(12, True), (14, False)])
+def test_the_time_that_classes_take_to_set_up_counts_but_that_of_a_jvm_only_once(limit, over):
+    tally, judged = Tally(), execution(forked_process_timeout_in_seconds=limit)
+    for job in ({"A": 9.0, "B": 2.0}, {"C": 9.0, "D": 2.0}):
+        classes = [Reading(Case(name, container=True), Attempt(Outcome.PASSED, job[name])) for name in job]
+        tally.add(judged, classes, 11.0)
+    assert bool(list(tally.problems(judged, whole=True))) is over
+
+
 def test_a_test_that_took_its_class_down_is_one_flake():
     tally, judged = Tally(), execution(fail_on_flake_count=2)
     for outcome in (Outcome.CRASHED, Outcome.PASSED):
