@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from jenkins_resilient.errors import some
-from jenkins_resilient.model import Case, RunRecord, Verdict
-from jenkins_resilient.policy.diagnosis.counts import Count
+from jenkins_resilient.model import Case, RunRecord, Tally, Verdict
+from jenkins_resilient.policy.diagnosis.counts import ceiling, interval
 from jenkins_resilient.policy.diagnosis.findings import Cause, Diagnosis, Explanation
 from jenkins_resilient.reports.screen import Line
 from jenkins_resilient.reports.wording import block, duration, first_line, inline
@@ -18,32 +18,32 @@ def _rate(share: float) -> str:
     return f"{share:.0%}" if share >= 0.00995 or not share else f"{share * 100:.1g}%"
 
 
-def _ceiling(count: Count) -> str:
+def _ceiling(count: Tally) -> str:
     """Rounded up, so that it stays true."""
-    step = 0.01 if count.ceiling > 0.01 else 10 ** math.floor(math.log10(count.ceiling))
-    return _rate(math.ceil(count.ceiling / step) * step)
+    step = 0.01 if ceiling(count) > 0.01 else 10 ** math.floor(math.log10(ceiling(count)))
+    return _rate(math.ceil(ceiling(count) / step) * step)
 
 
-def _estimate(count: Count) -> str:
+def _estimate(count: Tally) -> str:
     if not count.failed:
         return f"below {_ceiling(count)}"
-    low, high = count.interval
-    return f"{_rate(count.rate)} (95% interval {_rate(low)} to {_rate(high)})"
+    low, high = interval(count)
+    return f"{_rate(count.share)} (95% interval {_rate(low)} to {_rate(high)})"
 
 
-def _failed(count: Count) -> str:
-    return f"{count.failed:,} of {count.runs:,} failed"
+def _failed(count: Tally) -> str:
+    return f"{count.failed:,} of {count.total:,} failed"
 
 
-def against_record(count: Count, record: Count) -> str:
-    if not count.runs:
+def against_record(count: Tally, record: Tally) -> str:
+    if not count.total:
         return ""
     text = f"{_failed(count)}; the rate is {_estimate(count)}"
     if not record.failed:
         return text
-    text += f", and was {_rate(record.rate)}"
-    if not count.failed and count.ceiling >= record.rate:
-        text += f"; it takes {math.ceil(3 / record.rate):,} passes to show that it has fallen"
+    text += f", and was {_rate(record.share)}"
+    if not count.failed and ceiling(count) >= record.share:
+        text += f"; it takes {math.ceil(3 / record.share):,} passes to show that it has fallen"
     return text
 
 

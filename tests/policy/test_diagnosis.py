@@ -6,14 +6,15 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Attempt, Case, Outcome, RunRecord, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, Outcome, RunRecord, Tally, TestResult, Verdict
 from jenkins_resilient.policy.diagnosis.clues import Clues, gather
-from jenkins_resilient.policy.diagnosis.counts import Count, luck
+from jenkins_resilient.policy.diagnosis.counts import ceiling, interval
 from jenkins_resilient.policy.diagnosis.findings import Cause
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.diagnosis.narrowing import narrow
 from jenkins_resilient.policy.diagnosis.trials import Ability, OutOfTime
 from jenkins_resilient.policy.history.past import History
+from jenkins_resilient.policy.regression.statistics import fisher
 
 SEEDS = range(25)
 
@@ -201,11 +202,11 @@ def test_narrowing_keeps_the_order_and_leaves_nothing_spare():
 
 
 def test_the_figures_agree_with_the_textbook():
-    assert luck(Count(8, 8), Count(0, 8)) == pytest.approx(1 / 12870)
-    assert luck(Count(3, 4), Count(1, 4)) == pytest.approx(17 / 70)
-    assert Count(0, 100).ceiling == pytest.approx(1 - 0.05**0.01)
-    assert Count(27, 100).interval == pytest.approx((0.1861, 0.3680), abs=1e-4)
-    assert (Count(0, 9).interval[0], Count(9, 9).interval[1]) == (0, 1)
+    assert fisher(Tally(8, 0), Tally(0, 8)) == pytest.approx(1 / 12870)
+    assert fisher(Tally(3, 1), Tally(1, 3)) == pytest.approx(17 / 70)
+    assert ceiling(Tally(0, 100)) == pytest.approx(1 - 0.05**0.01)
+    assert interval(Tally(27, 73)) == pytest.approx((0.1861, 0.3680), abs=1e-4)
+    assert (interval(Tally(0, 9))[0], interval(Tally(9, 0))[1]) == (0, 1)
 
 
 def test_clues_come_from_the_failures_own_machine_and_slot():

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from jenkins_resilient.policy.diagnosis.counts import Count
+from jenkins_resilient.model import Tally
 from jenkins_resilient.reports.diagnosis import against_record
 
 COUNTING = """
@@ -62,9 +62,9 @@ def test_each_test_runs_exactly_so_often_and_is_judged_against_its_record(projec
 
 
 def test_too_few_passes_are_not_called_a_fix():
-    assert against_record(Count(0, 100), Count(27, 100)) == "0 of 100 failed; the rate is below 3%, and was 27%"
-    assert against_record(Count(0, 1000), Count()) == "0 of 1,000 failed; the rate is below 0.3%"
-    assert "it takes 300 passes" in against_record(Count(0, 100), Count(1, 100))
+    assert against_record(Tally(0, 100), Tally(27, 73)) == "0 of 100 failed; the rate is below 3%, and was 27%"
+    assert against_record(Tally(0, 1000), Tally()) == "0 of 1,000 failed; the rate is below 0.3%"
+    assert "it takes 300 passes" in against_record(Tally(0, 100), Tally(1, 99))
 
 
 def test_a_repeat_of_nothing_or_of_what_cannot_load_is_not_green(project):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
-from jenkins_resilient.policy.diagnosis.counts import Count, contrast, is_flawless, resembles
+from jenkins_resilient.model import Tally
+from jenkins_resilient.policy.diagnosis.counts import contrast, is_flawless, resembles, tally_of
 from jenkins_resilient.policy.diagnosis.narrowing import Items, narrow, single
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Lab, Trial
 
@@ -17,13 +18,9 @@ class Bench:
         self.lab, self.deadline, self.random = lab, deadline, random
         self.alone: list[bool] = []
         """Whether it failed, for each time that it ran alone."""
-        self.screened = Count()
+        self.screened = Tally()
         """The trials of the present search for a lead."""
         self._search_deadline = deadline
-
-    @property
-    def alone_count(self) -> Count:
-        return Count(sum(self.alone), len(self.alone))
 
     @property
     def steady(self) -> bool:
@@ -38,15 +35,15 @@ class Bench:
 
     def begin_search(self) -> None:
         """A search may use half of the time that is left, so that the others get a turn. A lead may use all."""
-        self.screened = Count()
+        self.screened = Tally()
         self._search_deadline = (self.lab.now() + self.deadline) / 2
 
     def screen(self, trial: Trial) -> bool:
         failed = self.lab.fails(trial, self._search_deadline)
-        self.screened = self.screened.plus(failed)
+        self.screened += tally_of([failed])
         return failed
 
-    def prove(self, trial: Trial, control: Trial, *, fails: bool) -> tuple[Count, Count] | None:
+    def prove(self, trial: Trial, control: Trial, *, fails: bool) -> tuple[Tally, Tally] | None:
         """Their counts, if the test fails more often in `trial` than in `control`; or less often, unless `fails`."""
         worse, better = (trial, control) if fails else (control, trial)
         counts = contrast(partial(self.fails, worse), partial(self.fails, better), self.random)
@@ -54,7 +51,7 @@ class Bench:
 
     def fewest(
         self, items: Items, trial_of: Callable[[Items], Trial], *, fails: bool
-    ) -> tuple[Items, Count, Count] | None:
+    ) -> tuple[Items, Tally, Tally] | None:
         """The fewest of the items that make it fail, or pass, as all of them just did; with the counts of the proof.
 
         One trial for each step is enough for most tests. Where that leads nowhere, each step is repeated until sure.
@@ -74,7 +71,7 @@ class Bench:
         proof = whole if len(items) == 1 else self._prove_each(found, trial_of, fails)
         return (found, *proof) if proof else None
 
-    def _prove_each(self, items: Items, trial_of: Callable[[Items], Trial], fails: bool) -> tuple[Count, Count] | None:
+    def _prove_each(self, items: Items, trial_of: Callable[[Items], Trial], fails: bool) -> tuple[Tally, Tally] | None:
         """No bystander is named along with a culprit: leaving out any one must make the difference too."""
         proof = self.prove(trial_of(items), trial_of(()), fails=fails)
         if proof is None or len(items) == 1 or (len(items) > _MOST_PROVED_SINGLY and is_flawless(*proof)):

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from jenkins_resilient.model import Attempt, Case, RunRecord, TestResult, Value
-from jenkins_resilient.policy.diagnosis.counts import Count
+from jenkins_resilient.model import Attempt, Case, RunRecord, Tally, TestResult, Value
 from jenkins_resilient.policy.history.flakiness import evidence_of
 from jenkins_resilient.policy.history.past import FLAKY, History, Past, keys_in
 
@@ -26,13 +25,13 @@ class Clues(Value, frozen=True):
     """What ran meanwhile, and what has flaked in the same runs."""
     kept_apart: frozenset[str] = frozenset()
     """The tests that the rules never let run beside it."""
-    record: Count = Count()
+    record: Tally = Tally()
     """Its attempts in history."""
 
 
-def on_record(past: Past | None) -> Count:
+def on_record(past: Past | None) -> Tally:
     evidence = evidence_of(past or Past())
-    return Count(evidence.failures, evidence.failures + evidence.passes)
+    return Tally(evidence.failures, evidence.passes)
 
 
 def _timeline(results: Sequence[TestResult], test: str, failure: Attempt) -> list[tuple[Attempt, str]]:

@@ -2,8 +2,7 @@
 
 from enum import StrEnum
 
-from jenkins_resilient.model import Value
-from jenkins_resilient.policy.diagnosis.counts import Count
+from jenkins_resilient.model import Tally, Value
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Trial
 
 DEFAULT_BUDGET = 300.0
@@ -29,12 +28,12 @@ class Observation(Value, frozen=True):
     runs: int
 
     @classmethod
-    def of(cls, condition: str, count: Count) -> "Observation":
-        return cls(condition, count.failed, count.runs)
+    def of(cls, condition: str, count: Tally) -> "Observation":
+        return cls(condition, count.failed, count.total)
 
     @property
-    def count(self) -> Count:
-        return Count(self.failed, self.runs)
+    def count(self) -> Tally:
+        return Tally(self.failed, self.runs - self.failed)
 
 
 class Explanation(Value, frozen=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jenkins_resilient.policy.diagnosis import orders
 from jenkins_resilient.policy.diagnosis.bench import Bench
 from jenkins_resilient.policy.diagnosis.clues import Clues
-from jenkins_resilient.policy.diagnosis.counts import Count
+from jenkins_resilient.policy.diagnosis.counts import tally_of
 from jenkins_resilient.policy.diagnosis.findings import Cause, Explanation, Observation
 from jenkins_resilient.policy.diagnosis.narrowing import Items
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability, Lab, OutOfTime, Trial
@@ -54,7 +54,7 @@ class Inquiry:
         if found.outlives and not found.out_of_reach:
             with suppress(OutOfTime):
                 self._bench.fails(Trial(found.culprits))
-        record = [Observation.of("in history", self._clues.record)] if self._clues.record.runs else []
+        record = [Observation.of("in history", self._clues.record)] if self._clues.record.total else []
         return replace(found, evidence=(*found.evidence, *record), unfinished=tuple(self._unfinished))
 
     def _explain(self) -> Explanation:
@@ -73,7 +73,7 @@ class Inquiry:
                     return found
             except OutOfTime:
                 self._unfinished.append(condition)
-            if bench.screened.runs:
+            if bench.screened.total:
                 self._tried.append(Observation.of(condition, bench.screened))
         return self._by_itself()
 
@@ -93,10 +93,8 @@ class Inquiry:
         if Ability.PLAIN in able and not passes:
             yield imports
         yield "after other tests", lambda: self._orders(orders.likely(self._clues))
-        if (
-            is_quick := Ability.FORKS in able
-            and orders.unusual_seconds(self._clues, self._lab.seconds) < _QUICK_SECONDS
-        ):
+        is_quick = Ability.FORKS in able and orders.unusual_seconds(self._clues, self._lab.seconds) < _QUICK_SECONDS
+        if is_quick:
             yield unusual
         if Ability.PLAIN in able and passes:
             yield imports
@@ -172,7 +170,7 @@ class Inquiry:
             if files and (imported := self._blame_imports(Trial(plain=True), fails=True, files=tuple(sorted(files)))):
                 return imported
         plain = Trial(found.culprits, plain=True)
-        tries = round(_TRIES / found.evidence[0].count.rate)
+        tries = round(_TRIES / found.evidence[0].count.share)
         if any(self._bench.fails(plain) for _ in range(tries)):
             return found
         loaded = self._blame_imports(plain, fails=True)
@@ -219,12 +217,12 @@ class Inquiry:
 
     def _load(self) -> Explanation | None:
         busy = Trial(busy=True)
-        if any(self._is_lead(busy) for _ in range(_BUSY_RUNS)) and (
-            proof := self._bench.prove(busy, ALONE, fails=True)
-        ):
-            evidence = Observation.of("on a busy machine", proof[0]), Observation.of("without that load", proof[1])
-            return Explanation(Cause.LOAD, evidence, failing=busy)
-        return None
+        if not any(self._is_lead(busy) for _ in range(_BUSY_RUNS)):
+            return None
+        if not (proof := self._bench.prove(busy, ALONE, fails=True)):
+            return None
+        evidence = Observation.of("on a busy machine", proof[0]), Observation.of("without that load", proof[1])
+        return Explanation(Cause.LOAD, evidence, failing=busy)
 
     def _neighbours(self) -> list[tuple[str, int]]:
         """Each with its tries. The longer a test takes, the likelier it is to be in another's way."""
@@ -253,14 +251,14 @@ class Inquiry:
         return len(list(groupby(self._bench.alone))) == 2
 
     def _wants_another_run(self, began: float) -> bool:
-        count, record = self._bench.alone_count, self._clues.record
-        if count.runs < _ENOUGH_RUNS or (self._switched and len(set(self._bench.alone[-_ENOUGH_RUNS:])) > 1):
+        count, record = tally_of(self._bench.alone), self._clues.record
+        if count.total < _ENOUGH_RUNS or (self._switched and len(set(self._bench.alone[-_ENOUGH_RUNS:])) > 1):
             return True
-        if count.failed == count.runs:
+        if not count.passed:
             return False
-        if not count.failed and record.failed and count.runs < min(_MOST_RUNS, 3 / record.rate):
+        if not count.failed and record.failed and count.total < min(_MOST_RUNS, 3 / record.share):
             return True  # So few passes do not yet speak against the rate on record.
-        return count.runs < _USUAL_RUNS and self._lab.now() - began < _USUAL_SECONDS
+        return count.total < _USUAL_RUNS and self._lab.now() - began < _USUAL_SECONDS
 
     def _by_itself(self) -> Explanation:
         self._announce("trying it alone, again and again")
@@ -272,9 +270,11 @@ class Inquiry:
         except OutOfTime:
             self._unfinished.append("alone, again and again")
         if self._switched and len(set(bench.alone[-_ENOUGH_RUNS:])) == 1:
-            first, since = (Count(sum(runs), len(runs)) for runs in (list(each) for _, each in groupby(bench.alone)))
+            first, since = (tally_of(list(stretch)) for _, stretch in groupby(bench.alone))
             evidence = Observation.of("alone, at first", first), Observation.of("alone, ever since", since)
             return Explanation(Cause.LEFTOVER, (*evidence, *self._tried), outlives=True, out_of_reach=True)
-        count = bench.alone_count
-        cause = Cause.NONE if not count.failed else Cause.BROKEN if count.failed == count.runs else Cause.CHANCE
+        count = tally_of(bench.alone)
+        cause = Cause.CHANCE if count.passed else Cause.BROKEN
+        if not count.failed:
+            cause = Cause.NONE
         return Explanation(cause, (Observation.of("alone", count), *self._tried))

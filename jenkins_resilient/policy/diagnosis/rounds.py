@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Outcome, TestResult, Verdict
-from jenkins_resilient.policy.diagnosis.counts import Count
+from jenkins_resilient.model import Outcome, Tally, TestResult, Verdict
+from jenkins_resilient.policy.diagnosis.counts import tally_of
 
 
-def count_of(test: TestResult) -> Count:
+def count_of(test: TestResult) -> Tally:
     """A skip shows nothing either way."""
-    ran = [attempt for attempt in test.attempts if attempt.outcome is not Outcome.SKIPPED]
-    return Count(sum(attempt.failed for attempt in ran), len(ran))
+    return tally_of([attempt.failed for attempt in test.attempts if attempt.outcome is not Outcome.SKIPPED])
 
 
 def _joined(results: Sequence[TestResult], rounds: int) -> TestResult:
@@ -19,11 +18,11 @@ def _joined(results: Sequence[TestResult], rounds: int) -> TestResult:
     test = replace(results[0], attempts=attempts, note="", reproduce=max(result.reproduce for result in results))
     count, missed = count_of(test), [result for result in results if result.verdict is Verdict.NOT_RUN]
     if count.failed:
-        return replace(test, verdict=Verdict.FAILED if count.failed == count.runs else Verdict.FLAKY)
+        return replace(test, verdict=Verdict.FLAKY if count.passed else Verdict.FAILED)
     if missed or len(results) < rounds:
         note = missed[0].note if missed else f"it ran in only {len(results):,} of the {rounds:,} rounds"
         return replace(test, verdict=Verdict.NOT_RUN, note=note)
-    return replace(test, verdict=Verdict.PASSED if count.runs else Verdict.SKIPPED)
+    return replace(test, verdict=Verdict.PASSED if count.total else Verdict.SKIPPED)
 
 
 def join_rounds(results: Iterable[TestResult], rounds: int) -> list[TestResult]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from jenkins_resilient.frameworks.command.report import argument
 from jenkins_resilient.model import Case
+from jenkins_resilient.policy.diagnosis.counts import interval
 from jenkins_resilient.policy.diagnosis.findings import Cause, Explanation
 from jenkins_resilient.policy.diagnosis.trials import Trial
 from jenkins_resilient.processes.slots import LocalExecutor
@@ -23,7 +24,7 @@ _THEN = " & " if sys.platform == "win32" else "; "
 
 def _repeats(found: Explanation) -> int:
     """Enough that a failure is all but sure, even at the low end of its rate."""
-    low = min(found.evidence[0].count.interval[0], 0.5)
+    low = min(interval(found.evidence[0].count)[0], 0.5)
     return max(_LEAST_REPEATS, min(_MOST_REPEATS, math.ceil(math.log(_MISS) / math.log1p(-low))))
 
 
