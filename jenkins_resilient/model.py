@@ -410,6 +410,11 @@ class Plan(Value, frozen=True):
     problems: tuple[Problem, ...] = ()
     notices: tuple[str, ...] = ()
 
+    def along_with(self, ids: set[str]) -> tuple[Case, ...]:
+        """The cases with these ids and the rest of their jobs: tests that build on each other run all or not at all."""
+        jobs = {case.together(self.isolation) for case in self.cases if case.id in ids} - {""}
+        return tuple(case for case in self.cases if case.id in ids or case.together(self.isolation) in jobs)
+
 
 class RedTest(Value, frozen=True):
     id: str

@@ -224,7 +224,7 @@ class Run:
             if may_replay and not scheduler.stopped and any(entry.verdict is Verdict.FLAKY for entry in entries):
                 from jenkins_resilient.runs.why.in_passing import name_polluters
 
-                self._polluted = name_polluters(self.suite, [entry.result() for entry in entries])
+                self._polluted = name_polluters(self.suite, scheduler.ledger)
             red = (Verdict.FAILED, Verdict.REGRESSED, None)
             self.finish(sum(entry.verdict in red and not entry.quarantined for entry in entries))
 

@@ -4,8 +4,10 @@ from random import Random
 
 import pytest
 
-from jenkins_resilient.model import Case, Plan, Rule
-from jenkins_resilient.policy.shards.sizing import MoreSlots, fewest_shards, longest_shard, more_slots
+from jenkins_resilient.model import Case, Isolation, Plan, Rule
+from jenkins_resilient.policy.history.planning import remembered_plan
+from jenkins_resilient.policy.shards.sizing import MoreSlots, expected_times, fewest_shards, longest_shard, more_slots
+from tests.policy.making import recorded, result, run
 
 ONE_AT_A_TIME = (Rule(lock="database"),)
 
@@ -56,3 +58,9 @@ def test_the_chosen_shards_meet_the_time_if_the_most_do_and_one_fewer_would_not(
 )
 def test_more_slots_are_advised_only_as_far_as_they_would_save_time(plan, most, cpu_seconds, expected):
     assert more_slots(plan, 2, most, 2, cpu_seconds) == expected
+
+
+def test_a_file_whose_test_needs_the_earlier_ones_is_expected_to_take_their_time_on_any_number_of_slots():
+    history = recorded(run(result("a.py::first"), result("a.py::second", unfair=True), result("b.py::other")))
+    times = expected_times(remembered_plan(history, (), Isolation.AUTO))
+    assert (times[0].seconds, times[-1].seconds) == (3, 2)

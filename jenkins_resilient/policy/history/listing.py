@@ -66,7 +66,7 @@ def _listed(test: str, past: Past, history: History, nightly: bool, quarantined:
 def list_tests(
     history: History, tests: Iterable[str], quarantine: Sequence[QuarantineEntry], streak: int
 ) -> list[ListedTest]:
-    nightly, excused = tiers.nightly(history, streak, {entry.id for entry in quarantine}), in_quarantine(quarantine)
+    nightly, excused = tiers.nightly(history, streak, quarantine), in_quarantine(quarantine)
     return [_listed(test, history.tests[test], history, test in nightly, test in excused) for test in tests]
 
 

@@ -9,19 +9,26 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import WINDOW, Case, Conclusion, Value
+from jenkins_resilient.model import WINDOW, Case, Conclusion, Value, Verdict
 from jenkins_resilient.policy.history.details import Details
 from jenkins_resilient.policy.history.examined import latest_examined, unpacked
 
 MISSED_UNTIL_GONE = 5
 PASSED, FLAKY, REGRESSED, FAILED, SKIPPED = b"P", b"K", b"R", b"F", b"S"
 MARKS = PASSED + FLAKY + REGRESSED + FAILED + SKIPPED
+VERDICTS = {"P": Verdict.PASSED, "K": Verdict.FLAKY, "R": Verdict.REGRESSED, "F": Verdict.FAILED, "S": Verdict.SKIPPED}
+"""What each mark stands for."""
 _WAIT_WINDOW = 30
 _MOST_WAITS = 20
 _SHORTEST, _LONGEST = 1e-6, 65504.0
 
 Wait = tuple[int, str, float]
 """A run, the name of a `wait_until`, and the longest that it took in that run."""
+
+
+def trailing(marks: bytes, among: bytes) -> int:
+    """How many of the latest marks in a row are among these."""
+    return len(marks) - len(marks.rstrip(among))
 
 
 @cache
@@ -84,12 +91,12 @@ class Past(Value, frozen=True):
     @property
     def current(self) -> int:
         """How many of its latest runs were of the present source."""
-        return len(self.marks) - len(self.marks.rstrip(MARKS))
+        return trailing(self.marks, MARKS)
 
     @property
     def streak(self) -> int:
         """The unbroken passes of the present source."""
-        return len(self.marks) - len(self.marks.rstrip(PASSED))
+        return trailing(self.marks, PASSED)
 
     @property
     def last_run(self) -> int:
@@ -231,7 +238,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         failures,
         allowed,
         seconds,
-        latest_waits(waits, runs[-4 * (len(marks) - len(marks.rstrip(MARKS))) :]) if waits else (),
+        latest_waits(waits, runs[-4 * trailing(marks, MARKS) :]) if waits else (),
         newer.source or older.source,
         named.alias,
         named.framework,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Case, Plan, Rule, Tier
+from jenkins_resilient.model import Case, Isolation, Plan, Rule, Tier
 from jenkins_resilient.policy.chance.odds import MOST_RAISED, Budgets, Odds
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
@@ -37,30 +37,33 @@ def _tests_in(cases: Sequence[Case], history: History) -> list[Case]:
     return [test for case in cases for test in parts.get(case.id) or [case]]
 
 
+def _left_out(plan: Plan, kept: Sequence[Case], history: History) -> list[Case]:
+    ids = {case.id for case in kept}
+    return _tests_in([case for case in plan.cases if case.id not in ids], history)
+
+
 def _for_the_daily_tier(plan: Plan, history: History, streak: int, now: float) -> Plan:
-    stable = tiers.nightly(history, streak, {entry.id for entry in plan.quarantine})
-    cases = tiers.daily(plan.cases, history, stable, plan.isolation)
-    chosen = {case.id for case in cases}
-    left_out = _tests_in([case for case in plan.cases if case.id not in chosen], history)
+    """It runs the new cases, the edited ones, and those that are not long stable."""
+    stable = tiers.nightly(history, streak, plan.quarantine)
+    due = {case.id for case in plan.cases if case.id not in stable or history.tests[case.id].edited(case.source)}
+    cases = plan.along_with(due)
+    left_out = _left_out(plan, cases, history)
     notices = list(plan.notices)
     if left_out and not cases:
         notices.append("the daily tier is empty: every test is long stable, and is left to 'jr run --tier nightly'")
     if warning := tiers.overdue(history, [case.id for case in left_out], now):
         notices.append(warning)
-    return replace(plan, cases=tuple(cases), left_out=len(left_out), notices=tuple(notices))
+    return replace(plan, cases=cases, left_out=len(left_out), notices=tuple(notices))
 
 
 def _for_the_last_failed(plan: Plan, history: History) -> Plan:
     """As in pytest, everything runs if nothing has failed."""
     failed = {past.parent or test for test, past in history.tests.items() if not past.gone and _has_failed(past)}
-    units = {case.together(plan.isolation) or case.id for case in plan.cases if case.id in failed}
-    cases = tuple(case for case in plan.cases if (case.together(plan.isolation) or case.id) in units)
+    cases = plan.along_with(failed)
     if not cases:
         notice = "--last-failed leaves nothing out, as history knows of no failed test among these"
         return replace(plan, last_failed=False, notices=(*plan.notices, notice))
-    chosen = {case.id for case in cases}
-    left_out = _tests_in([case for case in plan.cases if case.id not in chosen], history)
-    return replace(plan, cases=cases, left_out=len(left_out), tier=Tier.NIGHTLY)
+    return replace(plan, cases=cases, left_out=len(_left_out(plan, cases, history)), tier=Tier.NIGHTLY)
 
 
 def _has_failed(past: Past) -> bool:
@@ -133,6 +136,14 @@ def _with_files_kept_together(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
         replace(case, group=case.group or groups[case.file]) if case.file in groups else case for case in plan.cases
     )
     return replace(plan, cases=tuple(cases))
+
+
+def remembered_plan(history: History, rules: tuple[Rule, ...], isolation: Isolation) -> Plan:
+    """The suite as far as history knows it, with its timings."""
+    known = (test for test, past in history.tests.items() if not (past.gone or past.parent))
+    cases = tuple(Case(test, file=test.partition("::")[0]) for test in known)
+    plan = Plan("", "", cases, 1, isolation=isolation, rules=rules)
+    return _with_timings(_with_files_kept_together(plan, history.tests), history.tests)
 
 
 def informed(plan: Plan, history: History, streak: int, target: float | None, now: float) -> Plan:

@@ -10,17 +10,20 @@ from jenkins_resilient.policy.causes import cause_of
 from jenkins_resilient.policy.history.details import Revision, key_of
 from jenkins_resilient.policy.history.flakiness import evidence_of, onset
 from jenkins_resilient.policy.history.listing import ListedTest
-from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, SKIPPED, History, Past, keys_in
+from jenkins_resilient.policy.history.past import (
+    FAILED,
+    FLAKY,
+    PASSED,
+    SKIPPED,
+    VERDICTS,
+    History,
+    Past,
+    keys_in,
+    trailing,
+)
 from jenkins_resilient.policy.history.runs import PastRun, blame
 from jenkins_resilient.policy.history.suggestions import RECENT
 
-_VERDICTS = {
-    PASSED[0]: Verdict.PASSED,
-    FLAKY[0]: Verdict.FLAKY,
-    REGRESSED[0]: Verdict.REGRESSED,
-    FAILED[0]: Verdict.FAILED,
-    SKIPPED[0]: Verdict.SKIPPED,
-}
 _FAILED_AGAIN = re.compile(rb"F[PK]+F")
 _LEAST_BLAME = 0.1
 Failures = Mapping[int, Mapping[int, Mapping[str, float]]]
@@ -86,8 +89,7 @@ def failures_of(history: History, tests: Collection[str]) -> Failures:
 
 def _began(results: Sequence[PastResult], letters: bytes, index: int, certain: bool) -> Onset:
     passed = letters.rfind(PASSED, 0, index)
-    earlier = letters[:index].replace(SKIPPED, b"")
-    clean = len(earlier) - len(earlier.rstrip(PASSED))
+    clean = trailing(letters[:index].replace(SKIPPED, b""), PASSED)
     return Onset(results[index], results[passed] if passed >= 0 else None, clean, certain)
 
 
@@ -106,7 +108,7 @@ def story_of(
     causes: dict[str, PastCause] = {}
     for run, letter in zip(keys_in(past.runs), letters, strict=True):
         revision, met = history.details[run].revision if run in history.details else Revision(), own.get(run, {})
-        result = PastResult(history.times[run], revision.commit, revision.branch, _VERDICTS[letter], tuple(met))
+        result = PastResult(history.times[run], revision.commit, revision.branch, VERDICTS[chr(letter)], tuple(met))
         results.append(result)
         for message, seconds in met.items():
             cause = cause_of(Attempt(Outcome.FAILED, 0.0, message=message))

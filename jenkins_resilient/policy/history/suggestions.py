@@ -6,7 +6,7 @@ from jenkins_resilient.model import Finding, FindingKind, Insights, QuarantineEn
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.flakiness import evidence_of, newly_flaky
-from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, History, Past
+from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, History, Past, trailing
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import drift
 from jenkins_resilient.policy.regression.weighing import PASSES_TO_RECOVER
@@ -22,9 +22,9 @@ _MOST_OF_A_KIND = 10
 def _about(test: str, past: Past, k: int, quarantined: bool) -> Iterator[tuple[float, Finding]]:
     """Each finding comes with its weight among those of its kind."""
     letters = past.letters
-    if quarantined and (passes := len(letters) - len(letters.rstrip(PASSED))) >= _RELEASE_STREAK:
+    if quarantined and (passes := trailing(letters, PASSED)) >= _RELEASE_STREAK:
         yield passes, Finding(FindingKind.RELEASE_CANDIDATE, test, f"passed its last {passes} runs at once")
-    if quarantined and (failures := len(letters) - len(letters.rstrip(FAILED))) >= _BROKEN_STREAK:
+    if quarantined and (failures := trailing(letters, FAILED)) >= _BROKEN_STREAK:
         text = f"failed every attempt in its last {failures} runs, so it is broken and not flaky"
         yield failures, Finding(FindingKind.BROKEN_IN_QUARANTINE, test, text)
     if past.regressed and not quarantined:
@@ -66,14 +66,13 @@ def findings_about(
 
 def insights(history: History, record: RunRecord, streak: int) -> Insights:
     """`history` includes the run."""
-    listed = {entry.id for entry in record.quarantine}
     tests = [test for test in record.tests if test.id in history.tests]
     # A new flake is news in the run in which it strikes, not in each of the next ten.
     calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.REGRESSED, Verdict.FAILED)}
     pasts = {test.id: history.tests[test.id] for test in tests if not test.case.container}
     found = findings_about(pasts, record.quarantine, record.max_attempts, record.fail_on_flaky)
     suite = history.suite
-    nightly = len(tiers.nightly(history, streak, listed) & suite.keys())
+    nightly = len(tiers.nightly(history, streak, record.quarantine) & suite.keys())
     return Insights(
         findings=tuple(each for each in found if each.kind is not FindingKind.NEWLY_FLAKY or each.id not in calm),
         recent={

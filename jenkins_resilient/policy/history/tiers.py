@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from jenkins_resilient.model import Case, Isolation
+from jenkins_resilient.model import QuarantineEntry
 from jenkins_resilient.policy.history.past import PASSED, SKIPPED, History, Past
 from jenkins_resilient.policy.history.recording import DAY
 
@@ -16,7 +16,7 @@ def _proven(container: Past, parts: list[Past], streak: int) -> bool:
     return own and all(past.streak >= streak for past in running)
 
 
-def nightly(history: History, streak: int, quarantined: Collection[str]) -> set[str]:
+def nightly(history: History, streak: int, quarantine: Sequence[QuarantineEntry]) -> set[str]:
     """The tests and containers in the nightly tier. A test in a container can only be left out along with it.
 
     A test in quarantine stays daily, so that the evidence for its release builds up.
@@ -25,21 +25,14 @@ def nightly(history: History, streak: int, quarantined: Collection[str]) -> set[
     for test, past in history.tests.items():
         if past.parent and not past.gone:
             parts.setdefault(past.parent, {})[test] = past
+    listed = {entry.id for entry in quarantine}
     result: set[str] = set()
     for test, past in history.tests.items():
         if not past.parent:
             inside = parts.get(test, {})
-            if _proven(past, list(inside.values()), streak) and not any(t in quarantined for t in (test, *inside)):
+            if _proven(past, list(inside.values()), streak) and listed.isdisjoint((test, *inside)):
                 result.update((test, *inside))
     return result
-
-
-def daily(cases: Sequence[Case], history: History, stable: Collection[str], isolation: Isolation) -> list[Case]:
-    """The cases that the daily tier runs: the new, the edited and those that are not `stable`."""
-    chosen = [case for case in cases if case.id not in stable or history.tests[case.id].edited(case.source)]
-    # Tests that build on each other run all together or not at all.
-    units = {case.together(isolation) or case.id for case in chosen}
-    return [case for case in cases if (case.together(isolation) or case.id) in units]
 
 
 def overdue(history: History, tests: Collection[str], now: float) -> str | None:

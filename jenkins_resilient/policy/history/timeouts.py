@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median_high
 
 from jenkins_resilient.model import LIMIT_FACTOR, WINDOW
 from jenkins_resilient.policy.history.past import Past
@@ -47,10 +48,6 @@ def expected_seconds(past: Past) -> float | None:
     return round(sum(samples) / len(samples), 4) if samples else None
 
 
-def _median(samples: Sequence[float]) -> float:
-    return sorted(samples)[len(samples) // 2]
-
-
 def drift(past: Past) -> tuple[float, float] | None:
     """Its usual duration at first and now, if it has become steadily slower with no change to its source."""
     if max(past.durations(1), default=0) < _DRIFT_SECONDS:
@@ -59,6 +56,6 @@ def drift(past: Past) -> tuple[float, float] | None:
     if len(samples) < LEAST_SAMPLES + _DRIFT_RUNS:
         return None
     first, latest = samples[:-_DRIFT_RUNS][:_DRIFT_BASELINE], samples[-_DRIFT_RUNS:]
-    before, now = _median(first), _median(latest)
+    before, now = median_high(first), median_high(latest)
     steady = min(latest) > sorted(first)[-2]
     return (before, now) if steady and now >= max(_DRIFT_RATIO * before, before + _DRIFT_SECONDS) else None

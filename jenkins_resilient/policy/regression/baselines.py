@@ -48,12 +48,10 @@ def _record(past: Past, end: int, examined: Mapping[int, Examined]) -> Tally:
     return Tally(failed, passed)
 
 
-def baseline_of(past: Past, source: str = "") -> Baseline:
-    """`source` is the test's present fingerprint, if that is known."""
+def baseline_of(past: Past, source: str) -> Baseline:
+    """`source` is the test's present fingerprint; empty if that is unknown."""
     letters, edited = past.letters, past.edited(source)
     suspicion = Suspicion.EDITED if edited else None
-    if not past.examined and FLAKY not in letters:
-        return Baseline(Tally(passed=letters.count(PASSED)), suspicion=suspicion)
     if not past.examined:
         return Baseline(_record(past, len(letters), {}), suspicion=suspicion)
     keys = keys_in(past.runs)

@@ -9,6 +9,12 @@ from jenkins_resilient.policy.scheduling.ledger import Ledger
 from jenkins_resilient.policy.scheduling.units import groups
 
 
+def is_once_only(entry: Entry, ledger: Ledger) -> bool:
+    """Whether the user forbids running it again for the sake of an examination or an experiment."""
+    rules = [rule.examine for rule in ledger.rulebook.matching(entry.case) if rule.examine is not None]
+    return rules[-1:] == [False] or (entry.terms.attempts or ledger.max_attempts) == 1
+
+
 class Companions:
     def __init__(self, plan: Plan, ledger: Ledger, files: Files) -> None:
         self._plan, self._ledger, self._files = plan, ledger, files
@@ -19,11 +25,7 @@ class Companions:
         """The tests that must not run again, or their containers."""
 
     def _may_run(self, entry: Entry) -> bool:
-        return entry.verdict not in (Verdict.FAILED, Verdict.NOT_RUN) and not self._is_once_only(entry)
-
-    def _is_once_only(self, entry: Entry) -> bool:
-        rules = [rule.examine for rule in self._ledger.rulebook.matching(entry.case) if rule.examine is not None]
-        return rules[-1:] == [False] or (entry.terms.attempts or self._ledger.max_attempts) == 1
+        return entry.verdict not in (Verdict.FAILED, Verdict.NOT_RUN) and not is_once_only(entry, self._ledger)
 
     def _holder(self, entry: Entry) -> Case:
         return self._ledger.entries.get(entry.case.parent, entry).case
@@ -32,8 +34,8 @@ class Companions:
         return self._groups.get(self._holder(entry).together(self._plan.isolation), ())
 
     def is_exempt(self, entry: Entry) -> bool:
-        entries = self._ledger.entries
-        return self._is_once_only(entry) or any(self._is_once_only(entries[case.id]) for case in self._group(entry))
+        group = (self._ledger.entries[case.id] for case in self._group(entry))
+        return any(is_once_only(each, self._ledger) for each in (entry, *group))
 
     def earlier(self, entry: Entry) -> list[Case]:
         """The tests of its file that it may need, unless it is run with them anyway."""

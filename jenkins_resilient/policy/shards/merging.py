@@ -174,8 +174,7 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
     failed |= {other for test in tried if test.verdict is Verdict.FAILED for other in test.attempts[0].shared_with}
     failed |= {test.case.parent or test.id for test in tried if in_doubt(test.attempts)}
     failed |= {test.case.parent or test.id for test in tried if _waits_for_repeats(test)}
-    jobs = {case.together(plan.isolation) for case in plan.cases if case.id in failed} - {""}
-    wanted = {case.id for case in plan.cases if case.id in failed or case.together(plan.isolation) in jobs}
+    wanted = {case.id for case in plan.along_with(failed)}
     earlier = [test for test in tried if (test.case.parent or test.id) in wanted or test.case.ending]
     if first_wave.aborted or not earlier:
         return None

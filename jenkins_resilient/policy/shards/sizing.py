@@ -5,9 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Case, Isolation, Plan, Rule, Value
-from jenkins_resilient.policy.history.past import History
-from jenkins_resilient.policy.history.timeouts import expected_seconds
+from jenkins_resilient.model import Plan, Value
 from jenkins_resilient.policy.shards.splitting import durations, inseparable, longest_first, split
 
 AGENTS = (1, 2, 4, 8, 16)
@@ -39,18 +37,10 @@ def _seconds(sizes: Sequence[float], places: int) -> float:
     return max(sum(sizes[index] for index in chosen) for chosen in longest_first(sizes, places))
 
 
-def expected_times(history: History, rules: tuple[Rule, ...], isolation: Isolation) -> list[ExpectedTime]:
-    """For the suite that history knows. Empty if no test has been timed."""
-    cases, estimates = [], {}
-    for test, past in history.tests.items():
-        if not (past.gone or past.parent):
-            file = test.partition("::")[0]
-            cases.append(Case(test, file=file, group=file if past.together else ""))
-            if (expected := expected_seconds(past)) is not None:
-                estimates[test] = expected
-    if not estimates:
+def expected_times(plan: Plan) -> list[ExpectedTime]:
+    """Empty if no test has been timed."""
+    if not plan.estimates:
         return []
-    plan = Plan("", "", tuple(cases), 1, isolation=isolation, rules=rules, estimates=estimates)
     sizes = sorted(_sizes(plan), reverse=True)
     seconds = {places: _seconds(sizes, places) for places in {agents * slots for agents in AGENTS for slots in SLOTS}}
     return [ExpectedTime(agents, slots, round(seconds[agents * slots], 3)) for agents in AGENTS for slots in SLOTS]

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jenkins_resilient.model import Attempt, RunRecord, TestResult, Verdict
+from jenkins_resilient.policy.history.past import VERDICTS
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.html import artifacts
 from jenkins_resilient.reports.html.elements import Child, Element, fitting, table, tag, test_name
 from jenkins_resilient.reports.wording import counted, duration, inline
 from jenkins_resilient.store.clipping import clip
 
-_LETTERS = {"P": "passed", "K": "flaky", "R": "regressed", "F": "failed", "S": "skipped"}
 _MOST_RUNS = 30
 _MOST_OPEN = 3
 _MOST_CARDS = 50
@@ -26,10 +26,10 @@ def history(record: RunRecord, test: str) -> Element | None:
 
 def marks(recent: str) -> Element | None:
     """A mark for each recent run, oldest first. Without the stylesheet, the letters remain."""
-    letters = [letter for letter in recent[-_MOST_RUNS:] if letter in _LETTERS]
+    letters = [letter for letter in recent[-_MOST_RUNS:] if letter in VERDICTS]
     if not letters:
         return None
-    counts = ", ".join(f"{letters.count(letter)} {word}" for letter, word in _LETTERS.items() if letter in letters)
+    counts = ", ".join(f"{letters.count(letter)} {word}" for letter, word in VERDICTS.items() if letter in letters)
     words = f"Last {counted(len(letters), 'run')}, oldest first: {counts}"
     bars = (tag(f"i.{letter}", letter) for letter in letters)
     return tag("span.history", *bars, role="img", title=words, aria_label=words)

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import JrError
 from jenkins_resilient.events import Progress
 from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
-from jenkins_resilient.model import Case, Outcome, TestResult
+from jenkins_resilient.model import Outcome, TestResult
 from jenkins_resilient.policy.diagnosis.clues import Clues, ran_before
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
-from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.regression.companions import is_once_only
+from jenkins_resilient.policy.scheduling.ledger import Ledger
 from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.reports.quoting import command_line
 from jenkins_resilient.runs.why.lab import ProcessLab
@@ -35,14 +36,9 @@ def _off_the_record(suite: LocalExecutor) -> Iterator[None]:
         suite.out, host.notice = out, notice
 
 
-def _may_run_again(case: Case, rulebook: Rulebook) -> bool:
-    said = [rule.examine for rule in rulebook.matching(case) if rule.examine is not None]
-    return rulebook.terms(case).attempts != 1 and said[-1:] != [False]
-
-
-def _is_worth_trying(test: TestResult, before: Sequence[TestResult], rulebook: Rulebook) -> bool:
+def _is_worth_trying(test: TestResult, before: Sequence[TestResult], ledger: Ledger) -> bool:
     first = [result.attempts[0] for result in (*before, test)]
-    if not before or not all(_may_run_again(result.case, rulebook) for result in (*before, test)):
+    if not before or any(is_once_only(ledger.entries[result.id], ledger) for result in (*before, test)):
         return False
     if any(attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT) for attempt in first):
         return False
@@ -62,7 +58,7 @@ def _replay(
     return replace(test, polluters=found.culprits, reproduce=command_line(list(map(suite.out.masker.text, argv))))
 
 
-def name_polluters(suite: LocalExecutor, results: Sequence[TestResult]) -> dict[str, TestResult]:
+def name_polluters(suite: LocalExecutor, ledger: Ledger) -> dict[str, TestResult]:
     """The polluted tests, with their polluters and a command that fails.
 
     Call it once every test has its verdict, and before the framework has its last word.
@@ -70,18 +66,18 @@ def name_polluters(suite: LocalExecutor, results: Sequence[TestResult]) -> dict[
     if not (isinstance(suite, PytestExecutor) and suite.forks_unseen):
         return {}
     deadline = time.monotonic() + SECONDS
+    results = [entry.result() for entry in ledger.entries.values()]
     sharing = {
         result.id: result
         for result in results
         if not (result.case.ending or result.case.isolated) and suite.always_forks(result.case)
     }
-    rulebook = Rulebook(suite.host.settings.rule, suite.host.settings.timeout)
     named, replayed = {}, False
     with _off_the_record(suite), suppress(JrError, OSError):
         for test in (result for result in sharing.values() if result.flaked and time.monotonic() < deadline):
             before = [sharing[other] for other in ran_before(results, test) if other in sharing]
             near = [result for result in before if result.case.file == test.case.file]
-            affordable = next((tests for tests in (before, near) if _is_worth_trying(test, tests, rulebook)), None)
+            affordable = next((tests for tests in (before, near) if _is_worth_trying(test, tests, ledger)), None)
             replayed |= bool(affordable)
             if affordable and (polluted := _replay(suite, test, affordable, deadline)):
                 named[test.id] = polluted

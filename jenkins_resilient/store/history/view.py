@@ -9,7 +9,7 @@ from jenkins_resilient.model import WINDOW
 from jenkins_resilient.policy.chance.from_history import HistoryEstimate, estimate_from_history
 from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, max_attempts
 from jenkins_resilient.policy.history.listing import HistoryListing, ListedTest, list_history, list_tests
-from jenkins_resilient.policy.history.planning import budgets_of
+from jenkins_resilient.policy.history.planning import budgets_of, remembered_plan
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.runs import PastRun, past_runs
 from jenkins_resilient.policy.history.stories import Story, failures_of, story_of, to_fix
@@ -54,7 +54,7 @@ class HistoryView:
     @cached_property
     def times(self) -> list[ExpectedTime]:
         """How long the first attempts should take, by agents and slots."""
-        return expected_times(self._history, self._settings.rule, self._settings.isolation)
+        return expected_times(remembered_plan(self._history, self._settings.rule, self._settings.isolation))
 
     def find(self, text: str) -> list[str]:
         """The test with this id, or else all whose ids hold the text; those that failed or flaked most come first."""
