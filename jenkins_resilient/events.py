@@ -165,7 +165,10 @@ class Progress:
     def started(self, job: Job) -> None:
         pass
 
-    def extended(self, event: MoreWanted, assignments: Sequence[Assignment]) -> None:
+    def returned(self, job: int, tests: Sequence[str]) -> None:
+        """A job has given back the last of its tests, which it had not begun."""
+
+    def extended(self, job: int, assignments: Sequence[Assignment]) -> None:
         """A job that is under way goes on to further tests."""
 
     def attempted(self, case: Case, number: int, attempt: Attempt) -> None:

@@ -14,7 +14,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS
 from jenkins_resilient.policy.chance.from_one_rate import Estimate, check_target, estimate
 from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count
-from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines
+from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines, time_lines
 from jenkins_resilient.store.ownership import PLOT_FILE, replacing_ours
 from jenkins_resilient.store.settings_file import load_settings, parse_probability
 
@@ -71,7 +71,6 @@ def command(
         answer = estimate(_count("--n", n, MOST_TESTS), parse_probability("--pf", pf), attempts, aim or DEFAULT_TARGET)
         lines = estimate_lines(answer)
     else:
-        from jenkins_resilient.reports.times import time_lines
         from jenkins_resilient.store.history.view import HistoryView
 
         view = HistoryView(load_settings(history=history), time.time())

@@ -20,10 +20,10 @@ def repeat_command(rounds: int | None, busy: bool, options: dict[str, Any]) -> i
         raise UsageError(f"--repeat does not go with --{name.replace('_', '-')}", "leave one of them out")
     if options["fail_on_flaky"] is False:
         raise UsageError("--repeat does not go with --no-fail-on-flaky", "leave one of them out")
-    settings, console = settings_from(options), RepeatConsole(open_screen(), rounds)
+    settings, console = settings_from(options), RepeatConsole(rounds)
     try:
         record = repeat_suite(settings, rounds, console, busy=busy)
     finally:
         console.close()
-    console.close([*passed_repeats(record), *closing(record, settings.out)])
+    open_screen().print([*passed_repeats(record), *closing(record, settings.out)])
     return record.exit_status

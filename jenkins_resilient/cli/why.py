@@ -28,7 +28,7 @@ from jenkins_resilient.runs.why.whole import explain
 def command(test: str, budget: float, out: Path | None, as_json: bool, **options: Any) -> None:
     """Find out by experiment why a test flakes. The paths narrow down the other tests that may be run."""
     with redirect_stdout(sys.stderr):
-        console = WhyConsole(open_screen())
+        console = WhyConsole()
     try:
         diagnosis = explain(settings_from(options), test, budget, out, console)
     finally:

@@ -1,11 +1,10 @@
 """The lines with which the console ends. Their number is bounded, however many tests fail."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from jenkins_resilient.model import Attempt, Phase, RunRecord, TestResult
+from jenkins_resilient.model import Attempt, Phase, Problem, RunRecord, TestResult
 from jenkins_resilient.policy.causes import Cause
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
@@ -77,13 +76,12 @@ class _Tests:
 
     def draw(self, test: TestResult) -> Iterator[Line]:
         gates = self._record.gates(test)
-        marks = [summary.story(test), *(["in quarantine"] if test.quarantined else [])]
+        marks = [summary.attempts_text(test), *(["in quarantine"] if test.quarantined else [])]
         yield ["  ", (name(test.id), "bold"), f": {'; '.join(marks)}"]
-        if found := summary.reported(test):
-            number, attempt = found
+        if attempt := test.furthest:
             if gates and self._in_full:
                 self._in_full -= 1
-                yield from self._failure(test, number, attempt)
+                yield from self._failure(test, attempt)
             else:
                 yield _field("cause", summary.cause(attempt))
             if log := evidence.log_name(attempt):
@@ -101,7 +99,8 @@ class _Tests:
         if test.reproduce:
             yield _field("reproduce", clip(inline(test.reproduce), _MOST_COMMAND), "cyan")
 
-    def _failure(self, test: TestResult, number: int, attempt: Attempt) -> Iterator[Line]:
+    def _failure(self, test: TestResult, attempt: Attempt) -> Iterator[Line]:
+        (number, _), *others = summary.furthest_first(test)
         which = f"Attempt {number}" + (", which got furthest," if test.varied else "")
         if len(test.attempts) > 1 or attempt.phase is not Phase.COLLECT:
             yield [f"    {which} {summary.ending(attempt)} after {duration(attempt.seconds)}"]
@@ -111,7 +110,6 @@ class _Tests:
             yield [("    Its output ended with", "dim")]
             yield from _quoted(output, 0, _OUTPUT_LINES)
         if test.varied:
-            others = [(each, other) for each, other in enumerate(test.executions, 1) if other is not attempt]
             for each, other in others[:6]:
                 yield [f"    Attempt {each} {summary.ending(other)}", (f"  {first_line(other.message)}", "dim")]
 
@@ -133,13 +131,13 @@ def _not_run(tests: Sequence[TestResult]) -> Iterator[Line]:
         yield [f"  and others for {counted(len(reasons) - _MOST_IN_FULL, 'more reason')}, all in {RESULTS}"]
 
 
-def _problem(message: str, remedy: str) -> Iterator[Line]:
-    first, _, rest = message.strip().partition("\n")
+def _problem(problem: Problem) -> Iterator[Line]:
+    first, _, rest = problem.message.strip().partition("\n")
     yield [f"  {first_line(first, _MOST_COMMAND)}"]
     if rest:
         yield from _quoted(rest, 5, _OUTPUT_LINES)
-    if remedy:
-        yield _field("hint", clip(inline(remedy), _MOST_COMMAND))
+    if problem.remedy:
+        yield _field("hint", clip(inline(problem.remedy), _MOST_COMMAND))
 
 
 def _pair(test: str, text: str) -> Iterator[Line]:
@@ -188,11 +186,6 @@ def _ending(record: RunRecord, out: Path, report_url: str) -> Iterator[Line]:
     yield [(line, "bold green" if record.green else "bold red"), f" ({duration(record.seconds)}{status})"]
 
 
-def _shard_ending(record: RunRecord) -> Line:
-    counts = summary.tally(Counter(map(summary.standing, record.tests))) or summary.NOTHING_RAN
-    return [f"{counts} ({duration(record.seconds)}); the merge has the verdict"]
-
-
 def closing(record: RunRecord, out: Path, report_url: str = "") -> Iterator[Line]:
     groups = summary.by_standing(record.tests)
     tests = _Tests(record, out)
@@ -208,11 +201,13 @@ def closing(record: RunRecord, out: Path, report_url: str = "") -> Iterator[Line
     yield from _section(
         "Quarantine", "bold", record.quarantine, lambda one: _pair(one.id, f"{summary.days_text(one)} ({one.reason})")
     )
-    for kind, title in summary.FINDING_TITLES.items():
-        findings = [finding for finding in record.insights.findings if finding.kind is kind]
+    for title, findings in summary.by_title(record.insights.findings).items():
         yield from _section(title, "bold", findings, lambda finding: _pair(finding.id, finding.text))
-    yield from _section("Problems", "bold red", record.problems, lambda each: _problem(each.message, each.remedy))
+    yield from _section("Problems", "bold red", record.problems, _problem)
     if record.aborted:
         yield []
         yield [(summary.abort_text(record), "bold red")]
-    yield from [_shard_ending(record)] if record.shard else _ending(record, out, report_url)
+    if record.shard:
+        yield [f"{summary.headline(record)} ({duration(record.seconds)}); the merge has the verdict"]
+    else:
+        yield from _ending(record, out, report_url)

@@ -1,15 +1,16 @@
 """The console: live progress on a terminal, plain lines in a CI log, and the closing summary."""
 
 import time
+from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jenkins_resilient.events import Assignment, Job, MoreWanted, Progress
+from jenkins_resilient.events import Assignment, Job, Progress
 from jenkins_resilient.model import Attempt, Case, Plan, RunRecord, TestResult, Tier
 from jenkins_resilient.reports.closing import STYLES, closing, label, name
-from jenkins_resilient.reports.screen import Line, open_screen
-from jenkins_resilient.reports.summary import Standing, ending, standing, story, tally
+from jenkins_resilient.reports.screen import Line, Screen, open_screen
+from jenkins_resilient.reports.summary import Standing, attempts_text, ending, standing, standings_text
 from jenkins_resilient.reports.wording import block, counted, duration, first_line, who_leaves_out
 
 _REDRAW_SECONDS = 0.1
@@ -19,12 +20,28 @@ _MOST_RUNNING = 8
 _BAR = 24
 
 
-class Console(Progress):
-    def __init__(self, label: str = "") -> None:
-        self._screen = open_screen(label)
-        self._period = _REDRAW_SECONDS if self._screen.live else _LOG_SECONDS
+class Ticking(Progress, ABC):
+    """Redraws its status on a terminal, and adds it to a log every `log_seconds`."""
+
+    def __init__(self, screen: Screen, log_seconds: float) -> None:
+        self._screen = screen
+        self._period = _REDRAW_SECONDS if screen.live else log_seconds
         self._began = time.monotonic()
         self._due = self._began + self._period
+
+    @abstractmethod
+    def _status(self, now: float) -> Iterator[Line]: ...
+
+    def ticked(self) -> None:
+        now = time.monotonic()
+        if now >= self._due:
+            self._due = now + self._period
+            self._screen.show(self._status(now))
+
+
+class Console(Ticking):
+    def __init__(self, label: str = "") -> None:
+        super().__init__(open_screen(label), _LOG_SECONDS)
         self._noticed: set[str] = set()
         self._planned = 0
         self._waiting: set[str] = set()
@@ -56,20 +73,19 @@ class Console(Progress):
         text += f" (more for {len(plan.raised):,} known to flake)" if plan.raised else ""
         text += f"; {who_leaves_out(plan.last_failed)} leaves out {plan.left_out:,}" if is_partial else ""
         self._screen.print([[(text, "bold")]])
-        for notice in plan.notices:
-            self.noticed(notice)
 
     def started(self, job: Job) -> None:
         self._jobs[job.id] = job.slot
-        self._queues[job.slot] = deque(job.assignments)
+        self._queues[job.slot] = deque()
         self._since[job.slot] = time.monotonic()
-        for assignment in job.assignments:
-            self._slots[assignment.case.id] = job.slot
+        self.extended(job.id, job.assignments)
 
-    def extended(self, event: MoreWanted, assignments: Sequence[Assignment]) -> None:
-        slot = self._jobs[event.job]
-        for _ in event.returned:
-            self._queues[slot].pop()
+    def returned(self, job: int, tests: Sequence[str]) -> None:
+        for _ in tests:
+            self._queues[self._jobs[job]].pop()
+
+    def extended(self, job: int, assignments: Sequence[Assignment]) -> None:
+        slot = self._jobs[job]
         self._queues[slot] += assignments
         self._slots.update((assignment.case.id, slot) for assignment in assignments)
 
@@ -92,14 +108,8 @@ class Console(Progress):
         self._standings[result.id] = kind
         self._counts[kind] += 1
         if kind in (Standing.FAILED, Standing.REGRESSED, Standing.FLAKY, Standing.EXCUSED):
-            text = f": {story(result)}" + (" (in quarantine)" if result.quarantined else "")
+            text = f": {attempts_text(result)}" + (" (in quarantine)" if result.quarantined else "")
             self._event([label(result.verdict.upper(), STYLES[kind]), name(result.id), text])
-
-    def ticked(self) -> None:
-        now = time.monotonic()
-        if now >= self._due:
-            self._due = now + self._period
-            self._screen.show(self._status(now))
 
     def finished(self) -> None:
         self._screen.clear()
@@ -128,7 +138,7 @@ class Console(Progress):
     def _status(self, now: float) -> Iterator[Line]:
         done = self._planned - len(self._waiting)
         count = f"{done:,}/{self._planned:,} after {duration(now - self._began)}"
-        count += f": {tally(self._counts)}" if self._counts else ""
+        count += f": {standings_text(self._counts)}" if self._counts else ""
         count += f"; {len(self._to_retry):,} to retry" if self._to_retry else ""
         if self._screen.live:
             filled = _BAR * done // max(1, self._planned)

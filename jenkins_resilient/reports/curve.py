@@ -5,6 +5,7 @@ It has presentation attributes only, since Jenkins' content security policy forb
 
 import math
 from collections.abc import Iterator
+from html import escape
 
 from jenkins_resilient.policy.chance.probability import MOST_TESTS, max_attempts, success_probability
 from jenkins_resilient.reports.wording import chance, counted, percent
@@ -28,11 +29,7 @@ def _x(n: float, decades: int) -> float:
 
 def _text(x: float, y: float, text: str, anchor: str = "start", strong: bool = False) -> str:
     look = f'class="ink" fill="{_INK}" font-weight="600"' if strong else f'class="faint" fill="{_FAINT}"'
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" {look}>{_escape(text)}</text>'
-
-
-def _escape(text: str) -> str:
-    return text.replace("<", "&lt;").replace(">", "&gt;")
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" {look}>{escape(text)}</text>'
 
 
 def _axes(decades: int) -> Iterator[str]:
@@ -92,7 +89,7 @@ def success_svg(pf: float, n: int, k: int, probability: float) -> bytes:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" viewBox="0 0 {_WIDTH} {_HEIGHT}"'
         ' role="img" font-family="system-ui, sans-serif" font-size="13" stroke-linejoin="round">',
-        f"<title>{_escape(title)}</title>",
+        f"<title>{escape(title)}</title>",
         f'<rect class="paper" width="{_WIDTH}" height="{_HEIGHT}" fill="#fff"/>',
         _text(_LEFT, 24, title, strong=True),
         *_axes(decades),

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from jenkins_resilient.model import RecentRuns
 from jenkins_resilient.policy.chance.from_one_rate import Estimate, Price
 from jenkins_resilient.policy.chance.probability import max_attempts
-from jenkins_resilient.reports.columns import columns
-from jenkins_resilient.reports.summary import SHORT_RECORD, green_runs
-from jenkins_resilient.reports.wording import chance, counted, duration, inline, percent
+from jenkins_resilient.reports.summary import SHORT_RECORD, green_runs, interval
+from jenkins_resilient.reports.wording import chance, columns, counted, duration, inline, percent
 
 if TYPE_CHECKING:
     from jenkins_resilient.policy.chance.from_history import HistoryEstimate, Suspect
+    from jenkins_resilient.policy.shards.sizing import ExpectedTime
 
 _MOST_SUSPECTS = 15
 
@@ -140,7 +140,7 @@ def history_estimate_lines(estimate: "HistoryEstimate") -> Iterator[str]:
     from jenkins_resilient.policy.chance.odds import MOST_RAISED
 
     k, needed, raised = estimate.k, estimate.needed_k, estimate.with_target.raised
-    within = f"95% interval {chance(estimate.low)} to {chance(estimate.high)}"
+    within = interval(chance(estimate.low), chance(estimate.high))
     figures = [
         ("Attempts allowed", str(k)),
         ("Chance of green", f"{chance(estimate.success_probability)} ({within})"),
@@ -162,3 +162,17 @@ def history_estimate_lines(estimate: "HistoryEstimate") -> Iterator[str]:
     yield from _suspects(estimate.tests)
     yield from _warnings(estimate)
     yield from _price(k, estimate.price)
+
+
+def time_lines(times: Sequence["ExpectedTime"]) -> Iterator[str]:
+    if not times:
+        return
+    yield ""
+    yield "The expected time of the first attempts, by agents and by slots on each"
+    heading = [counted(slots, "slot") for slots in sorted({each.slots for each in times})]
+    rows = [
+        (counted(agents, "agent"), *(duration(each.seconds) for each in times if each.agents == agents), "")
+        for agents in sorted({each.agents for each in times})
+    ]
+    yield from columns([("", *heading, ""), *rows], "<" + ">" * len(heading))
+    yield "Checkout, setup and retries come on top. More slots than CPUs help only tests that wait."

@@ -1,25 +1,20 @@
 """Live progress for the commands that run the same tests many times: `jr why` and `--repeat`."""
 
-import time
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Attempt, Case, Plan
 from jenkins_resilient.reports.closing import label, name
-from jenkins_resilient.reports.screen import Line, Screen
+from jenkins_resilient.reports.console import Ticking
+from jenkins_resilient.reports.screen import Line, open_screen
 from jenkins_resilient.reports.wording import counted, duration, first_line
 
-_REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 15.0
 _MOST_FAILURES_SHOWN = 10
 
 
-class _Counting(Progress):
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
-        self._period = _REDRAW_SECONDS if screen.live else _LOG_SECONDS
-        self._began = time.monotonic()
-        self._due = self._began + self._period
+class _Counting(Ticking):
+    def __init__(self) -> None:
+        super().__init__(open_screen(), _LOG_SECONDS)
         self._runs = self._failed = 0
         self._state = ""
 
@@ -27,16 +22,12 @@ class _Counting(Progress):
         self._runs += not case.container
         self._failed += attempt.failed
 
-    def ticked(self) -> None:
-        if (now := time.monotonic()) >= self._due:
-            self._due = now + self._period
-            counts = f"{counted(self._runs, 'run')} in {duration(now - self._began)}, {self._failed:,} failed"
-            self._screen.show([[label("progress", "dim"), f"{counts}; {self._state}"]])
+    def _status(self, now: float) -> Iterator[Line]:
+        counts = f"{counted(self._runs, 'run')} in {duration(now - self._began)}, {self._failed:,} failed"
+        yield [label("progress", "dim"), f"{counts}; {self._state}"]
 
-    def close(self, lines: Iterable[Line] = ()) -> None:
+    def close(self) -> None:
         self._screen.clear()
-        if lines := list(lines):
-            self._screen.print(lines)
 
 
 class WhyConsole(_Counting):
@@ -47,8 +38,8 @@ class WhyConsole(_Counting):
 
 
 class RepeatConsole(_Counting):
-    def __init__(self, screen: Screen, rounds: int) -> None:
-        super().__init__(screen)
+    def __init__(self, rounds: int) -> None:
+        super().__init__()
         self._round, self._rounds = 0, rounds
 
     def noticed(self, text: str) -> None:

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from jenkins_resilient.model import Finding, QuarantineEntry, Tier
-from jenkins_resilient.reports.columns import columns
-from jenkins_resilient.reports.summary import FINDING_TITLES, days_text
-from jenkins_resilient.reports.wording import counted, duration, inline, percent
+from jenkins_resilient.reports.summary import by_title, days_text
+from jenkins_resilient.reports.wording import columns, counted, duration, inline, percent
 from jenkins_resilient.store.history import Added
 
 if TYPE_CHECKING:
@@ -23,9 +22,9 @@ def added_line(added: Added) -> str:
 
 
 def _findings(findings: Sequence[Finding]) -> Iterator[str]:
-    for kind, title in FINDING_TITLES.items():
-        if lines := [f"  {inline(each.id)}: {each.text}" for each in findings if each.kind is kind]:
-            yield from ("", title, *lines)
+    for title, found in by_title(findings).items():
+        yield from ("", title)
+        yield from (f"  {inline(each.id)}: {each.text}" for each in found)
 
 
 def _row(test: "ListedTest") -> tuple[str, ...]:

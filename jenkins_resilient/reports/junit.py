@@ -56,7 +56,7 @@ def _names(test: TestResult) -> dict[str, str]:
 
 def _narrative(test: TestResult) -> str:
     """No page of Jenkins shows flakyFailure or rerunFailure, so the output starts by saying it."""
-    lines = [f"{test.verdict.replace('_', ' ').upper()}: {summary.story(test)}"]
+    lines = [f"{test.verdict.replace('_', ' ').upper()}: {summary.attempts_text(test)}"]
     lines += ["In quarantine"] if test.quarantined else []
     lines += [f"Note: {test.note}"] if test.note else []
     for number, attempt in enumerate(test.executions, 1):
@@ -131,9 +131,9 @@ class _Cases:
             if mark == "skipped":
                 message = f"failed in quarantine: {message}"
             elif test.verdict is Verdict.FLAKY:
-                message = f"flaky, which fails this run ({summary.story(test)}): {message}"
+                message = f"flaky, which fails this run ({summary.attempts_text(test)}): {message}"
             elif test.verdict is Verdict.REGRESSED:
-                message = f"regressed ({summary.story(test)}): {message}"
+                message = f"regressed ({summary.attempts_text(test)}): {message}"
             elif test.varied:
                 message = f"{message} (failed at different points; this attempt got furthest)"
             _add(element, mark, stack, message=message, type="quarantined" if mark == "skipped" else shown.outcome)

@@ -2,23 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
 from jenkins_resilient.model import Verdict
 from jenkins_resilient.policy.history.runs import PastRun
 from jenkins_resilient.policy.history.stories import Onset, PastResult, Story
-from jenkins_resilient.reports.columns import columns
 from jenkins_resilient.reports.history import LEGEND
-from jenkins_resilient.reports.wording import counted, duration, inline, percent
+from jenkins_resilient.reports.wording import columns, counted, duration, inline, moment, percent
 from jenkins_resilient.store.clipping import clip
 
 MOST_STORIES = 5
 _MOST_CAUSES = 8
 _MOST_RESULTS = 10
-
-
-def moment(started: float) -> str:
-    return f"{datetime.fromtimestamp(started, UTC):%Y-%m-%d %H:%M}"
 
 
 def revision(run: PastResult | PastRun) -> str:

@@ -9,6 +9,7 @@ from enum import StrEnum
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import (
     Attempt,
+    Finding,
     FindingKind,
     Outcome,
     Phase,
@@ -29,8 +30,7 @@ _MOST_DESCRIPTION = 100
 SHORT_RECORD = 20
 """With fewer runs than this on record, a chance of green is rough."""
 _MOST_NAME = 36
-NOTHING_RAN = "no tests ran"
-FINDING_TITLES = {
+_FINDING_TITLES = {
     FindingKind.REGRESSED: "Regressed, and not yet shown to be mended",
     FindingKind.NEWLY_FLAKY: "Newly flaky",
     FindingKind.DRIFTING: "Drifting slower",
@@ -65,8 +65,12 @@ def standing(test: TestResult) -> Standing:
     return Standing.EXCUSED if test.quarantined and test.verdict is Verdict.FAILED else _STANDINGS[test.verdict]
 
 
-def tally(counts: Counter[Standing]) -> str:
+def standings_text(counts: Counter[Standing]) -> str:
     return ", ".join(f"{counts[kind]:,} {kind}" for kind in Standing if counts[kind])
+
+
+def headline(record: RunRecord) -> str:
+    return standings_text(Counter(map(standing, record.tests))) or "no tests ran"
 
 
 def by_standing(tests: Iterable[TestResult]) -> dict[Standing, list[TestResult]]:
@@ -96,7 +100,7 @@ def _named(title: str, ids: Sequence[str]) -> list[str]:
 
 def one_line(record: RunRecord) -> str:
     """Plain text that fits a Jenkins build description. Unless the run is green, it starts with what it is."""
-    parts = [tally(Counter(map(standing, record.tests))) or NOTHING_RAN]
+    parts = [headline(record)]
     parts += _named("regressed", [test.id for test in record.tests if test.verdict is Verdict.REGRESSED])
     parts += _named("newly flaky", record.newly_flaky)
     green = record.green
@@ -201,6 +205,11 @@ def cause(attempt: Attempt, most: int = 200) -> str:
     return first_line(attempt.message, most) or ending(attempt)
 
 
+def by_title(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
+    groups = {title: [each for each in findings if each.kind is kind] for kind, title in _FINDING_TITLES.items()}
+    return {title: found for title, found in groups.items() if found}
+
+
 def shared_causes(record: RunRecord) -> list[Cause]:
     """All the causes of failures, unless each test has its own and so the list would say nothing new."""
     causes = by_cause(record.tests)
@@ -211,13 +220,13 @@ def cause_title(cause: Cause) -> str:
     return f"an outage ({cause.text})" if cause.outage else cause.text
 
 
-def reported(test: TestResult) -> tuple[int, Attempt] | None:
-    """The attempt that got furthest, with its number."""
+def furthest_first(test: TestResult) -> list[tuple[int, Attempt]]:
+    """Its executions with their numbers."""
     furthest = test.furthest
-    return next(((number, each) for number, each in enumerate(test.executions, 1) if each is furthest), None)
+    return sorted(enumerate(test.executions, 1), key=lambda pair: pair[1] is not furthest)
 
 
-def story(test: TestResult) -> str:
+def attempts_text(test: TestResult) -> str:
     """What the attempts came to, in a phrase."""
     made, failures = len(test.attempts), len(test.failures)
     if test.examination and (test.verdict is Verdict.REGRESSED or test.executions != test.attempts):

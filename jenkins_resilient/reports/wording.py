@@ -1,6 +1,8 @@
 """How numbers and users' text are written in every report."""
 
 import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from jenkins_resilient.store.clipping import COLOUR, clip
@@ -59,3 +61,18 @@ def first_line(text: str, most: int = 200) -> str:
 
 def who_leaves_out(last_failed: bool) -> str:
     return "--last-failed" if last_failed else "the daily tier"
+
+
+def moment(started: float) -> str:
+    return f"{datetime.fromtimestamp(started, UTC):%Y-%m-%d %H:%M}"
+
+
+def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
+    """A plain table, for commands that must answer faster than rich can be imported.
+
+    `alignments` has a `<` or `>` for each column but the last, which is not padded, so it may be of any length.
+    """
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
+    for row in rows:
+        cells = (f"{cell:{alignment}{width}}" for cell, alignment, width in zip(row, alignments, widths, strict=False))
+        yield "  ".join([*cells, row[-1]]).rstrip()

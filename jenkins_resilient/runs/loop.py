@@ -21,7 +21,7 @@ def drive(
                 progress.started(job)
             for number, further in scheduler.answers(now):
                 executor.extend(number, further)
-                progress.extended(MoreWanted(number), further)
+                progress.extended(number, further)
             for news in scheduler.news():
                 if isinstance(news, str):
                     notice(news)
@@ -43,6 +43,6 @@ def _deliver(event: Event, scheduler: Scheduling, progress: Progress) -> None:
         for case, attempt in [(assignment.case, event.attempt), *event.parts]:
             progress.attempted(case, assignment.number, attempt)
     elif isinstance(event, MoreWanted):
-        progress.extended(event, ())
+        progress.returned(event.job, event.returned)
     elif isinstance(event, JobLost):
         progress.noticed(f"a job was lost, which counts against no test: {event.reason}")

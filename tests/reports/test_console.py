@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jenkins_resilient.events import Assignment, Job, MoreWanted
+from jenkins_resilient.events import Assignment, Job
 from jenkins_resilient.model import Case, Plan
 from jenkins_resilient.reports import console as console_module
 from jenkins_resilient.reports.console import Console
@@ -80,7 +80,7 @@ def test_a_log_is_told_now_and_then_what_is_still_running(clock, capsys):
         console.attempted(test.case, 1, passed())
         console.settled(test)
         console.ticked()
-    console.extended(MoreWanted(1, ()), [Assignment(third.case, 1, 1800)])
+    console.extended(1, [Assignment(third.case, 1, 1800)])
     clock.now = 31
     console.ticked()
     console.ticked()

@@ -6,7 +6,7 @@ import pytest
 
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Outcome, Problem, RunEstimate, Tier
-from jenkins_resilient.reports.summary import one_line, story
+from jenkins_resilient.reports.summary import attempts_text, one_line
 from jenkins_resilient.reports.wording import chance, duration, percent
 from jenkins_resilient.store.clipping import clip
 from tests.reports.records import OUTLOOK, failed, passed, record, result, skipped
@@ -78,7 +78,7 @@ def test_the_line_fits_a_build_description_and_keeps_the_worst_news():
 
 def test_a_learned_limit_is_named_as_the_cause_of_a_retry():
     cut_short = result("a", failed(outcome=Outcome.TIMED_OUT, learned=True), passed())
-    assert story(cut_short) == "passed on attempt 2, after a learned limit ended it"
+    assert attempts_text(cut_short) == "passed on attempt 2, after a learned limit ended it"
 
 
 def test_drawing_the_curve_or_a_plain_console_loads_no_heavy_library():

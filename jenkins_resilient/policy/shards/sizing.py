@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from jenkins_resilient.model import Plan, Value
 from jenkins_resilient.policy.shards.splitting import durations, inseparable, longest_first, split
 
-AGENTS = (1, 2, 4, 8, 16)
-SLOTS = (1, 2, 4, 8, 16)
+_AGENTS = (1, 2, 4, 8, 16)
+_SLOTS = (1, 2, 4, 8, 16)
 _MOST_GROWTH = 8
 _LEAST_SAVED_SECONDS = 3.0
 _LEAST_SAVED_SHARE = 0.25
@@ -42,8 +42,8 @@ def expected_times(plan: Plan) -> list[ExpectedTime]:
     if not plan.estimates:
         return []
     sizes = sorted(_sizes(plan), reverse=True)
-    seconds = {places: _seconds(sizes, places) for places in {agents * slots for agents in AGENTS for slots in SLOTS}}
-    return [ExpectedTime(agents, slots, round(seconds[agents * slots], 3)) for agents in AGENTS for slots in SLOTS]
+    seconds = {places: _seconds(sizes, places) for places in {agents * slots for agents in _AGENTS for slots in _SLOTS}}
+    return [ExpectedTime(agents, slots, round(seconds[agents * slots], 3)) for agents in _AGENTS for slots in _SLOTS]
 
 
 def is_timed(plan: Plan) -> bool:

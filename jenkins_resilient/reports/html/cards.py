@@ -41,11 +41,6 @@ def _links(attempt: Attempt, log_label: str = "log") -> Iterator[Child]:
             yield from (tag("a", label, href=address), " ")
 
 
-def _furthest_first(test: TestResult) -> list[tuple[int, Attempt]]:
-    furthest = test.furthest
-    return sorted(enumerate(test.executions, 1), key=lambda pair: pair[1] is not furthest)
-
-
 class Cards:
     def __init__(self, record: RunRecord, out: Path) -> None:
         self._record = record
@@ -67,7 +62,7 @@ class Cards:
             yield table(("Test", "Cause", "Logs"), map(self._row, rest), len(rest), most_bytes // 2)
 
     def _row(self, test: TestResult) -> tuple[Child, ...]:
-        links = (link for number, attempt in _furthest_first(test) for link in _links(attempt, str(number)))
+        links = (link for number, attempt in summary.furthest_first(test) for link in _links(attempt, str(number)))
         furthest = test.furthest
         return test_name(test.id), summary.cause(furthest, 100) if furthest else "", tag("span", *links)
 
@@ -89,11 +84,7 @@ class Cards:
             " ",
             history(self._record, test.id),
             " ",
-            tag(
-                "span.story",
-                summary.story(test),
-                *cause,
-            ),
+            tag("span.story", summary.attempts_text(test), *cause),
         )
         reproduce = tag("code.command", clip(inline(test.reproduce), 4000))
         card = tag(
@@ -111,7 +102,7 @@ class Cards:
 
     def _attempts(self, test: TestResult) -> Iterator[Element]:
         stacks: set[str] = set()
-        for index, (number, attempt) in enumerate(_furthest_first(test)):
+        for index, (number, attempt) in enumerate(summary.furthest_first(test)):
             place = [f"{name} {at}" for name, at in (("shard", attempt.shard), ("slot", attempt.slot)) if at]
             line = tag(
                 "p",

@@ -20,8 +20,8 @@ from jenkins_resilient.reports.html.elements import (
 )
 from jenkins_resilient.reports.html.page import stylesheet
 from jenkins_resilient.reports.html.trends import ROLLING, Trends
-from jenkins_resilient.reports.stories import moment, revision, since
-from jenkins_resilient.reports.wording import chance, counted, duration, inline, percent
+from jenkins_resilient.reports.stories import revision, since
+from jenkins_resilient.reports.wording import chance, counted, duration, inline, moment, percent
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import make_ignored_folder
 from jenkins_resilient.store.history.view import HistoryView

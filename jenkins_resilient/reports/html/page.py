@@ -1,9 +1,7 @@
 """The page. Each list has its own allowance of bytes, and together they stay under 2 MB whatever the record holds."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from lxml import etree
@@ -28,7 +26,7 @@ from jenkins_resilient.reports.html.elements import (
 )
 from jenkins_resilient.reports.html.timeline import timeline
 from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
+from jenkins_resilient.reports.wording import chance, counted, duration, first_line, moment, percent
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import JUNIT, RESULTS, STYLESHEET
 
@@ -56,9 +54,8 @@ def _bar(groups: Groups) -> Element:
 
 
 def _header(record: RunRecord, groups: Groups) -> Element:
-    headline = summary.tally(Counter({kind: len(tests) for kind, tests in groups.items()})) or summary.NOTHING_RAN
     facts = [
-        f"{datetime.fromtimestamp(record.started, UTC):%Y-%m-%d %H:%M} UTC",
+        f"{moment(record.started)} UTC",
         duration(record.seconds),
         clip(record.framework, 100),
         counted(record.slots, "slot"),
@@ -67,7 +64,7 @@ def _header(record: RunRecord, groups: Groups) -> Element:
         *([f"daily tier, {record.left_out:,} left to nightly"] if record.tier is Tier.DAILY else []),
         f"exit status {record.exit_status}",
     ]
-    title = tag("h1", tag("span.verdict", summary.colour(record)), " ", headline)
+    title = tag("h1", tag("span.verdict", summary.colour(record)), " ", summary.headline(record))
     return tag(f"header.{'green' if record.green else 'red'}", title, tag("p.faint", " · ".join(facts)), _bar(groups))
 
 
@@ -115,10 +112,9 @@ def _causes(record: RunRecord) -> Iterator[Element]:
 
 def _findings(record: RunRecord) -> Iterator[Element]:
     tables = []
-    for kind, title in summary.FINDING_TITLES.items():
-        if found := [finding for finding in record.insights.findings if finding.kind is kind]:
-            rows = ((test_name(each.id), clip(each.text, 600), history(record, each.id)) for each in found)
-            tables.append(table((title, "", ""), rows, len(found), 25_000))
+    for title, found in summary.by_title(record.insights.findings).items():
+        rows = ((test_name(each.id), clip(each.text, 600), history(record, each.id)) for each in found)
+        tables.append(table((title, "", ""), rows, len(found), 25_000))
     if tables:
         yield section("findings", "From history", len(record.insights.findings), *tables)
 

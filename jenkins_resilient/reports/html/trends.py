@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from jenkins_resilient.policy.history.runs import PastRun
 from jenkins_resilient.reports.html.elements import Element, tag
-from jenkins_resilient.reports.stories import moment, revision
-from jenkins_resilient.reports.wording import counted, duration
+from jenkins_resilient.reports.stories import revision
+from jenkins_resilient.reports.wording import counted, duration, moment
 
 ROLLING = 20
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 1040, 56, 1032, 10, 110
