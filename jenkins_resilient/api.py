@@ -1,7 +1,6 @@
 """The commands as functions."""
 
 import os
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,7 +57,7 @@ def read_history(history: StrPath | None = None, *, cwd: StrPath | None = None) 
     """Read a history file; by default the one that `run` adds to. A missing file is an empty history."""
     from jenkins_resilient.store.history.view import HistoryView
 
-    return HistoryView(load_settings(Path(cwd or Path.cwd()), history=history), time.time())
+    return HistoryView(load_settings(Path(cwd or Path.cwd()), history=history))
 
 
 def why(

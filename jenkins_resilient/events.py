@@ -145,12 +145,14 @@ class Scheduling(Protocol):
 
     def answers(self, now: float) -> list[tuple[int, list[Assignment]]]:
         """Further tests for the jobs that have asked for more."""
+        return []
 
     def hear(self, event: Event, now: float) -> Assignment | None:
         """For an attempt that is to be shown, return the assignment that it answers."""
 
     def news(self) -> list[str | TestResult]:
         """The notices and verdicts since the last call."""
+        return []
 
 
 class Progress:

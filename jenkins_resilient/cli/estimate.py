@@ -1,6 +1,5 @@
 """`jr estimate`"""
 
-import time
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -73,7 +72,7 @@ def command(
     else:
         from jenkins_resilient.store.history.view import HistoryView
 
-        view = HistoryView(load_settings(history=history), time.time())
+        view = HistoryView(load_settings(history=history))
         answer = view.estimate(attempts, aim)
         lines = chain(history_estimate_lines(answer), time_lines(view.times))
         times = {"times": view.times}

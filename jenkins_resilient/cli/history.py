@@ -31,7 +31,7 @@ def command() -> None:
 def _view(settings: Settings) -> "HistoryView":
     from jenkins_resilient.store.history.view import HistoryView
 
-    return HistoryView(settings, time.time())
+    return HistoryView(settings)
 
 
 def _show_stories(view: "HistoryView", text: str, everything: bool, as_json: bool) -> None:

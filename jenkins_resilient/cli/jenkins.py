@@ -1,7 +1,6 @@
 """`jr jenkins`."""
 
 import os
-import time
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +100,7 @@ def finish(out: Path, room: int, history: str | None) -> None:
         from jenkins_resilient.reports.html.history_page import write_history_page
         from jenkins_resilient.store.history.view import HistoryView
 
-        write_history_page(HistoryView(load_settings(history=history), time.time()), out)
+        write_history_page(HistoryView(load_settings(history=history)), out)
 
 
 def _build_number(job: str | None, build: int | None) -> int:

@@ -41,7 +41,7 @@ def command(job: str | None, artifact: str, fallbacks: tuple[str, ...], optional
     except JrError as error:
         if not optional:
             raise
-        click.echo(inline(Masker(os.environ).text(f"no history was pulled: {error.message}; {error.remedy}")))
+        click.echo(inline(Masker(os.environ).text(f"no history was pulled: {error}")))
 
 
 def _pull(settings: Settings, job: str | None, artifact: str, fallbacks: tuple[str, ...]) -> None:

@@ -1,6 +1,5 @@
 """What `jr why` and `--repeat` have found, in words."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +9,7 @@ from jenkins_resilient.policy.diagnosis.counts import ceiling, interval
 from jenkins_resilient.policy.diagnosis.findings import Cause, Diagnosis, Explanation
 from jenkins_resilient.reports.screen import Line
 from jenkins_resilient.reports.wording import block, duration, first_line, inline
+from jenkins_resilient.store.settings_file import toml_string
 
 _MOST_LISTED = 30
 
@@ -90,7 +90,7 @@ def summary(found: Explanation, test: Case) -> str:
 
 
 def _rules(tests: Sequence[str], setting: str) -> str:
-    return "\n".join(f"\n[[rule]]\ntests = {json.dumps(test, ensure_ascii=False)}\n{setting}" for test in tests)
+    return "\n".join(f"\n[[rule]]\ntests = {toml_string(test)}\n{setting}" for test in tests)
 
 
 def _for_pollution(found: Explanation, test: Case, files: str) -> str:
@@ -117,7 +117,7 @@ def remedy(found: Explanation, test: Case, written: Sequence[str], proof: str) -
             text = (
                 "Give each its own port, file or account; JR_SLOT differs between them. Until then, add to jr.toml:\n"
             )
-            return text + _rules((test.id, *found.culprits), f"lock = {json.dumps(test.name or test.id)}")
+            return text + _rules((test.id, *found.culprits), f"lock = {toml_string(test.name or test.id)}")
         case Cause.LOAD:
             text = "Wait for a condition in place of a fixed time. Until then, add this to jr.toml:\n"
             return text + _rules((test.id,), "alone = true")

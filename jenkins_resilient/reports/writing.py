@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError
-from jenkins_resilient.model import Problem, RunRecord
+from jenkins_resilient.model import RunRecord
 from jenkins_resilient.reports.html.page import page, stylesheet
 from jenkins_resilient.reports.junit import write_junit
 from jenkins_resilient.reports.summary import one_line
@@ -46,8 +46,6 @@ def write_reports(record: RunRecord, out: OutputFolder, junit: Path | None) -> N
     If one of them cannot be written the run fails, so the others must not say that it is green.
     """
     if errors := _write(record, out, junit):
-        error, mask = errors[0], out.masker.text
         out.remove_reports()
-        problem = Problem(mask(error.message), mask(error.remedy), error.status)
-        _write(replace(record, problems=(*record.problems, problem)), out, junit)
-        raise error
+        _write(replace(record, problems=(*record.problems, out.problem(errors[0]))), out, junit)
+        raise errors[0]

@@ -1,9 +1,11 @@
-"""Command lines that run jr again on the same suite."""
+"""Commands for a user to paste into a shell, among them those that run jr again on the same suite."""
 
 import os
+import shlex
 import shutil
+import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +13,20 @@ from jenkins_resilient.errors import JrError
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 from jenkins_resilient.store.settings_file import load_settings
+
+
+def _quote(argument: str) -> str:
+    if argument.isprintable():
+        return shlex.quote(argument)
+    # Reports cannot hold control characters as they are; bash, zsh and POSIX.1-2024 shells read this form.
+    raw = argument.encode(errors="surrogateescape")
+    return (
+        "$'" + "".join(chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\{byte:03o}" for byte in raw) + "'"
+    )
+
+
+def command_line(argv: Iterable[str]) -> str:
+    return subprocess.list2cmdline(argv) if sys.platform == "win32" else " ".join(map(_quote, argv))
 
 
 def _program() -> list[str]:

@@ -98,11 +98,8 @@ class Learning:
             except JrError as error:
                 trouble = self._mask(f"this run was not added to history: {error}")
         if trouble:
-            outlook = estimate_from_run(record, add(self.history), budgets, settings.target)
-            return _with_notice(replace(record, outlook=outlook), trouble)
-        outlook = estimate_from_run(record, history, budgets, settings.target)
-        return replace(record, outlook=outlook, insights=insights(history, record, settings.nightly_streak))
-
-
-def _with_notice(record: RunRecord, text: str) -> RunRecord:
-    return record if text in record.notices else replace(record, notices=(*record.notices, text))
+            history = add(self.history)
+            record = replace(record, notices=tuple(dict.fromkeys([*record.notices, trouble])))
+        else:
+            record = replace(record, insights=insights(history, record, settings.nightly_streak))
+        return replace(record, outlook=estimate_from_run(record, history, budgets, settings.target))

@@ -21,15 +21,14 @@ from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.scheduling.aborts import without_abort_failures
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.scheduling.terms import Rulebook
-from jenkins_resilient.policy.shards.matching import as_planned, match
+from jenkins_resilient.policy.shards.matching import as_planned
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.machine import children_cpu_seconds, default_slots
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
 from jenkins_resilient.processes.slots import LocalExecutor
-from jenkins_resilient.reports.quoting import command_line
 from jenkins_resilient.runs.advice import slots_advice
-from jenkins_resilient.runs.invoking import Invocation
+from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
@@ -75,8 +74,7 @@ class Run:
             self.progress.noticed(text)
 
     def complain(self, error: JrError) -> None:
-        mask = self.out.masker.text
-        self.problems.append(Problem(mask(error.message), mask(error.remedy), error.status))
+        self.problems.append(self.out.problem(error))
 
     def perform(self, body: Callable[["Run"], _Result]) -> _Result:
         """Call `body` between setup and teardown. However it ends, no process is left. An abort raises `Aborted`."""
@@ -102,7 +100,7 @@ class Run:
                 body(run)
             except Aborted:
                 # Jenkins moves on 20 s after an abort, and cleaning up may take longer.
-                self._write_reports(record())
+                self.write_reports(record())
                 raise
 
         try:
@@ -116,10 +114,10 @@ class Run:
         """Write the reports, and for all but a shard the history."""
         if not record.shard:
             record = self.learning.conclude(record, time.time())
-        self._write_reports(record)
+        self.write_reports(record)
         return record
 
-    def _write_reports(self, record: RunRecord) -> None:
+    def write_reports(self, record: RunRecord) -> None:
         from jenkins_resilient.reports.writing import write_reports
 
         write_reports(record, self.out, self.settings.junit)
@@ -189,16 +187,6 @@ class Run:
             if not any(map(Rulebook([rule], self.settings.timeout).matching, cases)):
                 self.notice(f"rule {number} of jr.toml matches no test")
 
-    def locate(self, cases: Sequence[Case]) -> tuple[Case, ...]:
-        """Bind cases that were planned elsewhere to the tests found here, for first attempts."""
-        found = match([case for case in cases if not case.parent], self.discovery.cases)
-        return tuple(
-            replace(case, selector=found[case.id].selector, identity=found[case.id].identity)
-            if case.id in found
-            else case
-            for case in cases
-        )
-
     def slots_for(self, found: Discovery) -> int:
         slots = found.usual_slots or self.slots
         return min(slots, found.most_slots or slots)
@@ -254,11 +242,11 @@ class Run:
             return result
         if polluted := self._polluted.get(result.id):
             return replace(result, polluters=polluted.polluters, reproduce=polluted.reproduce)
+        mask = self.out.masker.text
         if (result.flaked or result.verdict is Verdict.REGRESSED) and not result.case.ending:
-            why = map(self.out.masker.text, self._invocation.why(result.id, of_a_shard=bool(shard)))
-            result = replace(result, why=command_line(list(why)))
-        argv = map(self.out.masker.text, self._suite.reproduce(result.case))
-        return replace(result, reproduce=command_line(list(argv)))
+            why = self._invocation.why(result.id, of_a_shard=bool(shard))
+            result = replace(result, why=command_line(map(mask, why)))
+        return replace(result, reproduce=command_line(map(mask, self._suite.reproduce(result.case))))
 
     def record(self, shard: int = 0) -> RunRecord:
         plan = self._plan

@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import ExitStatus, InfrastructureError
 from jenkins_resilient.events import Assignment, Event, Executor, Job, Progress
 from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
-from jenkins_resilient.model import Insights, Problem, RunRecord, TestResult, Tier, Verdict
+from jenkins_resilient.model import Problem, RunRecord, TestResult, Tier, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.diagnosis.clues import on_record
 from jenkins_resilient.policy.diagnosis.rounds import count_of, join_rounds
 from jenkins_resilient.processes.load import busy_machine
 from jenkins_resilient.reports.diagnosis import against_record
-from jenkins_resilient.reports.writing import write_reports
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.settings import Settings
 
@@ -90,8 +89,6 @@ class _Repetition:
             problems=tuple(dict.fromkeys([*self._problems, *record.problems])),
             max_attempts=self._rounds,
             fail_on_flaky=True,
-            outlook=None,
-            insights=Insights(),
         )
 
 
@@ -102,5 +99,5 @@ def repeat_suite(settings: Settings, rounds: int, progress: Progress, *, busy: b
         repetition = _Repetition(run, rounds, busy)
         run.perform_for_record(repetition.body, repetition.record, InfrastructureError)
         record = repetition.record()
-        write_reports(record, run.out, settings.junit)
+        run.write_reports(record)
         return record

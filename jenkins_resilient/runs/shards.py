@@ -1,7 +1,5 @@
 """One run on several machines: making the plan, and running a shard of it."""
 
-import os
-import tempfile
 import time
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import Case, Plan, Problem, RunRecord, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
+from jenkins_resilient.policy.shards.matching import match
 from jenkins_resilient.policy.shards.sizing import fewest_shards, is_timed, longest_shard
 from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, part, split
 from jenkins_resilient.reports.wording import counted, duration
@@ -19,8 +18,7 @@ from jenkins_resilient.runs.lifecycle import Run, conduct, open_run
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store import git
 from jenkins_resilient.store.files import excerpt
-from jenkins_resilient.store.masking import Masker
-from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.outputs import scratch_folder
 from jenkins_resilient.store.plan_file import PLAN_VERSION, PlanFile, carried, write_plan
 
 _MOST_LOG_BYTES = 100_000
@@ -87,14 +85,11 @@ def make_plan(
     There are fewer shards if fewer end `within` so many seconds, or if `no_empty` is set and the tests fill no more.
     """
     check_count("the number of shards", count, MOST_SHARDS)
-    with (
-        tempfile.TemporaryDirectory(prefix="jr-") as scratch,
-        open_run(settings, progress, out=OutputFolder(Path(scratch), Masker(os.environ))) as run,
-    ):
+    with scratch_folder() as out, open_run(settings, progress, out=out) as run:
         try:
             file = _planned(run, count, within, no_empty)
         except JrError as error:
-            if scratch in error.remedy:
+            if str(out.path) in error.remedy:
                 error.remedy = f"{error.remedy.partition(';')[0]}; 'jr run' keeps all of its output"
             raise
         run.interrupts.check()
@@ -132,8 +127,10 @@ def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progres
             run.execute(plan)
         elif is_current(file, run):
             # Against the whole suite, or a changed id could be taken for a test of another shard.
-            located = {case.id: case for case in run.locate([*file.plan.cases, *file.left_out])}
-            cases = tuple(located[case.id] for case in plan.cases)
+            found = match([*file.plan.cases, *file.left_out], run.discovery.cases)
+            cases = tuple(
+                replace(case, selector=found[case.id].selector, identity=found[case.id].identity) for case in plan.cases
+            )
             run.execute(replace(plan, cases=cases), retries=not file.shared_environment)
             run.coverage = coverage.keep_part(coverage.measured(run), run.out)
 

@@ -4,7 +4,6 @@ A result exists only if the tests had their chance. Without one the build counts
 """
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -34,8 +33,7 @@ from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.store.files import MEGABYTE, excerpt
 from jenkins_resilient.store.git import head
-from jenkins_resilient.store.masking import Masker
-from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.outputs import OutputFolder, scratch_folder
 
 
 def _stays_inside(part: Case, container: Case, framework: str) -> bool:
@@ -132,12 +130,11 @@ def _carry_out_order(out: OutputFolder) -> Result:
 
 def work(say: Callable[[str], None]) -> int:
     """Run in the top folder of the checkout, with the build's parameters in the environment."""
-    masker = Masker(os.environ)
-    hide_token(os.environ)
-    with tempfile.TemporaryDirectory(prefix="jr-") as folder:
+    with scratch_folder() as out:
+        hide_token(os.environ)  # Only now that the folder's masker has seen it.
         try:
-            result = _carry_out_order(OutputFolder(Path(folder), masker))
+            result = _carry_out_order(out)
         except JrError as error:
-            say(orders.TROUBLE + " ".join(masker.text(str(error)).split()))
+            say(orders.TROUBLE + " ".join(out.masker.text(str(error)).split()))
             return error.status
-        return ExitStatus.GREEN if _tell(result, Path(folder), say) else ExitStatus.RED
+        return ExitStatus.GREEN if _tell(result, out.path, say) else ExitStatus.RED

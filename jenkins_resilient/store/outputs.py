@@ -1,8 +1,10 @@
 """The output folder: one run's lock on it, the attempts' logs, and results.json."""
 
 import itertools
+import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -11,9 +13,9 @@ from typing import BinaryIO, Self
 import msgspec
 from msgspec.structs import replace
 
-from jenkins_resilient.errors import UsageError
+from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Assignment
-from jenkins_resilient.model import Attempt, Case, Discovery, RunRecord, Verdict
+from jenkins_resilient.model import Attempt, Case, Discovery, Problem, RunRecord, Verdict
 from jenkins_resilient.policy.causes import by_cause
 from jenkins_resilient.policy.ids import with_distinct_ids
 from jenkins_resilient.store import log_text, ownership
@@ -159,6 +161,9 @@ class OutputFolder:
             properties=tuple((mask(name), _shorten(mask(value), _MOST_DETAIL)) for name, value in attempt.properties),
         )
 
+    def problem(self, error: JrError) -> Problem:
+        return Problem(self.masker.text(error.message), self.masker.text(error.remedy), error.status)
+
     def keep_discovery(self, found: Discovery) -> Discovery:
         """Make what a framework found fit to be recorded."""
         cases = self.masked([*found.cases, *(result.case for result in found.settled)])
@@ -210,6 +215,13 @@ class OutputFolder:
 
         data = msgspec.json.encode(value, order="deterministic")
         return data if self.masker.data(data) == data else re.sub(rb'"selector":("(?:[^"\\]|\\.)*")', hide, data)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[OutputFolder]:
+    """For a run that must leave earlier results as they are."""
+    with tempfile.TemporaryDirectory(prefix="jr-") as path:
+        yield OutputFolder(Path(path), Masker(os.environ))
 
 
 def read_results(folder: Path, name: str = RESULTS) -> RunRecord:

@@ -1,6 +1,5 @@
 """The quarantine file, which people review and edit: jr changes only the entry in hand."""
 
-import json
 import os
 import re
 import sys
@@ -16,7 +15,7 @@ from jenkins_resilient.model import QuarantineEntry
 from jenkins_resilient.policy.history.quarantine import check_admission, days_left
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import read_text, replacing, writing
-from jenkins_resilient.store.settings_file import parse_toml, suggest
+from jenkins_resilient.store.settings_file import parse_toml, suggest, toml_string
 
 VERSION = 1
 _MOST_MEGABYTES = 1
@@ -131,18 +130,14 @@ def add(settings: Settings, test: str, reason: str, now: float) -> QuarantineEnt
         check_admission(entries, fields["id"], settings.quarantine_limit)
         document = tomlkit.parse(old)
         name = _list_name(document)
-        # A JSON string is a TOML one too, and tomlkit writes an escape character in a way that tomllib refuses.
-        lines = [f"{key} = {_quoted(value)}" for key, value in fields.items()] + [f"added = {day_of(now)}"]
+        # tomlkit writes an escape character in a way that tomllib refuses.
+        lines = [f"{key} = {toml_string(value)}" for key, value in fields.items()] + [f"added = {day_of(now)}"]
         if isinstance(listed := document.get(name), tomlkit.items.Array):
             listed.append(tomlkit.value(f"{{ {', '.join(lines)} }}"))
             text = document.as_string()
         else:
             text = "\n".join([(old if old.strip() else _NEW_FILE).rstrip(), "", f"[[{name}]]", *lines, ""])
         return _save(text, old, [*(entry.id for entry in entries), fields["id"]], settings, now)[-1]
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def remove(settings: Settings, test: str, now: float) -> None:

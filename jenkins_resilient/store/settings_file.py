@@ -1,5 +1,6 @@
 """Reads the settings from jr.toml and from the caller, and checks them."""
 
+import json
 import math
 import os
 import re
@@ -46,6 +47,11 @@ def parse_toml(path: Path, text: str) -> dict[str, Any]:
         raise UsageError(f"{path} is nested too deeply or holds a huge number", "simplify it") from error
 
 
+def toml_string(text: str) -> str:
+    """A JSON string is a TOML one too, as long as it has no raw DEL and spells no character as two surrogates."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
 def suggest(word: str, known: Collection[str]) -> str:
     """The remedy for a mistyped word."""
     import difflib
@@ -73,11 +79,36 @@ def _normalise(table: Mapping[str, Any], kind: type[msgspec.Struct], where: str)
     return result
 
 
+def _check_limit(name: str, seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise UsageError(f"{name} is {seconds}", "give a number of seconds above 0")
+
+
+def _check_wait(name: str, seconds: float | None) -> None:
+    if seconds is not None and not 0 <= seconds <= 86_400:
+        raise UsageError(f"{name} is {seconds}", "give from 0 to 86400 seconds")
+
+
 def _check_terms(terms: Settings | Rule, where: str) -> None:
     if terms.attempts is not None:
         check_count(f"attempts in {where}", terms.attempts, MOST_ATTEMPTS)
-    if terms.timeout is not None and not 0 < terms.timeout < math.inf:
-        raise UsageError(f"timeout in {where} is {terms.timeout}", "give a number of seconds above 0")
+    _check_limit(f"timeout in {where}", terms.timeout)
+
+
+def _check_rule(rule: Rule, where: str) -> None:
+    if "" in (rule.tests, rule.marker):
+        raise UsageError(f"tests or marker in {where} is empty", "fill it in, or leave it out")
+    if rule.isolation not in (None, Isolation.TEST):
+        remedy = "a rule can only ask for 'test'; set the others above the first [[rule]]"
+        raise UsageError(f"isolation in {where} is '{rule.isolation}'", remedy)
+    _check_terms(rule, where)
+    _check_wait(f"retry-delay in {where}", rule.retry_delay)
+    for key, pattern in (("no-retry-output", rule.no_retry_output), ("retry-only-output", rule.retry_only_output)):
+        try:
+            re.compile(pattern or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            message = f"{key} in {where} is no regular expression: {error}"
+            raise UsageError(message, "put a backslash before special characters") from error
 
 
 def _check(settings: Settings, where: str) -> None:
@@ -90,10 +121,8 @@ def _check(settings: Settings, where: str) -> None:
         raise UsageError(f"max-failures in {where} is negative", "give 1 or more, or 0 for no limit")
     if settings.quarantine_limit < 0:
         raise UsageError(f"quarantine-limit in {where} is negative", "give 0 or more")
-    if not 0 <= settings.abort_timeout <= 86_400:
-        raise UsageError(f"abort-timeout in {where} is {settings.abort_timeout}", "give from 0 to 86400 seconds")
-    if not 0 < settings.queue_timeout < math.inf:
-        raise UsageError(f"queue-timeout in {where} is {settings.queue_timeout}", "give a number of seconds above 0")
+    _check_wait(f"abort-timeout in {where}", settings.abort_timeout)
+    _check_limit(f"queue-timeout in {where}", settings.queue_timeout)
     if settings.target is not None and not 0 < settings.target < 1:
         raise UsageError(f"target in {where} is {settings.target}", "give a probability between 0 and 1, such as 0.999")
     if settings.target is not None and settings.attempts is not None:
@@ -105,22 +134,7 @@ def _check(settings: Settings, where: str) -> None:
         if key in ("out", "junit") and path and os.path.exists(path) and path.is_dir() != (key == "out"):
             raise UsageError(f"{key} is {path}, which is {'no' if key == 'out' else 'a'} folder", "choose another path")
     for number, rule in enumerate(settings.rule, 1):
-        if "" in (rule.tests, rule.marker):
-            raise UsageError(f"tests or marker in rule {number} of {where} is empty", "fill it in, or leave it out")
-        if rule.isolation not in (None, Isolation.TEST):
-            message = f"isolation in rule {number} of {where} is '{rule.isolation}'"
-            raise UsageError(message, "a rule can only ask for 'test'; set the others above the first [[rule]]")
-        _check_terms(rule, f"rule {number} of {where}")
-        if not 0 <= (rule.retry_delay or 0) <= 86_400:
-            message = f"retry-delay in rule {number} of {where} is {rule.retry_delay}"
-            raise UsageError(message, "give from 0 to 86400 seconds")
-        patterns = {"no-retry-output": rule.no_retry_output, "retry-only-output": rule.retry_only_output}
-        for key, pattern in patterns.items():
-            try:
-                re.compile(pattern or "")
-            except (re.error, RecursionError, OverflowError) as error:
-                message = f"{key} in rule {number} of {where} is no regular expression: {error}"
-                raise UsageError(message, "put a backslash before special characters") from error
+        _check_rule(rule, f"rule {number} of {where}")
 
 
 def _read(table: Mapping[str, Any], base: Path, cwd: Path, where: str) -> dict[str, Any]:

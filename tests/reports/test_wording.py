@@ -1,11 +1,14 @@
 import random
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from jenkins_resilient.errors import ExitStatus
-from jenkins_resilient.model import Outcome, Problem, RunEstimate, Tier
+from jenkins_resilient.model import Case, Outcome, Problem, RunEstimate, Tier
+from jenkins_resilient.policy.diagnosis.findings import Cause, Explanation, Observation
+from jenkins_resilient.reports.diagnosis import remedy
 from jenkins_resilient.reports.summary import attempts_text, one_line
 from jenkins_resilient.reports.wording import chance, duration, percent
 from jenkins_resilient.store.clipping import clip
@@ -91,3 +94,11 @@ Console().noticed("x")
 assert not {"lxml", "scipy", "rich"} & sys.modules.keys()
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.parametrize("name", ["ships a 📦", 'says "no"\\', "rubs out \x7f"])
+def test_the_rule_that_a_remedy_offers_is_toml_whatever_the_tests_name(name):
+    found = Explanation(Cause.COLLISION, (Observation("beside other", 8, 8),), ("other",))
+    text = remedy(found, Case(f"cart.js::{name}", name=name), (), "")
+    rules = tomllib.loads(text.partition("jr.toml:")[2])["rule"]
+    assert rules == [{"tests": f"cart.js::{name}", "lock": name}, {"tests": "other", "lock": name}]

@@ -3,15 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, JobEnded, JobLost
-from jenkins_resilient.model import Attempt, Case, TestResult
+from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, JobEnded, JobLost, Scheduling
+from jenkins_resilient.model import Attempt, Case
 from jenkins_resilient.policy.diagnosis.trials import OutOfTime
 
 Batch = tuple[Assignment, ...]
 _OURS, _NEIGHBOURS = 1, 2
 
 
-class TrialJobs:
+class TrialJobs(Scheduling):
     """Runs the batches one after another, a job each. A `neighbour` runs again and again in a second slot meanwhile."""
 
     def __init__(
@@ -66,9 +66,3 @@ class TrialJobs:
             if rest := tuple(self._owed)[0 if self._answered else 1 :]:
                 self._waiting.appendleft(rest)
             self._owed.clear()
-
-    def answers(self, now: float) -> list[tuple[int, list[Assignment]]]:
-        return []
-
-    def news(self) -> list[str | TestResult]:
-        return []

@@ -16,7 +16,7 @@ from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.regression.companions import is_once_only
 from jenkins_resilient.policy.scheduling.ledger import Ledger
 from jenkins_resilient.processes.slots import LocalExecutor
-from jenkins_resilient.reports.quoting import command_line
+from jenkins_resilient.runs.invoking import command_line
 from jenkins_resilient.runs.why.lab import ProcessLab
 from jenkins_resilient.store.outputs import OutputFolder
 
@@ -55,7 +55,7 @@ def _replay(
     if found is None:
         return None
     argv = suite.plain().argv([cases[each] for each in (*found.culprits, test.id)])
-    return replace(test, polluters=found.culprits, reproduce=command_line(list(map(suite.out.masker.text, argv))))
+    return replace(test, polluters=found.culprits, reproduce=command_line(map(suite.out.masker.text, argv)))
 
 
 def name_polluters(suite: LocalExecutor, ledger: Ledger) -> dict[str, TestResult]:

@@ -11,8 +11,7 @@ from jenkins_resilient.policy.diagnosis.counts import interval
 from jenkins_resilient.policy.diagnosis.findings import Cause, Explanation
 from jenkins_resilient.policy.diagnosis.trials import Trial
 from jenkins_resilient.processes.slots import LocalExecutor
-from jenkins_resilient.reports.quoting import command_line
-from jenkins_resilient.runs.invoking import Invocation
+from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.why.lab import ProcessLab
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative

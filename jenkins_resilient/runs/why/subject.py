@@ -11,7 +11,6 @@ from jenkins_resilient.model import Case, RunRecord
 from jenkins_resilient.policy.diagnosis.choosing import UnknownTest, choose
 from jenkins_resilient.policy.diagnosis.trial_jobs import TrialJobs
 from jenkins_resilient.runs.lifecycle import Run
-from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 from jenkins_resilient.store.outputs import RESULTS, read_results
@@ -46,7 +45,7 @@ def with_jobs(settings: Settings, test: str, record: RunRecord | None) -> Settin
 def _inside(run: Run, container: Case) -> list[Case]:
     batch = (Assignment(container, 1, run.settings.timeout),)
     jobs = TrialJobs([batch], lambda slot, batch: Job(1, slot, batch), float("inf"))
-    drive(jobs, run.suite, Progress(), run.interrupts, run.notice)
+    run.drive(jobs)
     return jobs.found
 
 

@@ -1,7 +1,6 @@
 """`jr why` from start to end. It writes no report and no history."""
 
 import os
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -25,8 +24,7 @@ from jenkins_resilient.runs.why.answering import answer
 from jenkins_resilient.runs.why.lab import ProcessLab
 from jenkins_resilient.runs.why.place import Place, Where
 from jenkins_resilient.settings import Settings
-from jenkins_resilient.store.masking import Masker
-from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.outputs import scratch_folder
 
 _MOST_BUDGET = 86_400
 
@@ -58,16 +56,15 @@ class _Investigation:
     def _at(self, where: Where, settings: Settings) -> None:
         # With the id of the last run, pytest has that run's seeds.
         plan = Plan(self._record.run_id, recognise(settings), (), 1) if self._record else None
-        with tempfile.TemporaryDirectory(prefix="jr-why-") as logs:
-            out = OutputFolder(Path(logs), Masker(os.environ))
-            with open_run(settings, Progress(), plan, out) as run:
-                run.perform(partial(self._investigate, where))
+        with scratch_folder() as out, open_run(settings, Progress(), plan, out) as run:
+            run.perform(partial(self._investigate, where))
         for problem in run.problems:
             self._progress.noticed(problem.message)
 
     def _investigate(self, where: Where, run: Run) -> None:
         place = Place(run.host, run.framework, where, self._record)
-        self._next = Where.COPY if place.swept else Where.PROJECT if place.copy else None
+        if place.copy:
+            self._next = Where.COPY if place.swept else Where.PROJECT
         lab = self._open_lab(run, place)
         deadline = self._deadline = self._deadline or time.monotonic() + self._budget
         if self._diagnosis and lab.fails(ALONE, deadline):

@@ -23,10 +23,8 @@ __all__ = ["Added", "ImportedRun", "import_reports", "import_runs", "load", "mer
 
 
 class Added(Value, frozen=True):
-    runs: int
-    """The runs that are new to the history."""
     results: int
-    """The results of single tests that are new to it."""
+    """The results of single tests that are new to the history."""
     tests: int
     """The tests that it now knows."""
 
@@ -44,7 +42,7 @@ def _added(before: History, after: History) -> Added:
         old = before.tests.get(test) or known.get(past.alias)
         if not past.container:
             results += _new_in(past.runs, old.runs if old else b"")
-    return Added(len(after.times.keys() - before.times.keys()), results, len(after.suite))
+    return Added(results, len(after.suite))
 
 
 def _load_each(files: Iterable[Path]) -> Iterator[History]:

@@ -1,5 +1,6 @@
 """A history as people and programs read it, with the project's settings, quarantine and owners. This loads scipy."""
 
+import time
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cached_property
@@ -23,10 +24,10 @@ from jenkins_resilient.store.quarantine_file import read_quarantine
 class HistoryView:
     """What a history file held when it was read. Nothing here writes to it."""
 
-    def __init__(self, settings: Settings, now: float) -> None:
-        self._settings, self._now = settings, now
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._now = settings, time.time()
         self._history = load(settings.history)
-        self._quarantine = read_quarantine(settings, now)
+        self._quarantine = read_quarantine(settings, self._now)
         self._cases = [past.case(test) for test, past in self._history.suite.items()]
         self._excused = in_quarantine(self._quarantine)
         self.warnings: list[str] = []
