@@ -150,8 +150,8 @@ class Controller:
         self.env, self.served, self._port = env, served, port
         parent = os.environ.get("JR_TEST_JENKINS_FOLDER", "")
         self.folder = client(env, f"{parent}/jr-pipelines-{os.urandom(4).hex()}")
-        plugins = self.folder.connection.read("pluginManager/", dict, "plugins[shortName]")["plugins"]
-        self.plugins = {plugin["shortName"] for plugin in plugins}
+        plugins = self.folder.connection.read("pluginManager/", dict, "plugins[shortName,active]")["plugins"]
+        self.plugins = {plugin["shortName"] for plugin in plugins if plugin["active"]}
         shutil.copytree(REPOSITORY / "vars", served / "library/vars")
         self.commit(served / "library")
         user, token = (escape(env[name]) for name in ("JENKINS_USER_ID", "JENKINS_API_TOKEN"))

@@ -93,13 +93,15 @@ def test_a_failed_build_archives_its_bytes_and_sees_its_parameters_expanded(job)
     assert (job.test_report(1), job.builds(5).next_build_number) == ([], 2)
 
 
-def test_a_running_build_can_be_described_and_stopped(job):
-    create(job, "sleep 100")
+def test_a_running_build_can_be_described_and_stopped(job, tmp_path):
+    create(job, f"sleep 1; touch '{tmp_path}/begun'; sleep 100")
     job.trigger({orders.TICKET: "a"})
     number = newest(job, lambda build: build.building).number
     job.describe(number, "Theirs & <é>")
     publish(job, number, "", "3 passed")
     assert job.description(number) == "Theirs & <é>\n[jr] 3 passed"
+    # A build that is stopped while Jenkins is still starting its script ends as a failure, hence the first second.
+    eventually((tmp_path / "begun").exists)
     job.stop(number)
     assert newest(job, lambda build: build.finished).result == "ABORTED"
     job.stop(number)
