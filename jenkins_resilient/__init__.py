@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jenkins_resilient.model import Attempt, Outcome, RunRecord, TestResult, Verdict
     from jenkins_resilient.policy.chance.from_one_rate import Estimate, estimate
     from jenkins_resilient.policy.chance.probability import max_attempts, success_probability
-    from jenkins_resilient.policy.diagnosis.findings import Cause, Diagnosis
+    from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis
     from jenkins_resilient.policy.history.runs import PastRun
     from jenkins_resilient.policy.history.stories import Story
     from jenkins_resilient.store.history.view import HistoryView
@@ -55,7 +55,7 @@ _HOMES = (
     "policy.history.runs",
     "policy.history.stories",
     "store.history.view",
-    "policy.diagnosis.findings",
+    "policy.diagnosis.explanations",
 )
 
 if not TYPE_CHECKING:

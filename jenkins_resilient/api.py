@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import RunRecord
-from jenkins_resilient.policy.diagnosis.findings import DEFAULT_BUDGET, Diagnosis
+from jenkins_resilient.policy.diagnosis.explanations import DEFAULT_BUDGET, Diagnosis
 from jenkins_resilient.runs.whole import run_suite
 from jenkins_resilient.store.settings_file import load_settings
 from jenkins_resilient.store.stale_reports import withdrawing_on_failure
@@ -83,7 +83,7 @@ def why(
     options = {
         name: value for name, value in locals().items() if name not in ("test", "cwd", "budget", "out", "progress")
     }
-    from jenkins_resilient.runs.why.whole import explain
+    from jenkins_resilient.runs.why.investigation import explain
 
     settings = load_settings(Path(cwd or Path.cwd()), **options)
     return explain(settings, test, budget, settings.cwd / out if out else None, progress or Progress())

@@ -16,7 +16,7 @@ from jenkins_resilient.cli.options import (
 )
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.names import full_name
-from jenkins_resilient.store.settings_file import load_settings
+from jenkins_resilient.store.settings_file import DEFAULT_OUT, load_settings
 
 
 @click.group("jenkins")
@@ -127,7 +127,7 @@ def publish(job: str | None, build: int | None, name: str | None, **options: Any
     settings, target, number = load_settings(**options), current_job(job), _build_number(job, build)
     summary = one_line(read_results(settings.out))
     if name is None:
-        name = "" if settings.out.name == "jr-results" else settings.out.name
+        name = "" if settings.out.name == DEFAULT_OUT else settings.out.name
     client = connect(settings, target)
     description.publish(client, number, name, summary)
     click.echo(f"{client.url(number)}: {summary}")

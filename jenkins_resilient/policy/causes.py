@@ -34,8 +34,8 @@ _PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _DIST
 _ERROR_LINE = re.compile(r"^(?:E  |\s*Caused by:|\s*\[cause\]:).*", re.MULTILINE)
 
 
-class Cause(Value, frozen=True):
-    """What some tests of a run have failed by."""
+class FailureGroup(Value, frozen=True):
+    """The tests of a run that have failed by one cause."""
 
     text: str
     outage: bool
@@ -62,12 +62,12 @@ def disturbance_in(attempt: Attempt) -> str:
     return next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), "")
 
 
-def by_cause(tests: Iterable[TestResult]) -> list[Cause]:
+def by_cause(tests: Iterable[TestResult]) -> list[FailureGroup]:
     """Each test that had a failure, under the cause of the one that is reported. The commonest cause comes first."""
     groups: dict[tuple[str, bool], list[str]] = {}
     for test in tests:
         if attempt := test.furthest:
             text = disturbance_in(attempt) if attempt.outage else cause_of(attempt)
             groups.setdefault((text, attempt.outage), []).append(test.id)
-    causes = (Cause(text, outage, tuple(ids)) for (text, outage), ids in groups.items())
+    causes = (FailureGroup(text, outage, tuple(ids)) for (text, outage), ids in groups.items())
     return sorted(causes, key=lambda cause: -len(cause.tests))

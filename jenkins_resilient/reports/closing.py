@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from jenkins_resilient.model import Attempt, Phase, Problem, RunRecord, TestResult
-from jenkins_resilient.policy.causes import Cause
+from jenkins_resilient.policy.causes import FailureGroup
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
 from jenkins_resilient.reports.summary import Standing
@@ -103,7 +103,7 @@ class _Tests:
         (number, _), *others = summary.furthest_first(test)
         which = f"Attempt {number}" + (", which got furthest," if test.varied else "")
         if len(test.attempts) > 1 or attempt.phase is not Phase.COLLECT:
-            yield [f"    {which} {summary.ending(attempt)} after {duration(attempt.seconds)}"]
+            yield [f"    {which} {summary.outcome_text(attempt)} after {duration(attempt.seconds)}"]
         if stack := evidence.full_stack(attempt):
             yield from _quoted(stack, _STACK_LINES // 5, _STACK_LINES * 4 // 5)
         if (output := evidence.output(self._out, attempt, 8000)).strip():
@@ -111,7 +111,7 @@ class _Tests:
             yield from _quoted(output, 0, _OUTPUT_LINES)
         if test.varied:
             for each, other in others[:6]:
-                yield [f"    Attempt {each} {summary.ending(other)}", (f"  {first_line(other.message)}", "dim")]
+                yield [f"    Attempt {each} {summary.outcome_text(other)}", (f"  {first_line(other.message)}", "dim")]
 
 
 def _not_run(tests: Sequence[TestResult]) -> Iterator[Line]:
@@ -144,7 +144,7 @@ def _pair(test: str, text: str) -> Iterator[Line]:
     yield [f"  {name(test)}: {clip(inline(text), _MOST_COLUMNS)}"]
 
 
-def _cause(cause: Cause) -> Iterator[Line]:
+def _cause(cause: FailureGroup) -> Iterator[Line]:
     count = counted(len(cause.tests), "test")
     yield [f"  {count}: {inline(summary.cause_title(cause))}", (f"  first: {name(cause.tests[0])}", "dim")]
 
@@ -172,7 +172,7 @@ def _figures(record: RunRecord) -> Iterator[Line]:
             yield _figure("", f"and {counted(others, 'other test')}")
 
 
-def _ending(record: RunRecord, out: Path, report_url: str) -> Iterator[Line]:
+def _verdict(record: RunRecord, out: Path, report_url: str) -> Iterator[Line]:
     # A build's log is long enough without the figures of a run in which nothing happened, and they are a click away.
     uneventful = record.green and not any(attempt.failed for test in record.tests for attempt in test.executions)
     if not (report_url and uneventful):
@@ -210,4 +210,4 @@ def closing(record: RunRecord, out: Path, report_url: str = "") -> Iterator[Line
     if record.shard:
         yield [f"{summary.headline(record)} ({duration(record.seconds)}); the merge has the verdict"]
     else:
-        yield from _ending(record, out, report_url)
+        yield from _verdict(record, out, report_url)

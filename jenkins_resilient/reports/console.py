@@ -10,7 +10,7 @@ from jenkins_resilient.events import Assignment, Job, Progress
 from jenkins_resilient.model import Attempt, Case, Plan, RunRecord, TestResult, Tier
 from jenkins_resilient.reports.closing import STYLES, closing, label, name
 from jenkins_resilient.reports.screen import Line, Screen, open_screen
-from jenkins_resilient.reports.summary import Standing, attempts_text, ending, standing, standings_text
+from jenkins_resilient.reports.summary import Standing, attempts_text, outcome_text, standing, standings_text
 from jenkins_resilient.reports.wording import block, counted, duration, first_line, who_leaves_out
 
 _REDRAW_SECONDS = 0.1
@@ -94,7 +94,7 @@ class Console(Ticking):
         if attempt.failed:
             if case.id not in self._standings:
                 self._to_retry.add(case.id)
-            text = f": attempt {number} {ending(attempt)} after {duration(attempt.seconds)}"
+            text = f": attempt {number} {outcome_text(attempt)} after {duration(attempt.seconds)}"
             message = first_line(attempt.message, 160)
             self._event([label("attempt", "dim"), name(case.id), (f"{text}: {message}" if message else text, "dim")])
 

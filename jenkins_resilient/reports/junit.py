@@ -61,7 +61,7 @@ def _narrative(test: TestResult) -> str:
     lines += [f"Note: {test.note}"] if test.note else []
     for number, attempt in enumerate(test.executions, 1):
         message = f": {summary.cause(attempt)}" if attempt.message else ""
-        lines.append(f"Attempt {number} {summary.ending(attempt)}{message}")
+        lines.append(f"Attempt {number} {summary.outcome_text(attempt)}{message}")
         lines += (f"  {place}" for place in (evidence.log_name(attempt), evidence.build_url(attempt)) if place)
     lines += [f"Polluter: {polluter}" for polluter in test.polluters]
     lines += [f"Reproduce: {test.reproduce}"] if test.reproduce else []
@@ -127,7 +127,7 @@ class _Cases:
             kind = f"pytest.{kind}" if self._record.framework == "pytest" else kind
             _add(element, mark, "" if shown.expected else stack, type=kind, message=shown.message)
         else:
-            message = self._shortened(shown.message) or summary.ending(shown)
+            message = self._shortened(shown.message) or summary.outcome_text(shown)
             if mark == "skipped":
                 message = f"failed in quarantine: {message}"
             elif test.verdict is Verdict.FLAKY:

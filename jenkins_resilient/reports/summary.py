@@ -22,7 +22,7 @@ from jenkins_resilient.model import (
     Tier,
     Verdict,
 )
-from jenkins_resilient.policy.causes import Cause, by_cause
+from jenkins_resilient.policy.causes import FailureGroup, by_cause
 from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
 from jenkins_resilient.store.clipping import clip
 
@@ -191,7 +191,7 @@ def days_text(entry: QuarantineEntry) -> str:
     return "expired, so it gates again" if entry.expired else f"{counted(entry.days_left, 'day')} left"
 
 
-def ending(attempt: Attempt) -> str:
+def outcome_text(attempt: Attempt) -> str:
     """How an attempt ended, such as "failed in setup" or "timed out at its learned limit"."""
     text = attempt.outcome.replace("_", " ")
     if attempt.learned:
@@ -202,7 +202,7 @@ def ending(attempt: Attempt) -> str:
 
 
 def cause(attempt: Attempt, most: int = 200) -> str:
-    return first_line(attempt.message, most) or ending(attempt)
+    return first_line(attempt.message, most) or outcome_text(attempt)
 
 
 def by_title(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
@@ -210,13 +210,13 @@ def by_title(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
     return {title: found for title, found in groups.items() if found}
 
 
-def shared_causes(record: RunRecord) -> list[Cause]:
+def shared_causes(record: RunRecord) -> list[FailureGroup]:
     """All the causes of failures, unless each test has its own and so the list would say nothing new."""
     causes = by_cause(record.tests)
     return causes if any(len(each.tests) > 1 for each in causes) else []
 
 
-def cause_title(cause: Cause) -> str:
+def cause_title(cause: FailureGroup) -> str:
     return f"an outage ({cause.text})" if cause.outage else cause.text
 
 

@@ -53,7 +53,7 @@ def delivered_part(record: RunRecord, folder: Path) -> Measured | None:
         return None
 
 
-class Whole:
+class Sum:
     """The sum of the parts so far. Several threads may add to it."""
 
     def __init__(self) -> None:

@@ -115,7 +115,7 @@ def _as_it_ended(record: RunRecord, run: Run) -> RunRecord:
 
 
 def _retried(
-    file: PlanFile, record: RunRecord, run: Run, whole: coverage.Whole, plan: Plan, earlier: Iterable[TestResult]
+    file: PlanFile, record: RunRecord, run: Run, covered: coverage.Sum, plan: Plan, earlier: Iterable[TestResult]
 ) -> RunRecord:
     def body(run: Run) -> None:
         coverage.measure_a_part(run)
@@ -124,7 +124,7 @@ def _retried(
             found = {case.id: case.selector for case in run.discovery.cases}
             cases = tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
             run.execute(replace(plan, cases=cases), earlier=earlier)
-            whole.add(coverage.measured(run))
+            covered.add(coverage.measured(run))
 
     def joined() -> RunRecord:
         return _as_it_ended(with_retries(file.plan, record, run.record()), run)
@@ -156,13 +156,13 @@ def merge_shards(
         for number, folder in sources.items():
             for name, path in _setup_and_teardown_logs(folder):
                 run.out.save_log(f"shard {number} {name}", 1, file_chunks(path))
-        whole, by_number = coverage.Whole(), {each.shard: each for each in records}
+        covered, by_number = coverage.Sum(), {each.shard: each for each in records}
         for number, shard in enumerate(file.shards, 1):
             if shard.tests:
-                whole.add_shard(number, by_number.get(number), sources.get(number))
+                covered.add_shard(number, by_number.get(number), sources.get(number))
         # Asked again, since the earlier attempts' logs have new names now.
         if owed := owed and owed_retries(plan, record):
-            record = _retried(file, record, run, whole, *owed)
+            record = _retried(file, record, run, covered, *owed)
         else:
             record = _as_it_ended(record, run)
-        return run.publish(whole.conclude(run, record))
+        return run.publish(covered.conclude(run, record))

@@ -78,9 +78,9 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRec
         plan = replace(run.plan(), sessions=False)
         if head(settings.cwd) != checkout.commit:
             raise InfrastructureError("another commit was checked out while the tests were listed", "run again")
-        whole = coverage.Whole()
-        collector = Collector(job, checkout.commit, run.out, run.problems, whole.add)
+        covered = coverage.Sum()
+        collector = Collector(job, checkout.commit, run.out, run.problems, covered.add)
         run.execute(plan, BuildExecutor(run.host, job, about, selection, collector, Pace()))
-        whole.conclude(run, run.record())
+        covered.conclude(run, run.record())
 
     return conduct(settings, progress, body)

@@ -21,7 +21,7 @@ from jenkins_resilient.settings import Settings
 MOST_ROUNDS = 10_000
 
 
-class _Round:
+class _RoundExecutor:
     """An executor that numbers the attempts by their round, while each test takes its own for the first."""
 
     def __init__(self, executor: Executor, number: int, env: dict[str, str]) -> None:
@@ -64,7 +64,7 @@ class _Repetition:
             for number in range(1, self._rounds + 1):
                 seeds = plain.seeds(random.randrange(1, 1 << 32)) if plain else {}
                 try:
-                    run.execute(plan, _Round(run.suite, number, seeds), retries=False)
+                    run.execute(plan, _RoundExecutor(run.suite, number, seeds), retries=False)
                 finally:
                     record = run.record()
                     self._results += record.tests

@@ -25,7 +25,7 @@ from jenkins_resilient.store.artifacts.written import WrittenFiles
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_versioned, replacing, writing
 from jenkins_resilient.store.masking import Masker
-from jenkins_resilient.store.ownership import Kind
+from jenkins_resilient.store.ownership import FileKind
 
 RESULTS_VERSION = 1
 RESULTS = "results.json"
@@ -70,11 +70,11 @@ def _shorten(text: str, most: int) -> str:
     return clip(text, most, gap="\n[...]\n", head_share=1 / 3)
 
 
-def report_files(folder: Path, junit: Path | None) -> dict[Path, Kind]:
+def report_files(folder: Path, junit: Path | None) -> dict[Path, FileKind]:
     return ({junit: ownership.JUNIT_FILE} if junit else {}) | {folder / name: kind for name, kind in _REPORTS.items()}
 
 
-def remove_ours(files: Mapping[Path, Kind]) -> None:
+def remove_ours(files: Mapping[Path, FileKind]) -> None:
     for file, kind in files.items():
         with writing(file):
             if ownership.is_ours(file, kind):

@@ -14,40 +14,42 @@ OUR_SUITE = "jenkins-resilient"
 _GLANCE = 16_000
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     mark: str
     """A pattern that the start or the end of such a file has, if jr wrote it."""
     remedy: str
 
 
 _OTHER_FOLDER = "move it away, or choose another --out"
-JUNIT_FILE = Kind(
+JUNIT_FILE = FileKind(
     rf'<testsuites [^>]*\bname="{OUR_SUITE}"',
     "if it is an old report, such as one from 'pytest --junitxml', delete it once, and jr will replace its own from"
     " then on; if another tool still writes it, choose another --junit or --out",
 )
-RESULTS_FILE = Kind(r'\A\W*aborted":\s*\d+,\s*"containers":', _OTHER_FOLDER)
-SUMMARY_FILE = Kind(r'(?s)"exit_status":.*"quarantined_failures":', _OTHER_FOLDER)
-HTML_FILE = Kind(r">jenkins-resilient \S+ · run ", _OTHER_FOLDER)
-HISTORY_PAGE_FILE = Kind(r">jenkins-resilient \S+ · test history<", _OTHER_FOLDER)
-STYLESHEET_FILE = Kind(r"--paper: [^;]+;\s+--well: ", _OTHER_FOLDER)
-PLAN_FILE = Kind(r'\A\W*version":\s*\d+,\s*"created":\s*[\d.]+,\s*"shards":', "move it away, or give another --output")
-COUNT_FILE = Kind(r"\A\d{1,4}\n\Z", "move it away, or give another --output")
-PLOT_FILE = Kind(r"<title>Chance of a green run when ", "move it away, or give another --plot")
+RESULTS_FILE = FileKind(r'\A\W*aborted":\s*\d+,\s*"containers":', _OTHER_FOLDER)
+SUMMARY_FILE = FileKind(r'(?s)"exit_status":.*"quarantined_failures":', _OTHER_FOLDER)
+HTML_FILE = FileKind(r">jenkins-resilient \S+ · run ", _OTHER_FOLDER)
+HISTORY_PAGE_FILE = FileKind(r">jenkins-resilient \S+ · test history<", _OTHER_FOLDER)
+STYLESHEET_FILE = FileKind(r"--paper: [^;]+;\s+--well: ", _OTHER_FOLDER)
+PLAN_FILE = FileKind(
+    r'\A\W*version":\s*\d+,\s*"created":\s*[\d.]+,\s*"shards":', "move it away, or give another --output"
+)
+COUNT_FILE = FileKind(r"\A\d{1,4}\n\Z", "move it away, or give another --output")
+PLOT_FILE = FileKind(r"<title>Chance of a green run when ", "move it away, or give another --plot")
 
 
-def is_ours(path: Path, kind: Kind) -> bool:
+def is_ours(path: Path, kind: FileKind) -> bool:
     return path.is_file() and bool(re.search(kind.mark, excerpt(path, _GLANCE)))
 
 
-def check_replaceable(path: Path, kind: Kind) -> None:
+def check_replaceable(path: Path, kind: FileKind) -> None:
     """Nothing is lost by writing to an empty file, a device or a pipe."""
     if path.is_file() and path.stat().st_size and not is_ours(path, kind):
         raise UsageError(f"{path} exists, and jr did not write it", kind.remedy)
 
 
 @contextmanager
-def replacing_ours(path: Path, kind: Kind) -> Iterator[BinaryIO]:
+def replacing_ours(path: Path, kind: FileKind) -> Iterator[BinaryIO]:
     check_replaceable(path, kind)
     with replacing(path) as file:
         yield file

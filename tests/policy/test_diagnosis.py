@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Attempt, Case, Outcome, RunRecord, Tally, TestResult, Verdict
-from jenkins_resilient.policy.diagnosis.clues import Clues, gather
+from jenkins_resilient.policy.diagnosis.clues import Clues, clues_for
 from jenkins_resilient.policy.diagnosis.counts import ceiling, interval
-from jenkins_resilient.policy.diagnosis.findings import Cause
+from jenkins_resilient.policy.diagnosis.explanations import Cause
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.diagnosis.narrowing import narrow
 from jenkins_resilient.policy.diagnosis.trials import Ability, OutOfTime
@@ -217,5 +217,5 @@ def test_clues_come_from_the_failures_own_machine_and_slot():
     tests = [result("second", 9, 1), result("first", 8, 1), result("deleted", 7, 1), victim, result("later", 11, 1)]
     tests += [result("meanwhile", 9.5, 2), result("over", 2, 2), result("elsewhere", 9.5, 2, shard=2)]
     suite = [test.case for test in tests if test.id != "deleted"]
-    clues = gather(victim.case, suite, RunRecord("run", "pytest", 0, 20, 2, tuple(tests)), History())
+    clues = clues_for(victim.case, suite, RunRecord("run", "pytest", 0, 20, 2, tuple(tests)), History())
     assert (clues.before, clues.beside) == (("first", "second"), ("meanwhile",))

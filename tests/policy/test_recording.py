@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from jenkins_resilient.model import WINDOW, Attempt, Case, Outcome, Phase, TestResult, Verdict
 from jenkins_resilient.policy.history.flakiness import evidence_of
 from jenkins_resilient.policy.history.past import History
-from jenkins_resilient.policy.history.recording import DAY, ImportedRun, gathered, merged, with_imports
+from jenkins_resilient.policy.history.recording import DAY, ImportedRun, history_of_imports, merged, with_imports
 from tests.policy.making import START, case, history_of, latest, past_of, recorded, result, run
 
 STRIKE = Attempt(Outcome.TIMED_OUT, 10.0, learned=True)
@@ -111,7 +111,7 @@ def test_a_file_that_fails_to_load_is_no_test_and_deletes_none():
 def imported(history, *letters):
     test = Case("m::t", classname="m", name="t")
     runs = [ImportedRun(f"i{index}", index + 1.0, [result(test, letter)]) for index, letter in enumerate(letters)]
-    return with_imports(history, gathered(runs, START), START)
+    return with_imports(history, history_of_imports(runs, START), START)
 
 
 def test_an_imported_past_joins_the_test_of_that_junit_name_in_any_order():

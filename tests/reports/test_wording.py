@@ -7,7 +7,7 @@ import pytest
 
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model import Case, Outcome, Problem, RunEstimate, Tier
-from jenkins_resilient.policy.diagnosis.findings import Cause, Explanation, Observation
+from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation, Observation
 from jenkins_resilient.reports.diagnosis import remedy
 from jenkins_resilient.reports.summary import attempts_text, one_line
 from jenkins_resilient.reports.wording import chance, duration, percent

@@ -82,7 +82,7 @@ def _fellows(history: History, test: str) -> list[str]:
     return [other for other, _ in shared.most_common(_MOST_FELLOWS)]
 
 
-def gather(test: Case, suite: Sequence[Case], last_run: RunRecord | None, history: History) -> Clues:
+def clues_for(test: Case, suite: Sequence[Case], last_run: RunRecord | None, history: History) -> Clues:
     """Tests that the suite no longer has are left out, as is any path of the machine that made the record."""
     results = last_run.tests if last_run else ()
     result = next((result for result in results if result.id == test.id), None)

@@ -11,7 +11,7 @@ from jenkins_resilient.policy.diagnosis import orders
 from jenkins_resilient.policy.diagnosis.bench import Bench
 from jenkins_resilient.policy.diagnosis.clues import Clues
 from jenkins_resilient.policy.diagnosis.counts import tally_of
-from jenkins_resilient.policy.diagnosis.findings import Cause, Explanation, Observation
+from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation, Observation
 from jenkins_resilient.policy.diagnosis.narrowing import Items
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability, Lab, OutOfTime, Trial
 

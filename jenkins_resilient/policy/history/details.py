@@ -48,7 +48,7 @@ class Details(Value, frozen=True):
                 yield key, message, seconds
 
     @property
-    def whole(self) -> bool:
+    def intact(self) -> bool:
         return not any(len(entries) % _ENTRY.size for entries in self.messages.values())
 
 

@@ -7,10 +7,14 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import Problem, QuarantineEntry
 
 
+def _is_in_the_future(added: date, today: date) -> bool:
+    """One day ahead is only a time zone."""
+    return (added - today).days > 1
+
+
 def days_left(added: date, today: date, days: int) -> int:
-    """A date in the future would stretch the stay, so it counts as expired. One day ahead is only a time zone."""
-    age = (today - added).days
-    return 0 if age < -1 else days - max(age, 0)
+    """A date in the future would stretch the stay, so it counts as expired."""
+    return 0 if _is_in_the_future(added, today) else days - max((today - added).days, 0)
 
 
 def in_quarantine(entries: Sequence[QuarantineEntry]) -> set[str]:
@@ -22,7 +26,7 @@ def problems(entries: Sequence[QuarantineEntry], today: date, limit: int) -> lis
     found = [
         Problem(f"{entry.id} is quarantined from {entry.added}, which is in the future", "give the day it was added")
         for entry in entries
-        if (entry.added - today).days > 1
+        if _is_in_the_future(entry.added, today)
     ]
     if len(entries) > limit:
         message = f"the quarantine holds {len(entries)} tests, over its limit of {limit}"

@@ -120,12 +120,12 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
     )
 
 
-def _owners(aliases: Iterable[tuple[int, str]]) -> dict[int, str]:
+def _by_alias(aliases: Iterable[tuple[int, str]]) -> dict[int, str]:
     """The aliases that name exactly one test."""
-    owners: dict[int, str | None] = {0: None}
+    named: dict[int, str | None] = {0: None}
     for alias, test in aliases:
-        owners[alias] = None if alias in owners else test
-    return {alias: test for alias, test in owners.items() if test is not None}
+        named[alias] = None if alias in named else test
+    return {alias: test for alias, test in named.items() if test is not None}
 
 
 def _adopt(tests: dict[str, Past], times: dict[int, float]) -> None:
@@ -133,10 +133,10 @@ def _adopt(tests: dict[str, Past], times: dict[int, float]) -> None:
     imported = [test for test, past in tests.items() if not past.framework]
     if not imported:
         return
-    owners = _owners((past.alias, test) for test, past in tests.items() if past.framework and not past.gone)
+    named = _by_alias((past.alias, test) for test, past in tests.items() if past.framework and not past.gone)
     for test in imported:
-        if owner := owners.get(tests[test].alias):
-            tests[owner] = combine(tests[owner], tests.pop(test), times)
+        if known := named.get(tests[test].alias):
+            tests[known] = combine(tests[known], tests.pop(test), times)
 
 
 def _joined(history: History, others: Iterable[History]) -> History:
@@ -221,16 +221,16 @@ def with_run(
 
 def _imported(run: ImportedRun, now: float) -> History:
     key = run_key(run.key)
-    owners = _owners((alias_of(test.case), test.id) for test in run.tests)
+    named = _by_alias((alias_of(test.case), test.id) for test in run.tests)
     tests = {}
     for test in run.tests:
         if past := _observed(test, key, 0, "", "", now):
-            tests[test.id] = past if past.alias in owners else replace(past, alias=0)
+            tests[test.id] = past if past.alias in named else replace(past, alias=0)
     # A clock that ran ahead would keep this run the latest for ever.
     return History(tests, {key: min(run.started, now)})
 
 
-def gathered(runs: Iterable[ImportedRun], now: float) -> History:
+def history_of_imports(runs: Iterable[ImportedRun], now: float) -> History:
     """Imported runs as a history of their own. They are taken one at a time, so any number fits in memory."""
     return _joined(History(), (_imported(run, now) for run in runs))
 
@@ -245,11 +245,11 @@ def with_imports(history: History, imported: History, now: float) -> History:
 
 def adoptions(history: History, cases: Sequence[Case], framework: str) -> History:
     """The imported pasts of those cases that history does not yet know by their own ids."""
-    imported = _owners((past.alias, test) for test, past in history.tests.items() if not past.framework)
+    imported = _by_alias((past.alias, test) for test, past in history.tests.items() if not past.framework)
     tests = {}
     if imported:
         by_id = {case.id: case for case in cases}
-        for alias, test in _owners((alias_of(case), case.id) for case in cases).items():
+        for alias, test in _by_alias((alias_of(case), case.id) for case in cases).items():
             if alias in imported and (test not in history.tests or test == imported[alias]):
                 past = history.tests[imported[alias]]
                 tests[test] = replace(past, source=by_id[test].source, framework=framework, missed=0)

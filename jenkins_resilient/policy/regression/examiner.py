@@ -68,7 +68,7 @@ class _Subject:
 
 
 @dataclass(slots=True)
-class _Round:
+class _RepeatJob:
     """The job that is under way."""
 
     job: int
@@ -87,7 +87,7 @@ class Examiner:
     def __init__(self, plan: Plan, ledger: Ledger, files: Files) -> None:
         self._plan, self._ledger, self._files = plan, ledger, files
         self._open: list[_Subject] | None = None
-        self._round: _Round | None = None
+        self._job: _RepeatJob | None = None
         self._numbers: Counter[str] = Counter()
         self._began: float | None = None
         self._seconds_left: float | None = None
@@ -155,7 +155,7 @@ class Examiner:
     def next(self, job: int, now: float, *, idle: bool) -> Job | None:
         """Asked from the start of the run. `idle` says that nothing else is running, or will."""
         self._began = now if self._began is None else self._began
-        if not idle or self.finished or self._round:
+        if not idle or self.finished or self._job:
             return None
         if self._seconds_left is None:
             self._seconds_left = max(_LEAST_SECONDS, _SHARE_OF_THE_RUN * (now - self._began))
@@ -217,7 +217,7 @@ class Examiner:
     def _begin(self, job: int, subjects: Sequence[_Subject], cases: Sequence[Case], now: float, *, shared: bool) -> Job:
         assignments = {case.id: self._assign(case, subjects[0]) for case in cases}
         is_crowded = shared and (len(cases) > 1 or cases[0].container)
-        self._round = _Round(
+        self._job = _RepeatJob(
             job,
             {each.entry.case.id: each for each in subjects},
             assignments,
@@ -243,7 +243,7 @@ class Examiner:
 
     def record(self, event: AttemptFinished) -> Assignment | None:
         """What the other tests of the job did is not recorded: they ran for another's sake."""
-        current = self._round
+        current = self._job
         assignment = current.assignments.pop(event.id, None) if current and current.job == event.job else None
         if current is None or assignment is None:
             return None
@@ -269,10 +269,10 @@ class Examiner:
             entry.repeats = [replace(each, apart=True, unfair=True) if each.failed else each for each in entry.repeats]
 
     def end(self, job: int, now: float) -> None:
-        current = self._round
+        current = self._job
         if current is None or current.job != job or self._seconds_left is None:
             return
-        self._round = None
+        self._job = None
         if not current.pressing:
             self._seconds_left -= now - current.began
         if not current.owed:

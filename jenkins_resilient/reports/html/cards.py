@@ -107,7 +107,7 @@ class Cards:
             line = tag(
                 "p",
                 tag("b", f"Attempt {number} "),
-                tag(f"span.outcome.{'failed' if attempt.failed else attempt.outcome}", summary.ending(attempt)),
+                tag(f"span.outcome.{'failed' if attempt.failed else attempt.outcome}", summary.outcome_text(attempt)),
                 " ",
                 tag("span.badge", "got furthest") if test.varied and not index else None,
                 tag("span.faint", f" {', '.join([duration(attempt.seconds), *place])} "),

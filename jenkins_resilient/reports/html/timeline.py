@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jenkins_resilient.model import Attempt, Outcome, RunRecord
 from jenkins_resilient.reports.html.elements import Element, fitting, tag
-from jenkins_resilient.reports.summary import ending
+from jenkins_resilient.reports.summary import outcome_text
 from jenkins_resilient.reports.wording import counted, duration, inline
 from jenkins_resilient.store.clipping import clip
 
@@ -79,7 +79,7 @@ class _Chart:
 
     def _named(self, bar: _Bar) -> Element:
         left, right = self._ends(bar)
-        words = f"attempt {bar.number} {ending(bar.attempt)}, {duration(bar.attempt.seconds)}"
+        words = f"attempt {bar.number} {outcome_text(bar.attempt)}, {duration(bar.attempt.seconds)}"
         box = {"x": f"{left:.1f}", "y": str(self._tops[bar.lane]), "width": f"{right - left:.1f}"}
         title = tag("title", f"{clip(inline(bar.test), 120)}: {words}")
         return tag(f"rect.{bar.kind}", title, **box, height=str(self._thickness), fill=_FILLS[bar.kind])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jenkins_resilient.errors import some
-from jenkins_resilient.policy.diagnosis.findings import Cause, Diagnosis, Explanation
+from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis, Explanation
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability
 from jenkins_resilient.reports import diagnosis as words
 from jenkins_resilient.runs.lifecycle import Run

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from jenkins_resilient.frameworks.command.report import argument
 from jenkins_resilient.model import Case
 from jenkins_resilient.policy.diagnosis.counts import interval
-from jenkins_resilient.policy.diagnosis.findings import Cause, Explanation
+from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation
 from jenkins_resilient.policy.diagnosis.trials import Trial
 from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.runs.invoking import Invocation, command_line

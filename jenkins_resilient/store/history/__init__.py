@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import TestResult, Value
 from jenkins_resilient.policy.history.past import History, keys_in
-from jenkins_resilient.policy.history.recording import ImportedRun, gathered, merged, with_imports
+from jenkins_resilient.policy.history.recording import ImportedRun, history_of_imports, merged, with_imports
 from jenkins_resilient.store.files import read_bytes
 from jenkins_resilient.store.history.database import load, update
 from jenkins_resilient.store.junit_reader import MOST_MEGABYTES, fold, parse_report
@@ -71,7 +71,7 @@ def _masked(tests: Sequence[TestResult], masker: Masker) -> Sequence[TestResult]
 def import_runs(path: Path, runs: Iterable[ImportedRun], now: float) -> Added:
     """Record other tools' results, each test once for each key. Tests are matched by `case.classname` and `name`."""
     masker = Masker(os.environ)
-    theirs = gathered((replace(run, tests=_masked(run.tests, masker)) for run in runs), now)
+    theirs = history_of_imports((replace(run, tests=_masked(run.tests, masker)) for run in runs), now)
     return _added(*update(path, lambda ours: with_imports(ours, theirs, now)))
 
 

@@ -93,7 +93,7 @@ def _checksum(test: str, data: bytes) -> int:
     return zlib.crc32(data, zlib.crc32(test.encode()))
 
 
-def _is_whole(past: Past) -> bool:
+def _is_intact(past: Past) -> bool:
     count = len(past.marks)
     sizes = (len(past.runs), len(past.false_failures), len(past.allowed), len(past.seconds))
     return count > 0 and sizes == (4 * count, count, count, 2 * count) and not past.letters.translate(None, MARKS)
@@ -117,10 +117,10 @@ def _read(database: sqlite3.Connection, path: Path, version: int) -> History:
             raise _damaged(path, "a row does not match its checksum")
         tests[test] = _decode(data)
     times = dict(database.execute("SELECT key, started FROM runs WHERE typeof(started) = 'real'"))
-    if not all(map(_is_whole, tests.values())) or not runs_used(tests.values()) <= times.keys():
+    if not all(map(_is_intact, tests.values())) or not runs_used(tests.values()) <= times.keys():
         raise _damaged(path, "a test's record is incomplete")
     details = _read_details(database, path) if version > 1 else {}
-    if not all(key in times and each.whole for key, each in details.items()):
+    if not all(key in times and each.intact for key, each in details.items()):
         raise _damaged(path, "a run's record is incomplete")
     return History(tests, times, details)
 

@@ -13,8 +13,8 @@ from jenkins_resilient.events import Progress
 from jenkins_resilient.frameworks import recognise
 from jenkins_resilient.model import Case, Isolation, Plan, RunRecord
 from jenkins_resilient.policy.diagnosis.choosing import UnknownTest
-from jenkins_resilient.policy.diagnosis.clues import Clues, gather
-from jenkins_resilient.policy.diagnosis.findings import Cause, Diagnosis
+from jenkins_resilient.policy.diagnosis.clues import Clues, clues_for
+from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.diagnosis.trials import ALONE, OutOfTime
 from jenkins_resilient.policy.scheduling.terms import Rulebook
@@ -93,7 +93,7 @@ class _Investigation:
         cases, rulebook = run.discovery.cases, Rulebook(run.settings.rule, run.settings.timeout)
         ours, theirs = rulebook.terms(test), {case.id: rulebook.terms(case) for case in cases}
         kept_apart = frozenset(id for id, its in theirs.items() if ours.alone or its.alone or ours.locks & its.locks)
-        return replace(gather(test, cases, self._record, run.learning.history), kept_apart=kept_apart)
+        return replace(clues_for(test, cases, self._record, run.learning.history), kept_apart=kept_apart)
 
 
 def explain(settings: Settings, test: str, budget: float, results: Path | None, progress: Progress) -> Diagnosis:
