@@ -107,10 +107,11 @@ def test_a_run_names_a_polluter_and_is_otherwise_the_same(project, monkeypatch):
     "settings",
     [
         '[[rule]]\ntests = "*bystander"\nexamine = false',
+        'attempts = 1\n[[rule]]\ntests = "*victim"\nattempts = 2',
         "shared-environment = true",
         'args = ["-p", "pytest_cov", "--cov"]',
     ],
-    ids=["not to be run again", "shared", "coverage"],
+    ids=["not to be run again", "one attempt", "shared", "coverage"],
 )
 def test_where_running_tests_again_could_do_harm_it_prints_the_command(project, settings):
     project.write("test_it.py", POLLUTED)
