@@ -221,11 +221,15 @@ class LocalExecutor(Executor):
         else:
             running.keeper.close(broken=True)
 
+    def let_finish(self, running: Running) -> bool:
+        """The run is aborted. If the job is cleaning up, tell it to leave after that, and say so."""
+        return False
+
     def stop(self) -> None:
-        keepers = [running.keeper for running in self.running.values()]
+        jobs, seconds = list(self.running.values()), self.host.settings.abort_timeout
         self.running.clear()
-        seconds = self.host.settings.abort_timeout
-        for keeper in keepers:
+        for running in jobs:
             # The tests get their time to clean up. Python's fixtures are torn down after SIGINT.
-            keeper.send(ToKeeper(end=[("SIGINT", seconds), ("SIGTERM", 1.0)]))
-        self.host.dismiss(keepers, seconds + CLOSING_SECONDS)
+            steps = [("", seconds), ("SIGINT", 1.0)] if self.let_finish(running) else [("SIGINT", seconds)]
+            running.keeper.send(ToKeeper(end=[*steps, ("SIGTERM", 1.0)]))
+        self.host.dismiss([running.keeper for running in jobs], seconds + CLOSING_SECONDS)

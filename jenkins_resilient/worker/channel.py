@@ -7,6 +7,7 @@ import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from json import JSONDecoder, JSONEncoder
+from select import select
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +41,13 @@ class Channel:
     def send(self, message: Mapping[str, object]) -> None:
         with suppress(OSError):  # jr is gone, which the next `receive` or our keeper acts on.
             self.socket.sendall(_encode(message).encode() + b"\n")
+
+    def is_closed(self) -> bool:
+        """Whether jr has hung up."""
+        try:
+            return bool(select([self.socket], (), (), 0)[0]) and not self.socket.recv(1, socket.MSG_PEEK)
+        except OSError:
+            return True
 
     def receive(self) -> Message | None:
         """None once jr is gone."""

@@ -201,15 +201,19 @@ class Keeper:
             if not self.child or self._reaped():
                 return
             self._ending = True
-            self._say({"trace": f"sends {name} to pid {self.child}"})
-            with suppress(OSError):
-                if sys.platform == "win32":
-                    assert self._process
-                    windows.kill_tree(self._process)
-                else:
-                    # The job may have left the group that it was started in, or not have formed it yet.
-                    grouped = os.getpgid(self.child) == self.child
-                    os.kill(-self.child if grouped else self.child, getattr(signal, name))
+            if name:
+                self._send(name)
             deadline = monotonic() + seconds
             while not self._reaped() and monotonic() < deadline:
                 self._listen(max(0.0, deadline - monotonic()), control=False)
+
+    def _send(self, name: str) -> None:
+        self._say({"trace": f"sends {name} to pid {self.child}"})
+        with suppress(OSError):
+            if sys.platform == "win32":
+                assert self._process
+                windows.kill_tree(self._process)
+            else:
+                # The job may have left the group that it was started in, or not have formed it yet.
+                grouped = os.getpgid(self.child) == self.child
+                os.kill(-self.child if grouped else self.child, getattr(signal, name))

@@ -21,7 +21,7 @@ class ToKeeper(TypedDict, total=False):
     start: Any  # A `Program`, or a pytest job for a keeper that forks.
     linger: bool  # What it leaves running is not ended.
     shelter: bool  # A terminated keeper lets it finish.
-    end: list[tuple[str, float]]  # Signals, each with the seconds that it has to work. SIGKILL follows.
+    end: list[tuple[str, float]]  # Signals, or "" for none, each with the seconds to wait. SIGKILL follows.
     if_terminated: list[tuple[str, float]]
     if_jr_is_killed: Program
     tracing: bool

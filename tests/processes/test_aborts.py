@@ -164,3 +164,54 @@ def test_abort_timeout_is_the_time_that_a_test_has_to_clean_up(project, allowed,
     process.terminate()
     assert project.finish(process).status == 128 + signal.SIGTERM
     assert (project.path / "cleaned").exists() == (allowed > needed)
+
+
+CLEANING = """
+    import pathlib, subprocess, pytest
+
+    def clean_up():
+        subprocess.run("touch began; until [ -e go ]; do sleep 0.02; done; echo x >> cleaned", shell=True, check=True)
+
+    @pytest.fixture(scope="session", autouse=True)
+    def service():
+        yield
+        pathlib.Path("stopped").touch()
+"""
+FIXTURE = """
+    @pytest.fixture(scope="{}", autouse=True)
+    def database(service):
+        yield
+        clean_up()
+"""
+HOOK = """
+    def pytest_sessionfinish(session):
+        if not hasattr(session.config, "workerinput"):
+            clean_up()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "slots"),
+    [(FIXTURE.format("function"), 1), (FIXTURE.format("module"), 1), (HOOK, 1), (HOOK, 2)],
+    ids=["function", "module", "hook", "last word"],
+)
+def test_an_abort_lets_pytest_finish_a_teardown_and_start_no_further_test(project, ending, slots):
+    project.write("jr.toml", f"abort-timeout = 60\njobs = {slots}")
+    project.write("conftest.py", CLEANING + ending)
+    project.write("test_a.py", "def test_a(): pass")
+    project.write("test_b.py", "def test_b(): pass")
+    process = project.start("--debug", "run")
+
+    def has_traced(text):
+        return any(text in log.read_text() for log in project.path.glob("jr-debug-*.log"))
+
+    eventually((project.path / "began").exists)
+    eventually(lambda: has_traced('test_b.py::test_b", "sizes' if ending == HOOK else '"cleaning"'))
+    process.terminate()
+    eventually(lambda: has_traced("got SIGTERM" if slots == 2 else '"end"'))
+    with pytest.raises(psutil.TimeoutExpired):
+        psutil.Process(process.pid).wait(0.5)
+    (project.path / "go").touch()
+    assert project.finish(process).status == 128 + signal.SIGTERM
+    assert (project.path / "cleaned").read_text() == "x\n"
+    assert (project.path / "stopped").exists()

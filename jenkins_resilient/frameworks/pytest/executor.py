@@ -190,6 +190,12 @@ class PytestExecutor(LocalExecutor):
     def unread_bytes(self, running: Running) -> int:
         return self._talks[running.job.slot].unread_bytes
 
+    def let_finish(self, running: Running) -> bool:
+        talk = self._talks[running.job.slot]
+        if talk.cleaning:
+            talk.link.close()
+        return talk.cleaning
+
     def conclude(self, running: Running, status: int) -> str | None:
         job = running.job
         talk, interpreter = self._talks[job.slot], self._interpreters.get(job.slot)
@@ -248,4 +254,6 @@ class PytestExecutor(LocalExecutor):
                 return []
             last = Interpreter(self._launcher, "closing")
         message = Close(failed=failed, tests=[case.selector for case in found.discovery.cases], crashed=self._crashed)
-        return closing.close(self.host, last, message, self.out.masker, only_coverage=alone)
+        # Its hooks may stop what they started for the whole run.
+        with self.host.interrupts.patient():
+            return closing.close(self.host, last, message, self.out.masker, only_coverage=alone)

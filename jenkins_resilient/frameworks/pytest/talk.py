@@ -58,6 +58,8 @@ class Talk:
         """Where the output of the test in hand starts in each of its files."""
         self._testing = False
         """The first test that it owes is in hand, and is to blame if the process dies."""
+        self.cleaning = False
+        """It is tearing fixtures down, or ending its session."""
         self._failed = False
         self.checks = Checks()
         self._last_words: Attempt | None = None
@@ -76,7 +78,7 @@ class Talk:
 
     def begin_test(self) -> None:
         running = self._running
-        self._testing = bool(running.owed)
+        self._testing, self.cleaning = bool(running.owed), not running.owed
         running.begin()
         if running.owed:
             running.set_limit(running.owed[0].timeout, running.owed[0].learned)
@@ -90,6 +92,8 @@ class Talk:
                 self._hear_attempt(message)
         elif "source" in message:
             self._sources.append(message["source"])
+        elif "cleaning" in message:
+            self.cleaning = True
         elif "failure" in message:
             self.checks.fail(message["failure"])
         elif "ended" in message:

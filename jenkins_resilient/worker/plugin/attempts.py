@@ -47,7 +47,7 @@ class _Attempt:
         """Further things to tell jr along with its result."""
         self.shared_seconds = 0.0
         self.tearing_down_since = 0.0
-        self.lifted = False
+        self.lifted = self.cleaning = False
         self.earlier_threads = [each.name for each in threading.enumerate()] if threading.active_count() > 1 else []
 
     @property
@@ -142,6 +142,8 @@ class Attempts:
         if order["halts_at"] and result["outcome"] == "failed":
             self._counted_failures += 1
             self._halted = self._counted_failures >= order["halts_at"]
+        if now.cleaning and self.channel.is_closed():
+            self._halted = True  # The run was aborted meanwhile.
         now.message["going"] = not (result["outcome"] == "crashed" or "stop" in now.message or self._halted)
         self._tell(now, result)
         self.ran += 1
@@ -321,14 +323,19 @@ class Attempts:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
         now = self._now
-        if now is None or fixturedef.scope == "function":
+        if now is None:
+            yield
+            return
+        finalizers = internals.count_finalizers(fixturedef)
+        if fixturedef.scope == "function":
             outcome = yield
-            if now is not None:
-                self._artifacts.notice_fixture(fixturedef, request, outcome)
+            self._artifacts.notice_fixture(fixturedef, request, outcome)
+            if internals.count_finalizers(fixturedef) > finalizers and checks.is_the_projects(fixturedef):
+                request.addfinalizer(self._announce_cleaning)
             return
         self._lift_learned_limit(now, True)
         self._depth += 1
-        began, finalizers = self._clock(), internals.count_finalizers(fixturedef)
+        began = self._clock()
         yield
         self._depth -= 1
         now.shared_seconds += 0 if self._depth else self._clock() - began
@@ -336,8 +343,15 @@ class Attempts:
         # Finalizers run last to first, so this one runs just before the fixture's own teardown.
         request.addfinalizer(partial(self._tearing_down, fixturedef))
 
+    def _announce_cleaning(self) -> None:
+        # Before its first report it is still setting up, and has only replaced a fixture.
+        if (now := self._now) is not None and now.reports and not now.cleaning:
+            now.cleaning = True
+            self.channel.send(FromPytest(cleaning=True))
+
     def _tearing_down(self, fixture: Any) -> None:
         self._fixtures.torn_down(fixture)
+        self._announce_cleaning()
         if (now := self._now) is not None:
             now.tearing_down_since = now.tearing_down_since or self._clock()
             self._lift_learned_limit(now, True)

@@ -30,7 +30,7 @@ def late_errors(error: BaseException) -> list[BaseException]:
     return [leaf for leaf, _ in _leaves(error) if type(leaf).__name__ in _LATE]
 
 
-def _is_the_projects(fixture: Any) -> bool:
+def is_the_projects(fixture: Any) -> bool:
     """pytest calls methods such as `tearDownClass` from fixtures of its own."""
     code = getattr(inspect.unwrap(fixture.func), "__code__", None)
     return code is not None and (is_project(code.co_filename) or fixture.argname.lstrip("_").startswith(_CLASSIC))
@@ -45,7 +45,7 @@ class WideFixtures:
 
     def set_up(self, fixture: Any, test: int, *, tears_down: bool) -> None:
         self._first_users[fixture] = test
-        if tears_down and _is_the_projects(fixture):
+        if tears_down and is_the_projects(fixture):
             self._checking[fixture] = test
 
     def torn_down(self, fixture: Any) -> None:

@@ -201,6 +201,7 @@ class FromPytest(TypedDict, total=False):
     missing: str  # A test that it cannot find.
     lifted: bool  # Whether the learned limit is suspended for a wide fixture.
     source: Source
+    cleaning: bool  # The test in hand is tearing fixtures down, which an abort should let finish.
     most: int  # How many further tests it asks for, with the number that it has `returned` unrun.
     returned: int
     doubting: bool  # It has torn everything down, and asks whether it is spoiled.
