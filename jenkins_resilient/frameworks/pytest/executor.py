@@ -3,8 +3,11 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, Event, Job, JobLost
 from jenkins_resilient.frameworks.pytest import closing, reading
@@ -38,8 +41,8 @@ class PytestExecutor(LocalExecutor):
         self._launcher = Launcher(host, run_id, runs_tests)
         self._found = Collection()
         self._databases: DatabaseClaim | None = None
-        self._forkers: dict[int, tuple[Link, Link, Path]] = {}
-        """By slot: a keeper that forks, the link that its forks speak over, and their output."""
+        self._forkers: dict[int, tuple[Link, Link]] = {}
+        """By slot: a keeper that forks, and the link that its forks speak over."""
         self._interpreters: dict[int, Interpreter] = {}
         """By slot, for the jobs that are no forks."""
         self._talks: dict[int, Talk] = {}
@@ -79,6 +82,9 @@ class PytestExecutor(LocalExecutor):
         if not self._started:
             self._prepare(job)
         self._started += 1
+        in_series = job.extensible and not self.host.settings.isolation.shares
+        if in_series:
+            job = replace(job, assignments=job.assignments[:1], extensible=False, may_doubt=False)
         self._judge.sessions += job.extensible
         ready = self._found.ready
         if job.retry and (unused := [ready.pop(slot) for slot in list(ready) if ready[slot].role == "follower"]):
@@ -86,7 +92,7 @@ class PytestExecutor(LocalExecutor):
         if not (job.retry or job.env) and (waiting := ready.pop(job.slot, None)) and waiting.alive:
             self._hand_over(job, self._job_order(job), waiting)
         elif self._is_safe_to_fork(job):
-            self._fork(job)
+            self._fork(job, in_series and not self._found.unshareable)
         else:
             self._spawn(job, self._files_for(job))
 
@@ -111,54 +117,46 @@ class PytestExecutor(LocalExecutor):
         has_drawn = self._found.unshareable or any(assignment.case.pinned for assignment in job.assignments)
         return self._started == 1 or not has_drawn
 
-    def _slot_variables(self, job: Job) -> dict[str, str]:
-        return self._launcher.slot_variables(job.place) | (self._databases.variables if self._databases else {})
-
-    def _job_order(self, job: Job) -> JobOrder:
+    def _job_order(self, job: Job, fork_series: bool = False) -> JobOrder:
         ending = job.assignments[-1].case if job.assignments[-1].case.ending else None
+        variables = self._databases.variables if self._databases else {}
         return JobOrder(
             id=job.id,
             orders=[order_for(assignment) for assignment in job.assignments if not assignment.case.ending],
             extensible=job.extensible,
             may_doubt=job.may_doubt,
+            fork_series=fork_series,
             spools=[],
             basetemp=self._launcher.basetemp(job.place),
             artifacts=self._launcher.artifacts(f"retry{job.id}" if job.retry else job.place),
-            env=self._slot_variables(job) | self.variables(job),
+            env=self._launcher.slot_variables(job.place) | variables | self.variables(job),
             counted=self._judge.counted(job, ending),
             owns_checks=not (ending or self._judge.continues_the_one_session(job)),
             brief=not job.retry and self.host.settings.isolation is Isolation.TEST,
         )
 
-    def _begin_talk(self, job: Job, order: JobOrder, keeper: Link, link: Link, output: Path) -> Talk:
+    def _begin_talk(self, job: Job, order: JobOrder, keeper: Link, link: Link, output: Path) -> None:
         order["spools"] = messages.spools(str(output))
-        talk = Talk(self, self._launcher, self._judge, self.track(job, keeper, output), link, order)
-        self._talks[job.slot] = talk
-        return talk
+        self._talks[job.slot] = Talk(self, self._launcher, self._judge, self.track(job, keeper, output), link, order)
 
     def _converse(self, slot: int, message: FromPytest | None) -> None:
         if message and slot in self.running:
             self._talks[slot].hear(message)
 
-    def _fork(self, job: Job) -> None:
-        slot, inherited = job.slot, self._slot_variables(job)
-        if slot not in self._forkers or any(link.closed for link in self._forkers[slot][:2]):
-            self._start_forker(job, inherited)
-        order = self._job_order(job)
-        # Each step that a fork can leave out spares it the copying of some pages.
-        order["env"] = dict(order["env"].items() - inherited.items())
-        self._begin_talk(job, order, *self._forkers[slot]).begin_test()
-        self._forkers[slot][0].send(ToKeeper(start=order))
-
-    def _start_forker(self, job: Job, env: dict[str, str]) -> None:
+    def _fork(self, job: Job, in_series: bool = False) -> None:
         slot, first = job.slot, self._found.first
         assert first
-        for stale in self._forkers.get(slot, ())[:2]:
-            stale.close()
         output = self.host.scratch / f"slot-{slot}.log"
-        link = self.host.board.expect("pytest forks", lambda said: self._converse(slot, said), started_by=first.link)
-        request = KeeperRequest(talk=link.address, output=str(output), slot=job.place, env=env)
-        self._forkers[slot] = self.host.keeper(self.listener(slot), first.link, request), link, output
+        if slot not in self._forkers or any(link.closed for link in self._forkers[slot]):
+            for stale in self._forkers.get(slot, ()):
+                stale.close()
+            link = self.host.board.expect("pytest forks", partial(self._converse, slot), started_by=first.link)
+            request = KeeperRequest(talk=link.address, output=str(output), slot=job.place)
+            self._forkers[slot] = self.host.keeper(self.listener(slot), first.link, request), link
+        keeper, link = self._forkers[slot]
+        order = self._job_order(job, in_series)
+        self._begin_talk(job, order, keeper, link, output)
+        keeper.send(ToKeeper(start=order))
 
     def _spawn(self, job: Job, files: Sequence[str]) -> None:
         """It collects only these files, if any are named."""
@@ -179,7 +177,7 @@ class PytestExecutor(LocalExecutor):
         self._interpreters[job.slot] = interpreter
         self._begin_talk(job, order, interpreter.keeper, interpreter.link, interpreter.output)
         interpreter.relay = self.listener(job.slot)
-        interpreter.link.listener = lambda message: self._converse(job.slot, message)
+        interpreter.link.listener = partial(self._converse, job.slot)
         interpreter.link.send(ToPytest(job=order))
 
     def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
@@ -241,7 +239,7 @@ class PytestExecutor(LocalExecutor):
 
     def _close(self, failed: int, *, may_start: bool) -> list[Problem]:
         found, facts = self._found, self._launcher.facts
-        self.host.dismiss([forker[0] for forker in self._forkers.values()])
+        self.host.dismiss([keeper for keeper, _ in self._forkers.values()])
         closing.dismiss_unused(self.host, [each for each in found.ready.values() if each.role == "follower"])
         if self._databases:
             self._databases.release()

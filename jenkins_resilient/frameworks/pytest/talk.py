@@ -4,6 +4,7 @@ import itertools
 import math
 import shutil
 import time
+from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -67,6 +68,9 @@ class Talk:
         self._files = ""
         """The folder that has what the test in hand left in JR_ARTIFACTS."""
         self._sources: list[Source] = []
+        self._later: deque[Assignment] = deque()
+        """In a series of forks: what the job owes, while the fork in hand owes nothing more."""
+        self._fork_status = 0
 
     @property
     def never_began(self) -> bool:
@@ -76,7 +80,7 @@ class Talk:
     def unread_bytes(self) -> int:
         return sum(map(drained_size, self.order["spools"])) - sum(self._offsets)
 
-    def begin_test(self) -> None:
+    def _begin_test(self) -> None:
         running = self._running
         self._testing, self.cleaning = bool(running.owed), not running.owed
         running.begin()
@@ -87,6 +91,10 @@ class Talk:
 
     def hear(self, message: FromPytest) -> None:
         running = self._running
+        if self.checks.ended and ("ready" in message or "most" in message) and not running.stopped:
+            # A series has gone on, so its last fork has left cleanly.
+            self._report_endings()
+            self.checks, running.owed = Checks(), self._later
         if "attempt" in message:
             if running.owed and message["test"] == running.owed[0].case.selector:
                 self._hear_attempt(message)
@@ -98,6 +106,8 @@ class Talk:
             self.checks.fail(message["failure"])
         elif "ended" in message:
             self.checks.ended = message["ended"]
+        elif "fork_status" in message:
+            self._fork_status = message["fork_status"]
         elif running.stopped:
             return
         elif "most" in message:
@@ -108,7 +118,7 @@ class Talk:
             running.set_limit(left, None if message["lifted"] or (current.learned or left) >= left else current.learned)
         elif "ready" in message:
             self._offsets = message["ready"]
-            self.begin_test()
+            self._begin_test()
         elif "missing" in message:
             self._testing = False
         elif "interrupted" in message:
@@ -118,7 +128,7 @@ class Talk:
     def _hear_request(self, message: FromPytest) -> None:
         # The test's clock stands while it waits for us.
         self._running.limit += math.inf if message["doubting"] else DEFAULT_TIMEOUT
-        self._testing = not message["doubting"]
+        self._testing &= not message["doubting"]
         returned = [self._running.owed.pop().case.id for _ in range(message["returned"])]
         self._executor.emit(MoreWanted(self._job.id, message["most"], tuple(reversed(returned)), message["doubting"]))
 
@@ -144,8 +154,10 @@ class Talk:
             self._executor.emit(StopAsked(self._job.id, self._out.masker.text(message["stop"])))
         if not message["going"]:
             running.owed.clear()
-        self.begin_test()
         self._executor.unhurried = len(running.owed) > 3
+        if self.order["fork_series"]:
+            self._later, running.owed = running.owed, deque()
+        self._begin_test()
 
     def _report(self, assignment: Assignment, attempt: Attempt, ends: list[int]) -> None:
         case, kept = assignment.case, self._out.keep(assignment, attempt, self._output(ends))
@@ -174,7 +186,7 @@ class Talk:
 
     def conclude(self, status: int) -> str:
         """The process has exited, and its keeper has drained its output. Return why any attempt is missing."""
-        running = self._running
+        running, status = self._running, self._fork_status or status
         ends = list(map(size_of, self.order["spools"]))
         said = reason = ""
         if ends[2] > self._offsets[2]:

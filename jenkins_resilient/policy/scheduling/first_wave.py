@@ -62,7 +62,7 @@ class FirstWave:
 
     def __init__(self, cases: Sequence[Case], plan: Plan, terms: Callable[[Case], Terms], slots: int) -> None:
         self._units = Units(plan, terms, slots)
-        self._has_history = bool(plan.estimates)
+        self._has_history, self._takes_files = bool(plan.estimates), plan.isolation.shares
         self._may_cut_the_tail = self._has_history and slots > 1
         self._holders = {COLLECTOR: _FIRST_JOB} if any(case.pinned for case in cases) else {}
         units = self._units.arrange(cases)
@@ -108,8 +108,9 @@ class FirstWave:
                 if (unit := self._shared.take(job) or (None if cases else self._split(now))) is None:
                     break
                 taken = self._taken[job] = _Taken(unit, now)
-                # How quick its tests are is not known yet, and nobody else could take those that the job holds.
-                most = min(most, len(cases) + len(unit.cases))
+                if self._takes_files:
+                    # How quick its tests are is not known yet, and nobody else could take those that the job holds.
+                    most = min(most, len(cases) + len(unit.cases))
             cases += self._pop(taken.unit, most - len(cases))
         taken.since, taken.closing = now, not cases
         return cases

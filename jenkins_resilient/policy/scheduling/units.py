@@ -165,13 +165,20 @@ class Units:
             pieces[-1].append(case)
         return [self.unit(piece, shared=True) for piece in pieces]
 
+    def _may_share_a_job(self, case: Case) -> bool:
+        """A session's job can give each test a process, unless the test is tied to something that the job holds."""
+        if self._plan.sessions and self._plan.isolation is Isolation.TEST:
+            terms = self._terms(case)
+            return not (case.pinned or terms.locks or terms.alone)
+        return self._plan.isolation.shares and not case.isolated
+
     def _for_jobs(self, cases: Sequence[Case], slots: int) -> list[Unit]:
         isolation = self._plan.isolation
         units = [self.unit(group, shared=False) for group in groups(cases, isolation).values()]
         batches: dict[tuple[str, float], list[Unit]] = defaultdict(list)
         for case in cases:
             if not case.together(isolation):
-                unit = self.unit([case], shared=isolation.shares and not case.isolated)
+                unit = self.unit([case], shared=self._may_share_a_job(case))
                 batched = case.batch and unit.shared and not (unit.locks or unit.alone)
                 (batches[case.batch, self._terms(case).timeout] if batched else units).append(unit)
         if not batches:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Generator
@@ -81,21 +80,20 @@ class Attempts:
         self._clock = Watchdog.clock[0]
         os.environ["JR_WAITS_FILE"] = self._waits = messages.waits_file(output)
 
-    def run(self, job: JobOrder, has_checks: bool) -> None:
+    def run(self, job: JobOrder, has_checks: bool) -> bool:
+        """Say whether all its tests have run, and none has failed or asked to stop."""
         self._job, self._pid, self._has_checks = job, getpid(), has_checks
         self._watchdog.watch_termination()
         self._agenda = Agenda(job, self.channel, self._clock())
         self._artifacts = Artifacts(job, self.channel)
-        if job["env"]:
-            os.environ.update(job["env"])
-        if "TMPDIR" in job["env"]:
-            tempfile.tempdir = None
         internals.use_temporary_folder(self._session.config, job["basetemp"])
+        self.channel.send(FromPytest(ready=self.capture.restart()))
         going = True
         while going and self._agenda.orders:
             order = self._agenda.orders.pop()
             if (item := self._find(order)) is None:
                 self.channel.send(FromPytest(missing=order["test"]))
+                going = False
                 break
             going = self._attempt(item, order)
             if going and self._doubting:
@@ -107,6 +105,7 @@ class Attempts:
         if self._halted:
             self._tear_down_the_rest()
         self._watchdog.stop()
+        return going and not self.had_failure
 
     def _attempt(self, item: pytest.Item, order: Order) -> bool:
         """Return whether this process may go on."""

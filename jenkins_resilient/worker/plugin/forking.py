@@ -25,7 +25,7 @@ class ForkingKeeper(Keeper):
         os.close(log)
         spool.close()
         super().__init__(request["keeper"])
-        os.environ.update({**request["env"], KEEPER_VARIABLE: self.mark})
+        os.environ[KEEPER_VARIABLE] = self.mark
         # The temporary folders from collection are for the first process to remove, once.
         internals.forget_finalizers()
 
@@ -35,11 +35,8 @@ class ForkingKeeper(Keeper):
             return
         setpgid(0, 0)
         set_wakeup_fd(-1)
-        internals.renew_native_thread_id()
         for number, handler in self.handlers.items():
             signal(number, handler)
         for ours in (self.control.socket, self.woken, self.waker):
             ours.close()
-        if "gevent" in sys.modules:
-            sys.modules["gevent"].reinit()
         raise Forked(command)

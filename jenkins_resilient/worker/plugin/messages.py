@@ -84,7 +84,6 @@ class KeeperRequest(TypedDict):
     """The address of the link that its forks share."""
     output: str
     slot: int
-    env: dict[str, str]
 
 
 class JobOrder(TypedDict):
@@ -92,6 +91,8 @@ class JobOrder(TypedDict):
     orders: list[Order]
     extensible: bool
     may_doubt: bool
+    fork_series: bool
+    """It runs each test in a fork, and asks for more between them."""
     spools: list[str]
     basetemp: str
     artifacts: str
@@ -208,6 +209,7 @@ class FromPytest(TypedDict, total=False):
     interrupted: int  # The first test whose checks that teardown cut short.
     failure: Failure
     ended: Ended
+    fork_status: int  # How the last fork of a series has exited.
 
     # The result of an attempt.
     test: str

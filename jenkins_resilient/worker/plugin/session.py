@@ -9,6 +9,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import tempfile
 from collections.abc import Generator
 from typing import Any
 
@@ -32,6 +33,7 @@ from jenkins_resilient.worker.plugin import (
 from jenkins_resilient.worker.plugin.attempts import Attempts
 from jenkins_resilient.worker.plugin.collecting import Collecting
 from jenkins_resilient.worker.plugin.coverage import CoveragePart
+from jenkins_resilient.worker.plugin.fork_series import ForkSeries
 from jenkins_resilient.worker.plugin.forking import ForkingKeeper
 from jenkins_resilient.worker.plugin.identity import Finder
 from jenkins_resilient.worker.plugin.messages import Ended, Facts, Failure, FromPytest, JobOrder, Launch
@@ -55,7 +57,8 @@ class Session:
         """Known once the suite is collected. A process that ends sooner is judged by its exit status."""
         self._job: JobOrder | None = None
         self._coverage_part: CoveragePart | None = None
-        self._forked = False
+        self._series: ForkSeries | None = None
+        self._forked = self._went_well = False
         self._last_word = False
         self._tests_failed = False
         self._failed_by_plugin = False
@@ -134,7 +137,6 @@ class Session:
             return True
         if not self._forked:
             self._attempts.prepare(session, self._finder.find, self._channel, order["job"]["spools"][-1])
-            self._channel.send(FromPytest(ready=self._attempts.capture.restart()))
         self._run(session, order["job"])
         if self.brief and self._idle_ending == self._size_of_ending(config):
             # Unwinding pytest would take longer than a quick test, and could change nothing.
@@ -152,9 +154,15 @@ class Session:
             last = breed(self._channel, lambda request: self._keeper(session, request))
         except Forked as forked:
             self._forked = True
-            self._collecting.draws.renew_generators()
+            self._settle_into_fork()
             return {"job": forked.command}
         return last or {"failed": 1, "tests": [], "crashed": []}
+
+    def _settle_into_fork(self) -> None:
+        internals.renew_native_thread_id()
+        self._collecting.draws.renew_generators()
+        if "gevent" in sys.modules:
+            sys.modules["gevent"].reinit()
 
     def _facts(self, config: pytest.Config) -> Facts:
         has_junit = config.pluginmanager.has_plugin("junitxml")
@@ -196,8 +204,7 @@ class Session:
                 self._reports.save_warnings_of_collection()
 
     def _keeper(self, session: pytest.Session, request: Any) -> ForkingKeeper:
-        # Held on to, as taking it apart would cost each fork some pages.
-        keeper = self._forking_keeper = ForkingKeeper(request, session.config)
+        keeper = ForkingKeeper(request, session.config)
         self._channel = Channel(request["talk"])
         self._attempts.prepare(session, self._finder.find, self._channel, request["output"])
         keeper.outlets.spools = self._attempts.capture.spools
@@ -211,8 +218,15 @@ class Session:
         return keeper
 
     def _run(self, session: pytest.Session, job: JobOrder) -> None:
+        os.environ.update(job["env"])
+        if "TMPDIR" in job["env"]:
+            tempfile.tempdir = None
+        if job["fork_series"]:
+            self._series = ForkSeries(self._channel)
+            job = self._series.serve(job)
+            self._settle_into_fork()
         self._job = job
-        self._attempts.run(job, self._has_checks)
+        self._went_well = self._attempts.run(job, self._has_checks)
         alone = self._role == "first" and not self._forked
         self._last_word = alone and not self._attempts.had_failure and self._attempts.ran == len(session.items)
         if not self._last_word:
@@ -277,6 +291,8 @@ class Session:
             coverage_failed=plugins.coverage_failed(self._config),
         )
         self._channel.send(FromPytest(ended=ended))
+        if self._series and self._went_well and not ended["failure"]:
+            self._series.allow_the_next()
         return True
 
     def _failure(self, status: int, error: BaseException | None) -> Failure | None:
