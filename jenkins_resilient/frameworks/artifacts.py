@@ -35,18 +35,18 @@ class JobFiles:
         if not readings or not (moved or left):
             return
         everyone = [each for reading in readings for each in (reading, *reading.parts)]
-        heirs = [each for each in everyone if each.attempt.failed] or everyone[-1:]
+        fallback = [each for each in everyone if each.attempt.failed] or everyone[-1:]
         if len(readings) == 1 and not readings[0].case.container:
-            heirs = list(readings)
+            fallback = list(readings)
         by_folder = {each.files: [each] for each in everyone}
         by_name = defaultdict(list)
         for each in everyone:
             by_name[each.case.name].append(each)
         for path in moved:
-            for owner in by_folder.get(path.name, heirs):
+            for owner in by_folder.get(path.name, fallback):
                 self._shares[id(owner)].append((path, ""))
         for path in left:
-            for owner in by_name.get(path.name) or by_name.get(path.stem) or heirs:
+            for owner in by_name.get(path.name) or by_name.get(path.stem) or fallback:
                 self._shares[id(owner)].append((path, path.name))
 
     def has_any(self, reading: Reading) -> bool:

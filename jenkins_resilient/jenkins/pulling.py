@@ -42,7 +42,7 @@ def _tests(suites: Sequence[ReportedSuite]) -> list[TestResult]:
     for suite in suites:
         if (name := suite.name or "") != OUR_SUITE:
             entries = (_entry(name, case) for case in suite.cases if case.name and case.status in _OUTCOMES)
-            read.append(Suite(name, tuple(entries)))
+            read.append(Suite(tuple(entries)))
     return fold(Report(tuple(read)))
 
 

@@ -49,7 +49,6 @@ class CaseElement(Value, frozen=True):
 class Suite(Value, frozen=True):
     """The `testcase` elements directly inside one element."""
 
-    name: str
     entries: tuple[CaseElement, ...]
     declared: int | None = None
     """How many tests it says it has."""
@@ -167,7 +166,6 @@ def _suite(element: "_Element", root: "_Element") -> Suite:
         case = Case(f"{name}::<init>", classname=name, name="<init>", suite=name)
         entries.append(CaseElement(case, (_attempt(Outcome.FAILED, errors, 0.0),)))
     return Suite(
-        name,
         tuple(entries),
         declared=int(declared) if re.fullmatch(r"[0-9]{1,9}", declared) else None,
         tool="pytest" if by_pytest else "go" if "go.version" in properties else "",

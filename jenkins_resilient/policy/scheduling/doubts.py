@@ -33,7 +33,7 @@ class Doubts:
             if reason := self._obstacle(entry):
                 ledger.give_up(entry, reason)
                 continue
-            self._jobs_while_red += ledger.has_failure
+            self._jobs_while_red += ledger.failures > 0
             if containers := self._containers(entry):
                 self._repeated.update(case.id for case in containers)
                 return containers

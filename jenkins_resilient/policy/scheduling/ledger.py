@@ -37,7 +37,8 @@ class Ledger:
         self._quarantined = in_quarantine(plan.quarantine)
         self.failures = sum(result.verdict is Verdict.FAILED for result in plan.settled)
         """How many tests that gate have failed for good."""
-        self._red = bool(plan.problems) or self.has_failure
+        self.red = bool(plan.problems or self.failures)
+        """Whether the build is red for sure."""
         self._failed_confirmations = 0
         self._failed_in_company = 0
         """Second attempts in a row that have failed beside other jobs."""
@@ -81,18 +82,9 @@ class Ledger:
         budget = entry.terms.attempts or max(self.max_attempts, self._plan.raised.get(entry.case.id, 0), least)
         return budget + entry.missed
 
-    @property
-    def has_failure(self) -> bool:
-        return self.failures > 0
-
-    @property
-    def red(self) -> bool:
-        """Whether the build is red for sure."""
-        return self._red
-
     def allowed(self, entry: Entry) -> int:
         """Once the build is red for sure, more attempts would only cost time."""
-        if not self._red:
+        if not self.red:
             return self._budget(entry)
         # A retry that ran beside other jobs confirms nothing.
         before = max(entry.missed + 1, entry.crowded_attempt)
@@ -110,7 +102,7 @@ class Ledger:
         entry = self.entry(case)
         is_owed = case.id in self.unsettled and not entry.quarantined
         # The probes of an outage that never ends have confirmed its failures by the time the build is red.
-        confirming = is_owed and (self._red or entry.attempts[-1].outage)
+        confirming = is_owed and (self.red or entry.attempts[-1].outage)
         entry.attempts.append(attempt)
         if entry.attempts[0].learned and (limit := self._plan.learned.get(case.parent or case.id)):
             entry.attempts = with_hangs_marked(entry.attempts, limit)
@@ -155,7 +147,7 @@ class Ledger:
     def _missed_company(self, entry: Entry) -> Literal["", "file", "suite"]:
         """Before a failure turns the build red: might it have lacked what earlier tests provide when they pass?"""
         attempts = entry.attempts
-        if self._red or entry.company or entry.case.group or entry.quarantined or self._budget(entry) < 2:
+        if self.red or entry.company or entry.case.group or entry.quarantined or self._budget(entry) < 2:
             return ""
         if not all(attempt.outcome is Outcome.FAILED and not attempt.final for attempt in attempts):
             return ""
@@ -218,7 +210,7 @@ class Ledger:
                 self.fail_ending(entry, f"it could not be retried: {reason}")
             elif in_doubt(entry.attempts):
                 # Where the failure makes the build red, the tests that it kept from running need not share the blame.
-                verdict = Verdict.SKIPPED if self.has_failure else Verdict.NOT_RUN
+                verdict = Verdict.SKIPPED if self.failures else Verdict.NOT_RUN
                 self._settle(entry, verdict, f"it was skipped after a failure in its process, and {reason}")
             elif entry.attempts:
                 self._settle(entry, Verdict.FAILED, f"it could not be retried: {reason}")
@@ -257,8 +249,8 @@ class Ledger:
         self.doubted.pop(entry.case.id, None)
         self.endings.pop(entry.case.id, None)
         self.outages.forget(entry)
-        if verdict is Verdict.NOT_RUN or self.has_failure:
-            self._red = True
+        if verdict is Verdict.NOT_RUN or self.failures:
+            self.red = True
         if first and not entry.stands_aside:
             self.settled.append(entry.result())
 

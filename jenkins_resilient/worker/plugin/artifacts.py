@@ -35,7 +35,7 @@ class Artifacts:
         if fixture.argname not in ("tmp_path", "output_path") or outcome.excinfo:
             return
         folder, module = outcome.get_result(), str(getattr(fixture.func, "__module__", ""))
-        if module == "_pytest.tmpdir" and internals.keeps_temporary_folders(request.config):
+        if module == internals.TMP_PATH_MODULE and internals.keeps_temporary_folders(request.config):
             self._channel.send(FromPytest(source=Source(folder=str(folder), name="tmp_path", since=-1, if_failed=True)))
         elif fixture.argname == "output_path" and (
             module.startswith("pytest_playwright") or "_artifacts_recorder" in request.fixturenames

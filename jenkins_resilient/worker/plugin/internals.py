@@ -16,6 +16,8 @@ from typing import Any, NoReturn
 
 import pytest
 
+TMP_PATH_MODULE = "_pytest.tmpdir"
+
 
 def silence(config: pytest.Config, plugin: object, keep: Collection[str] = ()) -> None:
     """Stop calling a plugin's hooks, while others can still look it up."""
