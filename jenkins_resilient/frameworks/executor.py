@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, MoreWanted
 from jenkins_resilient.frameworks.artifacts import JobFiles
-from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Timing
+from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Serving, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
+from jenkins_resilient.frameworks.service_turns import ServiceTurns
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.processes.host import Host
@@ -47,6 +48,7 @@ class CommandExecutor(LocalExecutor):
         self._framework = framework
         self._reusable = framework if isinstance(framework, Reusable) else None
         self._timing = framework if isinstance(framework, Timing) else None
+        self._turns = ServiceTurns(framework) if isinstance(framework, Serving) else None
         self._rulebook = Rulebook(host.settings.rule, host.settings.timeout)
         self._keepers: dict[int, Link] = {}
         self._work: dict[int, _Work] = {}
@@ -84,7 +86,11 @@ class CommandExecutor(LocalExecutor):
         while self._queued and not (
             self._reusable and sum(map(self._is_starting, self.running.values())) >= self._cpus
         ):
-            self._launch(self._queued.popleft())
+            job = self._turns.next(self._queued, idle=not self.running) if self._turns else self._queued[0]
+            if job is None:
+                return
+            self._queued.remove(job)
+            self._launch(job)
 
     def _is_starting(self, running: Running) -> bool:
         folder = self._work[running.job.slot].folder

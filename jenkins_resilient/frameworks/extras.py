@@ -26,6 +26,16 @@ class Following(Protocol):
 
 
 @runtime_checkable
+class Serving(Protocol):
+    """Its cases need services that take turns. Those that it finds also say so in `Case.services`."""
+
+    def services_for(self, case: Case) -> int: ...
+
+    def switch_services(self, services: int) -> None:
+        """Stop the services that are up, and start these. No job runs meanwhile."""
+
+
+@runtime_checkable
 class Timing(Protocol):
     """It knows which cases a job is running, so each has its own limit even where several run at once.
 

@@ -24,7 +24,8 @@ import org.codehaus.plexus.PlexusContainer;
 
 /**
  * Runs inside Maven. Surefire and Failsafe run no test, but have their forks recorded ({@link Recorder}). The goals
- * that follow the tests are put off ({@link Followers}) until jr has run them.
+ * that follow the tests are put off ({@link Followers}) until jr has run them, and the modules' {@link Services} take
+ * turns meanwhile.
  */
 @Named("jenkins-resilient")
 @Singleton
@@ -33,12 +34,15 @@ public final class Extension extends AbstractMavenLifecycleParticipant
     private final Path folder = Paths.get(System.getenv("JR_MAVEN_CAPTURES"));
     private final Recorder recorder = new Recorder(folder);
     private final Followers followers;
+    private final Services services;
     /** Null until the tests have run. Then the folders of the modules that did not have all their tests run. */
     private List<String> partial;
 
     @Inject
     public Extension(PlexusContainer container) {
-        followers = new Followers(container);
+        GoalRunner runner = new GoalRunner(container);
+        followers = new Followers(runner);
+        services = new Services(runner);
     }
 
     private void write(String name, Map<String, Object> fields) {
@@ -75,7 +79,9 @@ public final class Extension extends AbstractMavenLifecycleParticipant
 
     @Override
     public void beforeProjectLifecycleExecution(ProjectExecutionEvent event) {
-        followers.takeFrom(event.getSession(), event.getProject(), event.getExecutionPlan());
+        List<MojoExecution> plan = event.getExecutionPlan();
+        List<MojoExecution> waiting = followers.takeFrom(event.getSession(), event.getProject(), plan);
+        services.planned(event.getSession(), event.getProject(), plan, waiting);
     }
 
     @Override
@@ -88,7 +94,7 @@ public final class Extension extends AbstractMavenLifecycleParticipant
             if (Goals.judgesIntegrationTests(goal)) {
                 recorder.verification(event);
             } else if (partial == null && Goals.runsTests(goal)) {
-                recorder.tests(event);
+                recorder.tests(event, services.neededBy(event.getProject(), goal));
             } else if (partial != null && Goals.checksCoverage(goal) && lacksTests(event)) {
                 recorder.unchecked(event);
             }
@@ -114,6 +120,7 @@ public final class Extension extends AbstractMavenLifecycleParticipant
     /** Services that no test will use must not keep their ports from the next module's. */
     @Override
     public void afterProjectExecutionSuccess(ProjectExecutionEvent event) throws LifecycleExecutionException {
+        services.built(event.getSession(), event.getProject(), recorder.hasServedTests(event.getProject()));
         if (!recorder.hasTests(event.getProject())) {
             followers.stopServices(event.getSession(), event.getProject());
         }
@@ -126,13 +133,21 @@ public final class Extension extends AbstractMavenLifecycleParticipant
             write("failed", Json.object());
         }
         try {
-            if (built && followers.any()) {
-                Hold.untilTested();
+            boolean goesOn = false;
+            try {
+                if (built && (followers.any() || services.any())) {
+                    Hold.untilTested(session, services);
+                }
+                // jr writes this file only if the tests have passed.
+                Path passed = folder.resolve("passed");
+                partial = Files.exists(passed) ? Files.readAllLines(passed) : null;
+                services.stopAll(session, partial != null);
+                services.checkStops();
+                goesOn = partial != null;
+            } finally {
+                services.stopAll(session, false);
+                followers.run(session, goesOn);
             }
-            // jr writes this file only if the tests have passed.
-            Path passed = folder.resolve("passed");
-            partial = Files.exists(passed) ? Files.readAllLines(passed) : null;
-            followers.run(session, partial != null);
         } catch (IOException | LifecycleExecutionException failure) {
             write("failed", Json.object());
             throw new MavenExecutionException(failure.getMessage(), failure);

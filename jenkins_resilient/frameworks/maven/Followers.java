@@ -1,6 +1,5 @@
 package jenkinsresilient;
 
-import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
@@ -10,20 +9,18 @@ import java.util.Map;
 import java.util.Set;
 import org.apache.maven.execution.MavenSession;
 import org.apache.maven.lifecycle.LifecycleExecutionException;
-import org.apache.maven.lifecycle.internal.MojoExecutor;
 import org.apache.maven.plugin.MojoExecution;
 import org.apache.maven.project.MavenProject;
-import org.codehaus.plexus.PlexusContainer;
 
 /** The goals that follow the tests. They are taken out of each module's plan, and run once the tests have. */
 final class Followers {
-    private final PlexusContainer container;
+    private final GoalRunner runner;
     private final Map<MavenProject, List<MojoExecution>> waiting = new LinkedHashMap<>();
     /** A module has several plans if the command line names an aggregating goal, as in "verify sonar:sonar". */
     private final Set<MavenProject> reachedTests = new HashSet<>();
 
-    Followers(PlexusContainer container) {
-        this.container = container;
+    Followers(GoalRunner runner) {
+        this.runner = runner;
     }
 
     synchronized boolean knows(MavenProject project) {
@@ -34,7 +31,8 @@ final class Followers {
         return waiting.values().stream().anyMatch(goals -> !goals.isEmpty());
     }
 
-    synchronized void takeFrom(MavenSession session, MavenProject project, List<MojoExecution> plan) {
+    /** Returns the module's goals that wait. One that is removed from that list is no longer run here. */
+    synchronized List<MojoExecution> takeFrom(MavenSession session, MavenProject project, List<MojoExecution> plan) {
         List<MavenProject> projects = session.getProjects();
         boolean othersFollow = !project.equals(projects.get(projects.size() - 1));
         int lastNeeded = -1;
@@ -59,6 +57,7 @@ final class Followers {
         }
         plan.clear();
         plan.addAll(kept);
+        return taken;
     }
 
     /** Those that have something to stop: a goal that starts a service may itself be waiting. */
@@ -79,7 +78,7 @@ final class Followers {
 
     void stopServices(MavenSession session, MavenProject project) throws LifecycleExecutionException {
         for (MojoExecution goal : takeStoppers(project)) {
-            execute(session, project, goal);
+            runner.run(session, project, goal);
         }
     }
 
@@ -90,7 +89,7 @@ final class Followers {
             List<MojoExecution> goals = waiting.getOrDefault(project, Collections.emptyList());
             try {
                 while (passed && first == null && !goals.isEmpty()) {
-                    execute(session, project, goals.remove(0));
+                    runner.run(session, project, goals.remove(0));
                 }
             } catch (LifecycleExecutionException failure) {
                 first = failure;
@@ -104,39 +103,5 @@ final class Followers {
         if (first != null) {
             throw first;
         }
-    }
-
-    private void execute(MavenSession session, MavenProject project, MojoExecution goal)
-            throws LifecycleExecutionException {
-        Thread thread = Thread.currentThread();
-        ClassLoader loader = thread.getContextClassLoader();
-        session.setCurrentProject(project);
-        thread.setContextClassLoader(project.getClassRealm() == null ? loader : project.getClassRealm());
-        try {
-            Object executor = container.lookup(MojoExecutor.class);
-            Method method = executeMethod();
-            List<Object> arguments = new ArrayList<>();
-            Collections.addAll(arguments, session, Collections.singletonList(goal));
-            // Maven 3 also wants an index of the projects.
-            if (method.getParameterCount() == 3) {
-                arguments.add(Mirror.make(method.getParameterTypes()[2], session.getProjects()));
-            }
-            Mirror.forward(executor, method, arguments.toArray());
-        } catch (LifecycleExecutionException failure) {
-            throw failure;
-        } catch (Exception failure) {
-            throw new LifecycleExecutionException("Failed to execute goal " + goal + ": " + failure, failure);
-        } finally {
-            thread.setContextClassLoader(loader);
-        }
-    }
-
-    private static Method executeMethod() throws NoSuchMethodException {
-        for (Method method : MojoExecutor.class.getMethods()) {
-            if (method.getName().equals("execute") && method.getParameterTypes()[1] == List.class) {
-                return method;
-            }
-        }
-        throw new NoSuchMethodException("jr does not know this version of Maven: upgrade jenkins-resilient");
     }
 }

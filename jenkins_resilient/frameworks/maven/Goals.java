@@ -7,7 +7,8 @@ final class Goals {
     private static final String UNIT_TESTS = "(unit-)?test";
     private static final String STARTING = "(pre-|before:)?integration-test";
     private static final String PACKAGING = "(prepare-|before:|after:)?package|" + STARTING;
-    private static final String STOPPING = "(post-|after:)integration-test|after:" + UNIT_TESTS;
+    private static final String AFTER_INTEGRATION = "(post-|after:)integration-test";
+    private static final String STOPPING = AFTER_INTEGRATION + "|after:" + UNIT_TESTS;
     private static final String COVERAGE = ".*(jacoco|cobertura|clover|kover|scoverage).*";
 
     private Goals() {}
@@ -44,6 +45,21 @@ final class Goals {
 
     static boolean stopsServices(MojoExecution goal) {
         return is(goal.getLifecyclePhase(), STOPPING) && !readsResults(goal);
+    }
+
+    /** It may start a service for the integration tests, or prepare one. */
+    static boolean startsServices(MojoExecution goal) {
+        return leavesServicesUp(goal.getLifecyclePhase()) && !runsTests(goal) && !is(goal, COVERAGE, ".*");
+    }
+
+    static boolean mayServeUnitTests(MojoExecution goal) {
+        return !is(goal.getLifecyclePhase(), PACKAGING);
+    }
+
+    /** It stops the services of the integration tests, or may need them to be up still. */
+    static boolean endsIntegrationTests(MojoExecution goal) {
+        boolean inPhase = is(goal.getLifecyclePhase(), STARTING + "|" + AFTER_INTEGRATION);
+        return inPhase && (!readsResults(goal) || is(goal, COVERAGE, "dump"));
     }
 
     static boolean runsTests(MojoExecution goal) {

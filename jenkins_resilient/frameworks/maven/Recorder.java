@@ -22,6 +22,7 @@ import org.codehaus.plexus.util.xml.Xpp3Dom;
 final class Recorder {
     private final Path folder;
     private final Set<MavenProject> withTests = ConcurrentHashMap.newKeySet();
+    private final Set<MavenProject> withServedTests = ConcurrentHashMap.newKeySet();
     private int count;
 
     Recorder(Path folder) {
@@ -30,6 +31,11 @@ final class Recorder {
 
     boolean hasTests(MavenProject project) {
         return withTests.contains(project);
+    }
+
+    /** Whether it has tests that need its {@link Services}. */
+    boolean hasServedTests(MavenProject project) {
+        return withServedTests.contains(project);
     }
 
     private Path describe(String name, MojoExecutionEvent event, Map<String, Object> fields) throws IOException {
@@ -77,7 +83,7 @@ final class Recorder {
         }
     }
 
-    synchronized void tests(MojoExecutionEvent event) throws Exception {
+    synchronized void tests(MojoExecutionEvent event, int services) throws Exception {
         Parameters given = new Parameters(event);
         boolean failsafe = event.getExecution().getGoal().equals("integration-test");
         Object mode = given.has("forkMode") || !given.since("2.14") ? given.get("forkMode") : null;
@@ -91,6 +97,7 @@ final class Recorder {
         fields.putAll(Json.object(
                 "sources", event.getProject().getTestCompileSourceRoots(),
                 "failsafe", failsafe,
+                "services", services,
                 "reuses", reuses || !forks,
                 "forkCount", !forks ? "0" : isChosen(event, "forkCount") ? forkCount : null,
                 "jvm", forks ? given.get("jvm") : null,
@@ -118,7 +125,12 @@ final class Recorder {
         if (failsafe) {
             given.set("summaryFile", into.resolve("summary.xml").toFile());
         }
-        capture(event, given, into);
+        if (capture(event, given, into)) {
+            withTests.add(event.getProject());
+            if (services != Services.NONE) {
+                withServedTests.add(event.getProject());
+            }
+        }
         given.set("skip", true);
     }
 
@@ -130,7 +142,8 @@ final class Recorder {
                 || event.getProject().getProperties().containsKey(name);
     }
 
-    private void capture(MojoExecutionEvent event, Parameters given, Path into) throws Exception {
+    /** Says whether there is a test to run. */
+    private boolean capture(MojoExecutionEvent event, Parameters given, Path into) throws Exception {
         // What follows a main class is its arguments, so Capture is handed the whole of the real command line.
         Object argLine = given.get("argLine");
         String ours = String.format(
@@ -154,11 +167,10 @@ final class Recorder {
                 throw failure;
             }
         }
-        if (Files.exists(fork)) {
-            withTests.add(event.getProject());
-        } else if (hasCrashed(into)) {
+        if (!Files.exists(fork) && hasCrashed(into)) {
             throw new IOException("the JVM that " + event.getExecution().getArtifactId() + " forked did not start");
         }
+        return Files.exists(fork);
     }
 
     /** Failsafe, and Surefire under testFailureIgnore, keep quiet about a fork that failed. */

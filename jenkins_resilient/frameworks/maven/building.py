@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from jenkins_resilient.errors import UsageError
+from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.frameworks.maven.forks import (
     FORK_MARK,
     QUICK_START,
@@ -34,6 +34,7 @@ _NO_CACHE = (
 )
 _COMPLAINT = re.compile(r"^\[(?:WARNING|ERROR)\] +\S.*", re.MULTILINE)
 _MOST_COMPLAINTS = 10
+_SEE_ALL = "run 'mvn verify' to see all of it"
 _ERROR = re.compile(r"^\[(?:ERROR|FATAL)\] +(\S.*)", re.MULTILINE)
 _MISUSE = re.compile(
     r"^(?:\[ERROR\] )*((?:Unable to parse command line|Unknown lifecycle phase|Could not find the selected project"
@@ -51,6 +52,13 @@ def _failure(output: Path) -> Attempt:
     message = next(iter(located or errors), "Maven failed")
     detail = "\n".join(dict.fromkeys(errors)) or said
     return Attempt(Outcome.FAILED, 0.0, phase=Phase.COLLECT, message=message, detail=detail)
+
+
+def _late_complaints(output: Path, heading: str) -> str:
+    """Maven sums the build up before it waits. A check names what it found in warnings, and only then fails."""
+    said = uncoloured(excerpt(output, MEGABYTE)).rpartition("BUILD SUCCESS")[2]
+    complaints = _COMPLAINT.findall(said.partition("[ERROR] To see the full stack trace")[0])
+    return "\n".join([heading, *complaints[-_MOST_COMPLAINTS:]])
 
 
 class MavenBuild:
@@ -101,6 +109,15 @@ class MavenBuild:
             return failure
         return read_forks(captures, tools.environment)
 
+    def switch_services(self, services: int) -> list[Fork]:
+        """Return the forks as they are now, since a service that starts again may have another port."""
+        assert self._waiting
+        self._waiting.tell({"services": services})
+        if not self._waiting.hear():
+            message = _late_complaints(self._waiting.output, "Maven failed to start the tests' services:")
+            raise InfrastructureError(message, _SEE_ALL)
+        return read_forks(self._captures, self._tools.environment, again=True)
+
     def recorded(self, name: str) -> list[Execution]:
         """The goals that `Recorder.java` has described under this name so far."""
         return list(read_executions(self._captures, name).values())
@@ -129,8 +146,4 @@ class MavenBuild:
         maven.tell({})
         if not self._await(maven):
             return []
-        # Maven sums the build up before it waits. A check names what it found in warnings, and only then fails.
-        said = uncoloured(excerpt(maven.output, MEGABYTE)).rpartition("BUILD SUCCESS")[2]
-        complaints = _COMPLAINT.findall(said.partition("[ERROR] To see the full stack trace")[0])
-        message = "\n".join(["Maven failed after the tests:", *complaints[-_MOST_COMPLAINTS:]])
-        return [Problem(message, "run 'mvn verify' to see all of it")]
+        return [Problem(_late_complaints(maven.output, "Maven failed after the tests:"), _SEE_ALL)]

@@ -31,6 +31,8 @@ class Execution(Value, frozen=True, rename="camel"):
     version: str
     sources: tuple[str, ...] = ()
     failsafe: bool = False
+    services: int = 0
+    """The number of the module whose services it needs, as in `Services.java`; 0 if it runs with none up."""
     reuses: bool = True
     jvm: str = ""
     excluded: tuple[str, ...] = ()
@@ -88,6 +90,11 @@ class Fork(Value, frozen=True, eq=False):
         return self.properties["providerConfiguration"].rpartition(".")[2].removesuffix("Provider")
 
     @property
+    def key(self) -> tuple[str, bool, str, str]:
+        """The same for every recording of it."""
+        return self.execution.module, self.execution.failsafe, self.execution.id, self.provider
+
+    @property
     def on_platform(self) -> bool:
         return self.provider == "JUnitPlatform"
 
@@ -135,16 +142,16 @@ def _inherited(execution: Execution, environment: Mapping[str, str]) -> list[str
     return [option for option in execution.maven_options if option not in (QUICK_START, *everywhere)]
 
 
-def _appending(option: str) -> str:
+def _appending(option: str, *, again: bool) -> str:
     """Under JaCoCo's append=false, each job would overwrite the coverage of the others."""
     if not (option.startswith("-javaagent:") and "jacoco" in option and "append=false" in option):
         return option
-    if data := re.search(r"destfile=([^,]+)", option):
+    if not again and (data := re.search(r"destfile=([^,]+)", option)):
         Path(data[1]).unlink(missing_ok=True)
     return option.replace("append=false", "append=true")
 
 
-def _fork(execution: Execution, folder: Path, environment: Mapping[str, str]) -> Fork:
+def _fork(execution: Execution, folder: Path, environment: Mapping[str, str], *, again: bool) -> Fork:
     captured = msgspec.json.decode((folder / "fork.json").read_bytes(), type=_Captured)
     if FORK_MARK in os.path.basename(captured.cwd):
         with suppress(OSError):
@@ -157,7 +164,8 @@ def _fork(execution: Execution, folder: Path, environment: Mapping[str, str]) ->
         if name not in environment or environment[name].isascii()
     }
     unset = tuple(name for name in execution.excluded if name not in captured.env)
-    argv = (execution.jvm or captured.java, *_inherited(execution, environment), *map(_appending, captured.options))
+    options = (_appending(option, again=again) for option in captured.options)
+    argv = (execution.jvm or captured.java, *_inherited(execution, environment), *options)
     fork = Fork(execution, folder, argv, captured.cwd, env, unset, captured.properties)
     if "providerConfiguration" not in fork.properties or not (fork.numbered("tc.") or fork.has_suites):
         message = f"jr cannot find the provider and the test classes that Surefire {execution.version} gives its fork"
@@ -171,12 +179,12 @@ def read_executions(captures: Path, name: str) -> dict[Path, Execution]:
     return {file.parent: msgspec.json.decode(file.read_bytes(), type=Execution) for file in files}
 
 
-def read_forks(captures: Path, environment: Mapping[str, str]) -> list[Fork]:
-    """In an order that does not depend on how many threads built the modules."""
+def read_forks(captures: Path, environment: Mapping[str, str], *, again: bool = False) -> list[Fork]:
+    """In an order that does not depend on how many threads built the modules. With `again`, tests may have run."""
     forks: dict[tuple[str, bool, str, str], Fork] = {}
     for folder, execution in read_executions(captures, "execution").items():
         for captured in sorted(folder.glob("*/fork.json")):
-            fork = _fork(execution, captured.parent, environment)
-            # A plugin that forks the life cycle makes an execution happen twice.
-            forks[execution.module, execution.failsafe, execution.id, fork.provider] = fork
+            fork = _fork(execution, captured.parent, environment, again=again)
+            # An execution happens twice if its services start again, or if a plugin forks the life cycle.
+            forks[fork.key] = fork
     return sorted(forks.values(), key=lambda fork: fork.execution.module)

@@ -111,6 +111,14 @@ class Maven:
         holders = [self._holders.get(selector_of(case).holder) for case in cases]
         return [holder for holder in holders if holder] if all(holders) else []
 
+    def services_for(self, case: Case) -> int:
+        return next((holder.fork.execution.services for holder in self._holders_for([case])), 0)
+
+    def switch_services(self, services: int) -> None:
+        if any(holder.fork.execution.services for holder in self._holders.values()):
+            forks = {fork.key: fork for fork in self._build.switch_services(services)}
+            self._holders = {name: replace(each, fork=forks[each.fork.key]) for name, each in self._holders.items()}
+
     def command(self, cases: Sequence[Case], folder: Path) -> Command:
         holders = self._holders_for(cases)
         if not holders:

@@ -66,6 +66,7 @@ class Holder(Value, frozen=True):
             selector=Selector(self.id, owner, method, optional=optional).encode(),
             source=self.source,
             batch="" if owner else self.batch,
+            services=self.fork.execution.services,
             container=True,
         )
 

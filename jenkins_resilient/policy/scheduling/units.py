@@ -32,11 +32,13 @@ class Unit:
     alone: bool
     """It holds a test that must have nothing beside it."""
     urgent: bool
+    services: int
 
     @property
-    def rank(self) -> tuple[bool, bool, bool, float]:
+    def rank(self) -> tuple[bool, bool, int, bool, float]:
         """The lowest starts first. A session goes on to other tests, so it is the last of those that run alone."""
-        return not self.alone, self.alone and self.shared, not self.urgent, -max(self.seconds, _QUICK_SECONDS)
+        seconds = max(self.seconds, _QUICK_SECONDS)
+        return not self.alone, self.alone and self.shared, -self.services, not self.urgent, -seconds
 
 
 def groups(cases: Sequence[Case], isolation: Isolation) -> dict[str, list[Case]]:
@@ -122,7 +124,8 @@ class Units:
         divisible = not (locks or any(case.group for case in cases))
         alone = bool(self._plan.rules) and any(self._terms(case).alone for case in cases)
         urgent = not self._urgent.isdisjoint(case.id for case in cases)
-        return Unit(deque(cases), locks, self.seconds(cases), shared, divisible, alone, urgent)
+        services = cases[0].services if cases else 0
+        return Unit(deque(cases), locks, self.seconds(cases), shared, divisible, alone, urgent, services)
 
     def arrange(self, cases: Sequence[Case]) -> list[Unit]:
         """Those that are likely to fail come first, and then the longest."""
@@ -130,7 +133,11 @@ class Units:
         if self._plan.sessions and self._plan.isolation.shares:
             units = self._for_sessions(cases, slots)
         else:
-            units = self._for_jobs(cases, slots)
+            # Services take turns, so the cases of each have all the slots to themselves.
+            by_services: dict[int, list[Case]] = defaultdict(list)
+            for case in cases:
+                by_services[case.services].append(case)
+            units = [unit for served in by_services.values() for unit in self._for_jobs(served, slots)]
         longest = max(units, key=lambda unit: unit.seconds, default=None)
         if longest and slots > 1 and longest.seconds > _total(units) / slots:
             # The run cannot end before this one has.

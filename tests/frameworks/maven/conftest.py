@@ -25,8 +25,8 @@ def new_shop(tmp_path_factory):
     home = tmp_path_factory.getbasetemp()
     cache = (home.parent if "PYTEST_XDIST_WORKER" in os.environ else home) / "maven-cache"
 
-    def make():
-        shop = Shop(tmp_path_factory.mktemp("maven") / "the shop").copy(SHOP)
+    def make(source=SHOP):
+        shop = Shop(tmp_path_factory.mktemp("maven") / "the shop").copy(source)
         # These JVMs live for a second, and the optimising compiler would double what they cost.
         shop.env |= {"XDG_CACHE_HOME": str(cache), "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
         return shop
