@@ -36,6 +36,7 @@ final class Services {
     }
 
     private final GoalRunner runner;
+    private final Children children = new Children();
     private final Map<MavenProject, Module> modules = new ConcurrentHashMap<>();
 
     Services(GoalRunner runner) {
@@ -134,15 +135,16 @@ final class Services {
     /** Under -T, a module that is still being built keeps its services. */
     private void stopAllBut(MavenSession session, int number) {
         for (Module module : modules.values()) {
-            if (module.built && module.number != number) {
+            if (module.up && module.built && module.number != number) {
                 stop(session, module, true);
+                children.awaitEnd();
             }
         }
     }
 
     /** Goals of integration-test itself, such as a load test, run only `inFull`. */
     private void stop(MavenSession session, Module module, boolean inFull) {
-        for (MojoExecution goal : module.up ? module.stopping : Collections.<MojoExecution>emptyList()) {
+        for (MojoExecution goal : module.stopping) {
             try {
                 if (inFull || Goals.stopsServices(goal)) {
                     runner.run(session, module.project, goal);
@@ -155,7 +157,7 @@ final class Services {
     }
 
     synchronized void stopAll(MavenSession session, boolean passed) {
-        modules.values().forEach(module -> stop(session, module, passed));
+        modules.values().stream().filter(module -> module.up).forEach(module -> stop(session, module, passed));
     }
 
     synchronized void checkStops() throws LifecycleExecutionException {
