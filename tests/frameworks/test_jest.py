@@ -261,6 +261,39 @@ def test_a_serial_project_gets_one_slot_and_the_globals_of_its_setup(project, co
     assert (ran.status, ran.results["slots"], ran.verdicts) == (0, 1, {"a": "passed", "b": "passed"})
 
 
+@pytest.mark.parametrize("isolation", ["auto", "test"])
+def test_a_global_teardown_judges_what_first_attempts_did_to_the_globals_of_its_setup(project, isolation):
+    body = "SHOP.leaks.push({by: '%s'}); SHOP.seen.add(SHOP.count++); delete SHOP.fresh;"
+    flake = "expect(process.env.JR_ATTEMPT).toBe('2');"
+    files = {f"{name}.test.js": f"test('{name}', () => {{ {body % name} {flake} }});" for name in "ab"}
+    files["state.js"] = "module.exports = {leaks: [], seen: new Set(), count: 0, fresh: true, stop() {}};"
+    files["setup.js"] = "module.exports = () => { globalThis.SHOP = require('./state'); };"
+    files["teardown.js"] = """
+        module.exports = () => {
+          const {stop, seen, ...rest} = require('./state');
+          stop();
+          throw Error(JSON.stringify([rest, ...seen]));
+        };
+    """
+    small(project, files, globalSetup="./setup.js", globalTeardown="./teardown.js", maxWorkers=1)
+    ran = project.jr("run", "--isolation", isolation)
+    assert (ran.status, ran.verdicts) == (1, {"a": "flaky", "b": "flaky"})
+    (problem,) = ran.results["problems"]
+    assert '[{"leaks":[{"by":"a"},{"by":"b"}],"count":2},0,1]' in problem["message"]
+
+
+@pytest.mark.parametrize(("config", "status"), [({"globalTeardown": "./teardown.js"}, 1), ({}, 0)])
+def test_a_live_object_that_a_global_teardown_would_miss_is_refused_by_name(project, config, status):
+    files = {
+        "a.test.js": "test('a', () => { OPEN.push({close() {}}); });",
+        "setup.js": "module.exports = () => { globalThis.OPEN = []; };",
+        "teardown.js": "module.exports = () => { if (OPEN.length) throw Error('left open'); };",
+    }
+    small(project, files, globalSetup="./setup.js", **config)
+    ran = project.jr("run")
+    assert (ran.status, "put in globalThis.OPEN" in ran.text) == (status, bool(status))
+
+
 def test_a_project_that_sets_no_limit_gets_every_slot_and_hears_of_its_reporters(shop):
     assert shop[1].results["slots"] == 2
     assert "jest-junit in Jest's reporters is not run" in shop[1].text

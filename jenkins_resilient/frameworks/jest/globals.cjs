@@ -1,22 +1,28 @@
-// In band, Jest's tests see what globalSetup has put on `globalThis` and `process`. Jobs are other processes, and get
-// copies.
+// In band, Jest's tests share what globalSetup has put on `globalThis` and `process`, with each other and with
+// globalTeardown. Jobs are other processes, so they get copies, and hand their changes on through a file.
 'use strict';
 
-const {isDeepStrictEqual} = require('node:util');
+const {existsSync, readFileSync, renameSync, writeFileSync} = require('node:fs');
+const {inspect, types} = require('node:util');
 const {deserialize, serialize} = require('node:v8');
 
 const HOLDERS = {globalThis, process};
+const IN_FULL = {depth: null, maxArrayLength: null, maxStringLength: null, customInspect: false};
+
+/** Values are compared by this, since those from a test's sandbox have prototypes of their own. */
+const shown = value => inspect(value, IN_FULL);
+const isObject = value => value?.constructor?.name === 'Object';
 
 function isData(value) {
   try {
-    return isDeepStrictEqual(deserialize(serialize(value)), value);
+    return shown(deserialize(serialize(value))) === shown(value);
   } catch {
     return false;
   }
 }
 
 /** An object of functions alone is a polyfill, which an empty copy would keep from being installed. */
-const hasData = value => value?.constructor?.name === 'Object' && Object.values(value).some(isData);
+const hasData = value => isObject(value) && Object.values(value).some(isData);
 
 /** An object with those of the members that are plain data. The others, such as a server, are named in `lost`. */
 function dataOf(holder, names, path, lost, above = []) {
@@ -30,22 +36,63 @@ function dataOf(holder, names, path, lost, above = []) {
   return data;
 }
 
+function pack(names) {
+  const lost = [];
+  const data = Object.entries(HOLDERS).map(([path, holder], index) => dataOf(holder, names[index], path, lost));
+  return serialize({data, lost}).toString('base64');
+}
+
+/** Objects and collections change in place, since globalSetup's module may hold them too. */
+function update(holder, data, path, lost, above = []) {
+  for (const [name, value] of Object.entries(data)) {
+    const old = holder[name];
+    if (name in holder && shown(old) === shown(value)) continue;
+    if (Array.isArray(old) && Array.isArray(value)) {
+      old.length = 0;
+      Object.assign(old, value);
+    } else if (types.isSet(old) && types.isSet(value)) {
+      old.clear();
+      for (const member of value) old.add(member);
+    } else if (types.isMap(old) && types.isMap(value)) {
+      old.clear();
+      for (const entry of value) old.set(...entry);
+    } else if (isObject(old) && isObject(value) && !above.includes(value)) {
+      const deleted = key => !(key in value) && isData(old[key]) && !lost.includes(`${path}.${name}.${key}`);
+      for (const key of Object.keys(old).filter(deleted)) delete old[key];
+      update(old, value, `${path}.${name}`, lost, [...above, value]);
+    } else {
+      holder[name] = value;
+    }
+  }
+}
+
+/** Define it here. `lost` are the names of what has no copy. */
+function unpack(packed) {
+  const {data, lost} = deserialize(Buffer.from(packed, 'base64'));
+  Object.entries(HOLDERS).forEach(([path, holder], index) => update(holder, data[index], path, lost));
+  return {names: data.map(Object.keys), lost};
+}
+
 exports.names = () => Object.values(HOLDERS).map(holder => Object.getOwnPropertyNames(holder));
 
 /** What is new since `before`. */
-exports.pack = before => {
-  const lost = [];
-  const data = Object.entries(HOLDERS).map(([path, holder], index) => {
-    const added = Object.getOwnPropertyNames(holder).filter(name => !before[index].includes(name));
-    return dataOf(holder, added, path, lost);
-  });
-  return serialize({data, lost}).toString('base64');
-};
+exports.packNew = before =>
+  pack(exports.names().map((names, index) => names.filter(name => !before[index].includes(name))));
 
-/** Define it here, and return the names of what has no copy. */
-exports.unpack = packed => {
-  if (!packed) return [];
-  const {data, lost} = deserialize(Buffer.from(packed, 'base64'));
-  Object.values(HOLDERS).forEach((holder, index) => Object.assign(holder, data[index]));
-  return lost;
+exports.unpack = packed => (packed ? unpack(packed) : {names: [[], []], lost: []});
+
+/** Take over what tests have changed so far, and return the names of what they could not hand on. */
+exports.takeChanges = file => (existsSync(file) ? unpack(readFileSync(file, 'ascii')).lost : []);
+
+/** Call `work` on the latest values, and hand on what it changes. */
+exports.sharing = async (file, names, work) => {
+  exports.takeChanges(file);
+  const before = pack(names);
+  const result = await work();
+  const after = pack(names);
+  if (after !== before) {
+    writeFileSync(`${file}.${process.pid}`, after);
+    renameSync(`${file}.${process.pid}`, file);
+  }
+  return result;
 };

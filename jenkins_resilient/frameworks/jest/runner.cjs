@@ -27,7 +27,8 @@ module.exports = class Runner {
       inBand,
       cwd: process.cwd(),
       unset: Object.keys(main.environment).filter(name => !(name in process.env)),
-      globals: inBand ? globals.pack(main.globalsBefore) : '',
+      globals: inBand ? globals.packNew(main.globalsBefore) : '',
+      changedGlobals: path.join(leftovers, 'globals'),
     };
     const asLists = (_key, value) => (value instanceof Set ? [...value] : value);
     fs.writeFileSync(path.join(main.store, 'setup.json'), JSON.stringify(setup, asLists));
@@ -36,6 +37,12 @@ module.exports = class Runner {
     const changed = Object.entries(process.env).filter(([name, value]) => main.environment[name] !== value);
     const aborted = new Promise(resolve => process.once('SIGTERM', () => resolve({})));
     const {finish} = await Promise.race([ask({env: Object.fromEntries(changed)}), aborted]);
+    const lost = globals.takeChanges(setup.changedGlobals);
+    const configs = [this.globalConfig, ...setup.projects.map(({config}) => config)];
+    if (lost.length > 0 && configs.some(config => config.globalTeardown)) {
+      console.log(`globalTeardown cannot see what tests put in ${lost.join(', ')}: keep only plain data there`);
+      process.exitCode = 1;
+    }
 
     for (const name of finish ? fs.readdirSync(leftovers).filter(each => each.endsWith('.json')) : []) {
       const {file, obsolete, ...covered} = JSON.parse(fs.readFileSync(path.join(leftovers, name), 'utf8'));

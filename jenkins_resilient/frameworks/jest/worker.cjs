@@ -19,7 +19,7 @@ process.env.JEST_WORKER_ID = process.env.JR_SLOT;
 // As globalSetup has left them.
 process.chdir(setup.cwd);
 for (const name of setup.unset) delete process.env[name];
-const uncopied = globals.unpack(setup.globals);
+const {names: copied, lost: uncopied} = globals.unpack(setup.globals);
 const jest = require(setup.worker);
 const aftermath = (adapter.aftermath = new Aftermath(setup.leftovers, setup.globalConfig.forceExit));
 
@@ -91,13 +91,17 @@ async function run({path, project, test, alone, journal}) {
   return failed || Boolean(late);
 }
 
+/** A retry or a repeat starts from what globalSetup left, and its changes stay here. */
+const withGlobals = work => (retry ? work() : globals.sharing(setup.changedGlobals, copied, work));
+
 async function main() {
   await jest.setup({serializableResolvers: setup.projects});
   const limit = setup.globalConfig.workerIdleMemoryLimit ?? Infinity;
   let last;
   let failures = 0;
   for (let order = JSON.parse(firstOrder); order.path; ) {
-    failures = (await run((last = order))) ? failures + 1 : 0;
+    last = order;
+    failures = (await withGlobals(() => run(last))) ? failures + 1 : 0;
     // A failure that has left a server or a timer, or a second in a row, may spoil the files after it.
     const spoiled = failures > (aftermath.busy ? 0 : 1);
     order = await ask({more: !spoiled && process.memoryUsage().heapUsed < limit});
