@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, MoreWanted
 from jenkins_resilient.frameworks.artifacts import JobFiles
-from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Serving, Timing
+from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Serving, SlowToStart, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
 from jenkins_resilient.frameworks.service_turns import ServiceTurns
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
@@ -48,6 +48,7 @@ class CommandExecutor(LocalExecutor):
         self._framework = framework
         self._reusable = framework if isinstance(framework, Reusable) else None
         self._timing = framework if isinstance(framework, Timing) else None
+        self._slow = framework if isinstance(framework, SlowToStart) else None
         self._turns = ServiceTurns(framework) if isinstance(framework, Serving) else None
         self._rulebook = Rulebook(host.settings.rule, host.settings.timeout)
         self._keepers: dict[int, Link] = {}
@@ -83,19 +84,20 @@ class CommandExecutor(LocalExecutor):
 
     def _start_queued(self) -> None:
         """Processes that start all at once share the processors, and are all late. In turn, only the last one is."""
-        while self._queued and not (
-            self._reusable and sum(map(self._is_starting, self.running.values())) >= self._cpus
-        ):
+        while self._queued and self._starting() < self._cpus:
             job = self._turns.next(self._queued, idle=not self.running) if self._turns else self._queued[0]
             if job is None:
                 return
             self._queued.remove(job)
             self._launch(job)
 
-    def _is_starting(self, running: Running) -> bool:
-        folder = self._work[running.job.slot].folder
-        is_new = folder == running.output.parent and running.seconds < _MOST_STARTING_SECONDS
-        return is_new and not self._framework.progress(folder)
+    def _starting(self) -> int:
+        if self._slow is None:
+            return 0
+        new = (each.output.parent for each in self.running.values() if each.seconds < _MOST_STARTING_SECONDS)
+        # A process that has gone on to a further case has another folder in hand.
+        in_hand = {work.folder for work in self._work.values()}
+        return sum(folder in in_hand and not self._slow.has_started(folder) for folder in new)
 
     def _launch(self, job: Job) -> None:
         folder = self.host.path("job")

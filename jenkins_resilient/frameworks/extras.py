@@ -36,6 +36,13 @@ class Serving(Protocol):
 
 
 @runtime_checkable
+class SlowToStart(Protocol):
+    """Its processes keep a processor busy before their first test, so they are started in turn."""
+
+    def has_started(self, folder: Path) -> bool: ...
+
+
+@runtime_checkable
 class Timing(Protocol):
     """It knows which cases a job is running, so each has its own limit even where several run at once.
 

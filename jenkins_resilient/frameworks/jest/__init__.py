@@ -118,6 +118,9 @@ class Jest:
     def progress(self, folder: Path) -> int:
         return (folder / journal.NAME).stat().st_size if (folder / journal.NAME).exists() else 0
 
+    def has_started(self, folder: Path) -> bool:
+        return bool(self.progress(folder))
+
     def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
         return journal.read(cases[0], folder, ended)
 

@@ -137,6 +137,9 @@ class Maven:
         except FileNotFoundError:
             return 0
 
+    def has_started(self, folder: Path) -> bool:
+        return any(event.kind != "begin" for event in read_events(folder))
+
     def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
         self._fork_numbers.pop(folder, None)
         holders = self._holders_for(cases)
