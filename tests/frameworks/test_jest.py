@@ -117,7 +117,7 @@ def test_a_process_goes_on_to_further_files_until_failures_may_have_spoiled_it(p
     leak = "if (process.env.JR_ATTEMPT === '1') setInterval(() => {}, 1000);"
     bodies = {"a": flake, "b": "", "c": flake, "d": flake, "e": leak + flake, "f": ""}
     small(project, {f"{name}.test.js": note % (name, body) for name, body in bodies.items()})
-    ran = project.jr("run", "-j", 1, "--", "--forceExit")
+    ran = project.jr("run", "-j", 1)
     a, b, c, d, e, f, retry = (ran.log(*each).split("pid ")[1].split()[0] for each in (*bodies, ("a", 2)))
     assert (ran.status, len({a, b, c, d}), len({d, e, f, retry})) == (0, 1, 4)
 
