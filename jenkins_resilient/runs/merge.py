@@ -144,6 +144,9 @@ def merge_shards(
 ) -> RunRecord:
     """With `retries`, the tests that failed their first attempt are retried here first."""
     plan, masker = file.plan, Masker(os.environ)
+    if aborted:
+        # The abort may have reached a shard before it had written anything.
+        folders = [folder for folder in folders if (folder / RESULTS).exists()]
     deliveries = list(_deliveries(folders, plan.run_id, settings.out, masker))
     admitted, problems = admit(plan, len(file.shards), file.created, deliveries)
     records = [record for _, delivery in sorted(admitted.items()) if (record := delivery.record)]

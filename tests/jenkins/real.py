@@ -102,7 +102,8 @@ class Build:
         return any(self.read("building,inProgress").get(key) for key in ("building", "inProgress"))
 
     def finish(self):
-        wait_for(lambda: not self.running)
+        # An aborted Pipeline can read as finished, and UNSTABLE, just before it gets its last result.
+        wait_for(lambda: not self.running and "\nFinished: " in self.log)
         facts = self.read("result,description,duration,artifacts[relativePath]")
         self.result, self.description, self.seconds = facts["result"], facts["description"], facts["duration"] / 1000
         self.artifacts = [each["relativePath"] for each in facts["artifacts"]]

@@ -188,3 +188,11 @@ def test_attempts_files_reach_the_merge_also_in_a_shards_own_folder(finished, tm
     project = Project(tmp_path).copy(finished.path)
     ran = merge(project, "s1", "s2", "--out", out)
     assert [ran.files("test_flaky", number) for number in (1, 2)] == [{"state": "1"}, {"state": "2"}]
+
+
+def test_after_an_abort_a_shard_that_wrote_nothing_is_no_problem_but_a_damaged_one_is(agent):
+    shutil.rmtree(agent.path / "s2")
+    ran = merge(agent, "--no-retries", "--aborted", "s1", "s2")
+    assert (ran.status, ran.results["problems"], "not_run" in ran.verdicts.values()) == (143, [], True)
+    agent.write("s2/results.json", "{")
+    assert len(merge(agent, "--no-retries", "--aborted", "s1", "s2").results["problems"]) == 1
