@@ -294,6 +294,37 @@ def test_a_live_object_that_a_global_teardown_would_miss_is_refused_by_name(proj
     assert (ran.status, "put in globalThis.OPEN" in ran.text) == (status, bool(status))
 
 
+LEAK_CHECK = {
+    "setup.js": "module.exports = () => { globalThis.SHOP = {open: [], count: 0}; };",
+    "teardown.js": "module.exports = () => { if (SHOP.open.length) throw Error('left open'); };",
+}
+
+
+def test_a_later_process_does_not_hide_a_live_object_from_the_global_teardown(project):
+    files = {"a.test.js": "test('a', () => { SHOP.open.push(() => {}); });"}
+    files["b.test.js"] = "test('b', () => { SHOP.count++; });"
+    small(project, files | LEAK_CHECK, globalSetup="./setup.js", globalTeardown="./teardown.js", maxWorkers=1)
+    ran = project.jr("run", "--isolation", "test")
+    assert (ran.status, "put in globalThis.SHOP.open" in ran.text) == (1, True)
+
+
+def test_files_that_change_the_globals_at_the_same_time_do_not_hide_each_others_changes(project):
+    meet = (
+        "require('fs').writeFileSync('%s', '');"
+        " while (!require('fs').existsSync('%s')) await new Promise(resolve => setTimeout(resolve, 20));"
+    )
+    files = {
+        "a.test.js": f"test('a', async () => {{ SHOP.open.push(1); {meet % ('a', 'b')} }}, 200000);",
+        "b.test.js": f"test('b', async () => {{ SHOP.count++; {meet % ('b', 'a')} }}, 200000);",
+        # Jest's default on two cores is to run in band, which sets no limit on jr's slots.
+        "cores.js": "const os = require('os'); const cpus = [os.cpus()[0], os.cpus()[0]];"
+        " Object.assign(os, {availableParallelism: () => 2, cpus: () => cpus});",
+    }
+    small(project, files | LEAK_CHECK, globalSetup="./setup.js", globalTeardown="./teardown.js")
+    ran = project.jr("run", "-j2", env={"NODE_OPTIONS": "--require ./cores.js"})
+    assert (ran.status, "set maxWorkers to 1" in ran.text) == (1, True), ran.text
+
+
 def test_a_project_that_sets_no_limit_gets_every_slot_and_hears_of_its_reporters(shop):
     assert shop[1].results["slots"] == 2
     assert "jest-junit in Jest's reporters is not run" in shop[1].text

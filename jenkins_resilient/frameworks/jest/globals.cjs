@@ -1,8 +1,8 @@
 // In band, Jest's tests share what globalSetup has put on `globalThis` and `process`, with each other and with
-// globalTeardown. Jobs are other processes, so they get copies, and hand their changes on through a file.
+// globalTeardown. Jobs are other processes, so they get copies, and hand their changes on through files.
 'use strict';
 
-const {existsSync, readFileSync, renameSync, writeFileSync} = require('node:fs');
+const {existsSync, linkSync, readFileSync, renameSync, unlinkSync, writeFileSync} = require('node:fs');
 const {inspect, types} = require('node:util');
 const {deserialize, serialize} = require('node:v8');
 
@@ -36,8 +36,8 @@ function dataOf(holder, names, path, lost, above = []) {
   return data;
 }
 
-function pack(names) {
-  const lost = [];
+function pack(names, lostEarlier = []) {
+  const lost = [...lostEarlier];
   const data = Object.entries(HOLDERS).map(([path, holder], index) => dataOf(holder, names[index], path, lost));
   return serialize({data, lost}).toString('base64');
 }
@@ -81,18 +81,45 @@ exports.packNew = before =>
 
 exports.unpack = packed => (packed ? unpack(packed) : {names: [[], []], lost: []});
 
-/** Take over what tests have changed so far, and return the names of what they could not hand on. */
-exports.takeChanges = file => (existsSync(file) ? unpack(readFileSync(file, 'ascii')).lost : []);
+/** The number of the hand-over that this process's values come from. */
+let held = 0;
+
+/** Each hand-over is a file of its own, with the next number. */
+function latest(prefix) {
+  let count = held;
+  while (existsSync(`${prefix}-${count + 1}`)) count += 1;
+  return {count, packed: count ? readFileSync(`${prefix}-${count}`, 'ascii') : ''};
+}
+
+/** Take over what tests have changed. Say what is missing from that and how to mend it, if anything is. */
+exports.takeChanges = prefix => {
+  const lost = [...new Set(exports.unpack(latest(prefix).packed).lost)];
+  if (lost.length > 0) return `what tests put in ${lost.join(', ')}: keep only plain data there`;
+  return existsSync(`${prefix}-dropped`) ? 'what files changed in the globals side by side: set maxWorkers to 1' : '';
+};
+
+/** What other processes could not hand on stays lost, whatever this one does to its copy. */
+let lostElsewhere = [];
 
 /** Call `work` on the latest values, and hand on what it changes. */
-exports.sharing = async (file, names, work) => {
-  exports.takeChanges(file);
-  const before = pack(names);
+exports.sharing = async (prefix, names, work) => {
+  const {count, packed} = latest(prefix);
+  if (count !== held) lostElsewhere = unpack(packed).lost;
+  held = count;
+  const before = pack(names, lostElsewhere);
   const result = await work();
-  const after = pack(names);
+  const after = pack(names, lostElsewhere);
   if (after !== before) {
-    writeFileSync(`${file}.${process.pid}`, after);
-    renameSync(`${file}.${process.pid}`, file);
+    const draft = `${prefix}-draft-${process.pid}`;
+    writeFileSync(draft, after);
+    try {
+      // Unlike a rename, this fails if another process has handed on its own changes meanwhile.
+      linkSync(draft, `${prefix}-${count + 1}`);
+      held += 1;
+      unlinkSync(draft);
+    } catch {
+      renameSync(draft, `${prefix}-dropped`);
+    }
   }
   return result;
 };

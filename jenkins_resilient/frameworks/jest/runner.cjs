@@ -37,10 +37,10 @@ module.exports = class Runner {
     const changed = Object.entries(process.env).filter(([name, value]) => main.environment[name] !== value);
     const aborted = new Promise(resolve => process.once('SIGTERM', () => resolve({})));
     const {finish} = await Promise.race([ask({env: Object.fromEntries(changed)}), aborted]);
-    const lost = globals.takeChanges(setup.changedGlobals);
+    const missing = globals.takeChanges(setup.changedGlobals);
     const configs = [this.globalConfig, ...setup.projects.map(({config}) => config)];
-    if (lost.length > 0 && configs.some(config => config.globalTeardown)) {
-      console.log(`globalTeardown cannot see what tests put in ${lost.join(', ')}: keep only plain data there`);
+    if (missing && configs.some(config => config.globalTeardown)) {
+      console.log(`globalTeardown cannot see ${missing}`);
       process.exitCode = 1;
     }
 
