@@ -88,6 +88,15 @@ class EndingFailed(Value, frozen=True):
     attempt: Attempt
 
 
+class EndingUnchecked(Value, frozen=True):
+    """The checks at the end of a unit or a session never saw these tests through, and so have no result."""
+
+    job: int
+    case: Case
+    tests: tuple[str, ...]
+    reason: str
+
+
 class StopAsked(Value, frozen=True):
     """A test has asked, in its framework's way, for the whole run to stop."""
 
@@ -109,7 +118,7 @@ class JobLost(Value, frozen=True):
     reason: str
 
 
-Event = AttemptFinished | MoreWanted | EndingFailed | StopAsked | JobEnded | JobLost
+Event = AttemptFinished | MoreWanted | EndingFailed | EndingUnchecked | StopAsked | JobEnded | JobLost
 
 
 class Executor(Protocol):

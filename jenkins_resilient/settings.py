@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Isolation, Rule, Tier
+from jenkins_resilient.model import DEFAULT_REPEAT_TIME, DEFAULT_TIMEOUT, Isolation, Rule, Tier
 
 FILE_NAME = "jr.toml"
 FRAMEWORKS = ("pytest", "command", "maven", "go", "jest")
@@ -33,6 +33,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     max_failures: int | None = None
     last_failed: bool = False
     shared_environment: bool = False
+    vet: bool = False
+    repeat_time: float = DEFAULT_REPEAT_TIME
+    secrets: tuple[str, ...] = ()
+    keep_tmp_path: bool = False
     tier: Tier = Tier.NIGHTLY
     nightly_streak: int = 50
     quarantine_limit: int = 8

@@ -92,8 +92,6 @@ class _Tests:
                 yield _field("build", url)
         if test.note:
             yield _field("note", first_line(test.note, _MOST_COLUMNS))
-        if test.polluters:
-            yield _field("polluter", " and ".join(map(name, test.polluters)), "bold")
         if test.why:
             yield _field("diagnose", clip(inline(test.why), _MOST_COMMAND), "cyan")
         if test.reproduce:

@@ -63,7 +63,6 @@ def _narrative(test: TestResult) -> str:
         message = f": {summary.cause(attempt)}" if attempt.message else ""
         lines.append(f"Attempt {number} {summary.outcome_text(attempt)}{message}")
         lines += (f"  {place}" for place in (evidence.log_name(attempt), evidence.build_url(attempt)) if place)
-    lines += [f"Polluter: {polluter}" for polluter in test.polluters]
     lines += [f"Reproduce: {test.reproduce}"] if test.reproduce else []
     return "\n".join(lines) + "\n\n"
 

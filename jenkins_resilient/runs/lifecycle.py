@@ -30,6 +30,7 @@ from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.runs.advice import slots_advice
 from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.loop import drive
+from jenkins_resilient.runs.owners import with_owners
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -65,7 +66,6 @@ class Run:
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
         self._finished = False
-        self._polluted: dict[str, TestResult] = {}
 
     def notice(self, text: str) -> None:
         text = self.out.masker.text(text)
@@ -113,7 +113,7 @@ class Run:
     def publish(self, record: RunRecord) -> RunRecord:
         """Write the reports, and for all but a shard the history."""
         if not record.shard:
-            record = self.learning.conclude(record, time.time())
+            record = with_owners(self.learning.conclude(record, time.time()), self.settings.root)
         self.write_reports(record)
         return record
 
@@ -208,11 +208,6 @@ class Run:
         self.drive(scheduler, executor)
         if executor is None:
             entries = scheduler.ledger.entries.values()
-            may_replay = retries and plan.isolation.shares and not (earlier or plan.shared_environment)
-            if may_replay and not scheduler.stopped and any(entry.verdict is Verdict.FLAKY for entry in entries):
-                from jenkins_resilient.runs.why.in_passing import name_polluters
-
-                self._polluted = name_polluters(self.suite, scheduler.ledger)
             red = (Verdict.FAILED, Verdict.REGRESSED, None)
             self.finish(sum(entry.verdict in red and not entry.quarantined for entry in entries))
 
@@ -240,8 +235,6 @@ class Run:
     def _with_command(self, result: TestResult, shard: int) -> TestResult:
         if self._suite is None or result.verdict in (Verdict.PASSED, Verdict.SKIPPED):
             return result
-        if polluted := self._polluted.get(result.id):
-            return replace(result, polluters=polluted.polluters, reproduce=polluted.reproduce)
         mask = self.out.masker.text
         if (result.flaked or result.verdict is Verdict.REGRESSED) and not result.case.ending:
             why = self._invocation.why(result.id, of_a_shard=bool(shard))
@@ -272,6 +265,7 @@ class Run:
             containers=tuple(containers),
             raised=plan.raised,
             slots=self.slots,
+            parallel=self.slots > 1,
             fail_on_flaky=plan.fail_on_flaky,
             tier=plan.tier,
             left_out=plan.left_out,

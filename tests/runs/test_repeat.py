@@ -1,9 +1,4 @@
-"""`jr run --repeat`, and the polluters that an ordinary run names by itself."""
-
-import json
-import subprocess
-
-import pytest
+"""`jr run --repeat`."""
 
 from jenkins_resilient.model import Tally
 from jenkins_resilient.reports.diagnosis import against_record
@@ -82,40 +77,8 @@ def test_any_command_can_be_repeated_on_a_busy_machine(project):
     assert (ran.status, (project.path / "runs").read_text()) == (0, "x\nx\n")
 
 
-def test_a_run_names_a_polluter_and_is_otherwise_the_same(project, monkeypatch):
-    from jenkins_resilient import run
-    from jenkins_resilient.runs.why import in_passing
-
-    # However busy this machine is.
-    monkeypatch.setattr(in_passing, "SECONDS", 600.0)
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
+def test_an_ordinary_run_looks_for_no_polluter_but_prints_the_command_that_does(project):
     project.write("test_it.py", POLLUTED)
-    record = run(cwd=project.path, jobs=1)
-    victim = record.tests[-1]
-    assert (record.green, victim.polluters, victim.why) == (True, ("test_it.py::test_polluter",), "")
-    assert [len(test.attempts) for test in record.tests] == [1, 1, 2]
-    assert len(list((project.path / "jr-results/logs").iterdir())) == 1
-    for report in ("junit.xml", "report.html"):
-        assert "Polluter" in (project.path / "jr-results" / report).read_text()
-    shown = json.loads(project.jr("history", "show", "--json", "--all").stdout)["tests"]
-    assert [test["runs"] for test in shown] == [1, 1, 1]
-    assert subprocess.run(victim.reproduce, shell=True, cwd=project.path, capture_output=True).returncode == 1
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        '[[rule]]\ntests = "*bystander"\nexamine = false',
-        'attempts = 1\n[[rule]]\ntests = "*victim"\nattempts = 2',
-        "shared-environment = true",
-        'args = ["-p", "pytest_cov", "--cov"]',
-    ],
-    ids=["not to be run again", "one attempt", "shared", "coverage"],
-)
-def test_where_running_tests_again_could_do_harm_it_prints_the_command(project, settings):
-    project.write("test_it.py", POLLUTED)
-    project.write("jr.toml", settings)
     ran = project.jr("run", "-j1")
     assert (ran.status, (project.path / "executions").read_text()) == (0, "x")
     assert " why test_it.py::test_victim\n" in ran.stdout

@@ -77,13 +77,6 @@ class Inquiry:
                 self._tried.append(Observation.of(condition, bench.screened))
         return self._by_itself()
 
-    def polluter(self) -> Explanation | None:
-        """The short form, for a test that has just flaked: it looks only at what ran before it."""
-        with suppress(OutOfTime):
-            if not self._bench.fails(ALONE) and self._bench.fails(Trial(self._clues.before)):
-                return self._blame_order(self._clues.before)
-        return None
-
     def _searches(self) -> Iterator[tuple[str, Search]]:
         """The quick and the likely come first."""
         able, passes = self._lab.abilities, not self._fails_alone

@@ -10,6 +10,7 @@ from jenkins_resilient.events import (
     Assignment,
     AttemptFinished,
     EndingFailed,
+    EndingUnchecked,
     Event,
     Job,
     JobEnded,
@@ -17,7 +18,7 @@ from jenkins_resilient.events import (
     MoreWanted,
     StopAsked,
 )
-from jenkins_resilient.model import Attempt, Case, Isolation, Plan, Problem, TestResult
+from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Problem, TestResult
 from jenkins_resilient.policy.causes import disturbance_in
 from jenkins_resilient.policy.regression.examiner import Examiner
 from jenkins_resilient.policy.scheduling.assigning import Assigner
@@ -197,6 +198,9 @@ class Scheduler:
                 self.ask(event)
             case EndingFailed():
                 self.record_ending(event)
+            case EndingUnchecked():
+                doubt = Attempt(Outcome.FAILED, 0.0, message=event.reason, unfair=True, shared_with=event.tests)
+                self.record_ending(EndingFailed(event.job, event.case, doubt))
             case StopAsked():
                 self.stop(event)
             case _:

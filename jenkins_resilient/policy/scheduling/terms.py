@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Sequence
+from enum import Enum, auto
 
 from jenkins_resilient.model import Case, Isolation, Rule, Value
 
@@ -16,6 +17,25 @@ class Terms(Value, frozen=True):
     retry_only_output: tuple[str, ...] = ()
     retry_delay: float = 0.0
     alone: bool = False
+    examine: bool = True
+
+
+class Reason(Enum):
+    """Why a test would run again."""
+
+    RETRY = auto()
+    """It has failed, or its job was lost while it may have been running."""
+    REPEAT = auto()
+    """To examine it, or for `--vet`, `--repeat` or `jr why`."""
+    NEIGHBOUR = auto()
+    """For another test's sake."""
+
+
+def may_run_again(terms: Terms, reason: Reason, *, named: bool = False) -> bool:
+    """Whether a test that has run may run once more. `named` says that the user has asked for this very test."""
+    if named:
+        return True
+    return terms.attempts != 1 and (terms.examine or reason is Reason.RETRY)
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -56,7 +76,7 @@ class Rulebook:
             return self._default
         timeout, attempts, retry = self._default.timeout, None, case.attempts != 1
         locks = case.locks
-        delay, alone = 0.0, False
+        delay, alone, examine = 0.0, False, True
         rules = self.matching(case)
         for rule in rules:
             timeout = rule.timeout or timeout
@@ -65,6 +85,7 @@ class Rulebook:
             locks |= _locks(rule)
             delay = delay if rule.retry_delay is None else rule.retry_delay
             alone = alone if rule.alone is None else rule.alone
+            examine = examine if rule.examine is None else rule.examine
         if case.container:
             # Its tests are not known yet, so it keeps apart as any rule asks that names a test inside it.
             inside = [rule for rule, _ in self._rules if (rule.tests or "").startswith(case.id)]
@@ -72,4 +93,4 @@ class Rulebook:
             alone = alone or any(rule.alone for rule in inside)
         never = tuple(rule.no_retry_output for rule in rules if rule.no_retry_output)
         only = tuple(rule.retry_only_output for rule in rules if rule.retry_only_output)
-        return Terms(timeout, attempts if retry else 1, locks, never, only, delay, alone)
+        return Terms(timeout, attempts if retry else 1, locks, never, only, delay, alone, examine)

@@ -91,7 +91,6 @@ class Cards:
             f"details.card.{summary.standing(test).name.lower()}",
             head,
             tag("p", tag("span.label", "Note "), clip(test.note, 1000)) if test.note else None,
-            *(tag("p", tag("span.label", "Polluter "), inline(polluter)) for polluter in test.polluters),
             tag("p", tag("span.label", "Diagnose "), tag("code.command", inline(test.why))) if test.why else None,
             tag("p", tag("span.label", "Reproduce "), reproduce) if test.reproduce else None,
             *self._attempts(test),

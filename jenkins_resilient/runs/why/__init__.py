@@ -1,1 +1,1 @@
-"""`jr why`, and its short form within an ordinary run."""
+"""`jr why`."""

@@ -1,0 +1,67 @@
+"""What is weighed when a test may have regressed, and what comes of it."""
+
+from enum import StrEnum
+
+from jenkins_resilient.model.values import Value
+
+DEFAULT_REPEAT_TIME = 1500.0
+"""Seconds for all the repeats of a run. A test of 30 s can have the most that any test gets, which is 40."""
+
+
+class Tally(Value, frozen=True):
+    """How many attempts or repeats failed, and how many passed."""
+
+    failed: int = 0
+    passed: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.failed + other.failed, self.passed + other.passed)
+
+    @property
+    def total(self) -> int:
+        return self.failed + self.passed
+
+    @property
+    def share(self) -> float:
+        return self.failed / max(1, self.total)
+
+
+class Suspicion(StrEnum):
+    """Why a test is examined for a regression."""
+
+    FLAKED = "flaked"
+    NEW = "new"
+    EDITED = "edited"
+    REGRESSED = "regressed"
+
+
+class Conclusion(StrEnum):
+    WAITING = "waiting"
+    CLEARED = "cleared"
+    UNCLEAR = "unclear"
+    UNREPEATABLE = "unrepeatable"
+    REGRESSED = "regressed"
+
+
+class Baseline(Value, frozen=True):
+    """What history says of a test, against which a run is weighed."""
+
+    before: Tally = Tally()
+    """Its record."""
+    lately: Tally = Tally()
+    """The runs since then, from the first that raised a suspicion."""
+    first_attempts: Tally = Tally()
+    """Those of the same runs."""
+    suspicion: Suspicion | None = None
+    """It is examined even if it passes at once."""
+    repeatable: bool = True
+
+
+class Examination(Value, frozen=True):
+    suspicion: Suspicion
+    conclusion: Conclusion
+    evidence: str
+    """Such as "failed 7 of 15 now, 0 of 112 before"."""
+    now: Tally
+    """The attempts and repeats of this run that count."""
+    first_failed: bool = False

@@ -1,0 +1,155 @@
+"""What came of a run. These values are the format of results.json."""
+
+from collections import Counter
+from enum import StrEnum
+
+from jenkins_resilient.errors import ExitStatus
+from jenkins_resilient.model.attempts import Attempt
+from jenkins_resilient.model.cases import Case, QuarantineEntry, Tier
+from jenkins_resilient.model.examinations import Conclusion, Examination
+from jenkins_resilient.model.insights import FindingKind, Insights, RunEstimate
+from jenkins_resilient.model.values import Value
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FLAKY = "flaky"
+    REGRESSED = "regressed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    NOT_RUN = "not_run"
+
+
+class TestResult(Value, frozen=True):
+    __test__ = False
+
+    id: str
+    verdict: Verdict
+    attempts: tuple[Attempt, ...]
+    case: Case
+    quarantined: bool = False
+    note: str = ""
+    """Why it did not run, or why its retries stopped early."""
+    reproduce: str = ""
+    """A shell command; given for failed and flaky tests."""
+    repeats: tuple[Attempt, ...] = ()
+    """The executions after its first pass by which it was examined. They are no retries."""
+    examination: Examination | None = None
+    why: str = ""
+    """For a flaky or regressed test, the `jr why` command."""
+    owners: tuple[str, ...] = ()
+    """For a test that has failed, those whom CODEOWNERS names for its file."""
+
+    @property
+    def executions(self) -> tuple[Attempt, ...]:
+        """Its attempts, followed by its repeats if a failure among those is held against it."""
+        if not self.examination or self.examination.conclusion is Conclusion.UNREPEATABLE:
+            return self.attempts
+        has_failed = self.verdict is not Verdict.PASSED and any(each.failed for each in self.repeats)
+        return self.attempts + self.repeats if has_failed else self.attempts
+
+    @property
+    def broken(self) -> bool:
+        """Whether it makes a run red unless it is in quarantine, however lenient that run is with flakes."""
+        return self.verdict in (Verdict.FAILED, Verdict.REGRESSED)
+
+    @property
+    def failures(self) -> list[Attempt]:
+        return [attempt for attempt in self.executions if attempt.failed and not attempt.unfair]
+
+    @property
+    def furthest(self) -> Attempt | None:
+        """The failure to report. A learned limit says least about the test, so any other failure comes first."""
+        return max(self.failures, key=lambda attempt: (not attempt.learned, attempt.reach), default=None)
+
+    @property
+    def varied(self) -> bool:
+        """Whether it failed at different points."""
+        return len({attempt.reach for attempt in self.failures if not attempt.learned}) > 1
+
+    @property
+    def flaked(self) -> bool:
+        """Whether it is flaky by its own doing, and not just by an outage or because it has become slower."""
+        return self.verdict is Verdict.FLAKY and any(attempt.own_failure for attempt in self.executions)
+
+    @property
+    def met_outage(self) -> bool:
+        return any(attempt.outage for attempt in self.attempts)
+
+
+class Problem(Value, frozen=True):
+    """A reason, other than a test's verdict, why a run is not green."""
+
+    message: str
+    remedy: str = ""
+    status: ExitStatus = ExitStatus.RED
+
+
+class Coverage(Value, frozen=True):
+    """Of a run that is spread over machines."""
+
+    percent: float | None = None
+    """Known for the whole."""
+    gates: bool = False
+    """It has a threshold."""
+    part: str = ""
+    """In a shard's record, the file with what it has measured, relative to the output folder."""
+
+
+class RunRecord(Value, frozen=True):
+    """The one record from which the exit status and every report are drawn."""
+
+    run_id: str
+    framework: str
+    started: float
+    seconds: float
+    max_attempts: int
+    tests: tuple[TestResult, ...]
+    containers: tuple[TestResult, ...] = ()
+    """Containers that ran to their end, so that their tests speak for them. Only history and merging read these."""
+    raised: dict[str, int] = {}  # noqa: RUF012
+    """Attempts for the tests that `--target` allowed more than `max_attempts`."""
+    slots: int = 1
+    parallel: bool = False
+    """Whether first attempts ran side by side on a machine. A test is judged against runs of the same kind."""
+    fail_on_flaky: bool = False
+    tier: Tier = Tier.NIGHTLY
+    left_out: int = 0
+    last_failed: bool = False
+    shard: int = 0
+    """From 1, in the record of one shard."""
+    aborted: int = 0
+    """The signal that ended the run early."""
+    problems: tuple[Problem, ...] = ()
+    notices: tuple[str, ...] = ()
+    quarantine: tuple[QuarantineEntry, ...] = ()
+    outlook: RunEstimate | None = None
+    insights: Insights = Insights()
+    coverage: Coverage | None = None
+
+    def gates(self, test: TestResult) -> bool:
+        """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""
+        if test.verdict is Verdict.NOT_RUN:
+            return True
+        is_flaky = test.flaked or (test.verdict is Verdict.FLAKY and test.met_outage)
+        return not test.quarantined and (test.broken or (self.fail_on_flaky and is_flaky))
+
+    @property
+    def newly_flaky(self) -> list[str]:
+        return [each.id for each in self.insights.findings if each.kind is FindingKind.NEWLY_FLAKY]
+
+    @property
+    def counts(self) -> Counter[Verdict]:
+        return Counter(test.verdict for test in self.tests)
+
+    @property
+    def exit_status(self) -> int:
+        if self.aborted:
+            return 128 + self.aborted
+        if self.problems:
+            return int(max(problem.status for problem in self.problems))
+        return int(ExitStatus.RED if any(map(self.gates, self.tests)) else ExitStatus.GREEN)
+
+    @property
+    def green(self) -> bool:
+        return self.exit_status == ExitStatus.GREEN
