@@ -32,6 +32,8 @@ def run(
     max_failures: int | None = None,
     last_failed: bool | None = None,
     shared_environment: bool | None = None,
+    vet: bool | None = None,
+    repeat_time: float | None = None,
     tier: str | None = None,
     out: StrPath | None = None,
     junit: StrPath | None = None,

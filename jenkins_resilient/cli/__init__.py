@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -37,6 +38,10 @@ class _LazyGroup(click.Group):
 def jr(debug: bool) -> None:
     """Run each test as an independent, retried job, and know the suite's chance of going green."""
     if debug:
+        from jenkins_resilient.store.settings_file import load_settings
+
+        with suppress(JrError):  # The trace needs its secrets, and the command reports what is wrong with the rest.
+            load_settings()
         click.echo(f"jr: writing a trace to {trace.start(Path.cwd())}", err=True)
         trace.note("jr", f"version {__version__}, pid {os.getpid()}, Python {sys.version}, {sys.platform}, {sys.argv}")
 

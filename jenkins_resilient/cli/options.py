@@ -73,6 +73,8 @@ selection_options = _all_of(
         default=None,
         help="Every retry runs alone. Shards leave theirs to the merge.",
     ),
+    click.option("--vet/--no-vet", default=None, help="Also repeat new and edited tests that pass."),
+    click.option("--repeat-time", type=float, metavar="S", help="The most seconds for a run's repeats."),
     history_option,
     click.option("--tier", type=_choice(Tier), help="daily leaves out long-stable tests.  [default: nightly, all]"),
     framework_options,

@@ -20,7 +20,7 @@ from jenkins_resilient.reports.screen import open_screen
 from jenkins_resilient.runs.whole import run_suite
 from jenkins_resilient.store.settings_file import load_settings
 
-_NOT_WITH_REPEAT = ("plan", "shard", "attempts", "target", "tier", "max_failures")
+_NOT_WITH_REPEAT = ("plan", "shard", "attempts", "target", "tier", "max_failures", "vet", "repeat_time")
 
 
 def _repeat(rounds: int | None, busy: bool, options: dict[str, Any]) -> int:

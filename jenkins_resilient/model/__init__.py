@@ -21,7 +21,7 @@ from jenkins_resilient.model.insights import (
     RunEstimate,
 )
 from jenkins_resilient.model.plans import Discovery, Plan
-from jenkins_resilient.model.results import Coverage, Problem, RunRecord, TestResult, Verdict
+from jenkins_resilient.model.results import Coverage, Problem, RunRecord, Selection, TestResult, Verdict
 from jenkins_resilient.model.values import Value
 
 __all__ = [
@@ -52,6 +52,7 @@ __all__ = [
     "Rule",
     "RunEstimate",
     "RunRecord",
+    "Selection",
     "Suspicion",
     "Tally",
     "TestResult",

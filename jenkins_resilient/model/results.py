@@ -96,6 +96,15 @@ class Coverage(Value, frozen=True):
     """In a shard's record, the file with what it has measured, relative to the output folder."""
 
 
+class Selection(Value, frozen=True):
+    """What a run was asked to run, with its secrets masked."""
+
+    folder: str
+    """Where the tests were run, from the folder of jr.toml."""
+    paths: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+
+
 class RunRecord(Value, frozen=True):
     """The one record from which the exit status and every report are drawn."""
 
@@ -126,6 +135,8 @@ class RunRecord(Value, frozen=True):
     outlook: RunEstimate | None = None
     insights: Insights = Insights()
     coverage: Coverage | None = None
+    selection: Selection | None = None
+    """What `jr why` keeps to. Version 0.2.0 recorded none."""
 
     def gates(self, test: TestResult) -> bool:
         """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""

@@ -31,6 +31,7 @@ from jenkins_resilient.runs.advice import slots_advice
 from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.runs.owners import with_owners
+from jenkins_resilient.runs.selection import selection_of
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -276,6 +277,7 @@ class Run:
             notices=tuple(self.notices),
             quarantine=plan.quarantine,
             coverage=self.coverage,
+            selection=selection_of(self.settings, self.out.masker),
         )
 
 

@@ -151,7 +151,7 @@ def merge_shards(
     admitted, problems = admit(plan, len(file.shards), file.created, deliveries)
     records = [record for _, delivery in sorted(admitted.items()) if (record := delivery.record)]
     record = merge(plan, file.shards, records, time.time(), int(signal.SIGTERM) if aborted else 0)
-    record = replace(record, problems=(*problems, *record.problems))
+    record = replace(record, problems=(*problems, *record.problems), selection=file.selection)
     sources = {number: Path(delivery.folder).resolve() for number, delivery in admitted.items()}
     owed = owed_retries(plan, record) if retries else None
     with open_run(replace(settings, jobs=1), progress, owed[0] if owed else plan) as run:

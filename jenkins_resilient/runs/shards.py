@@ -15,6 +15,7 @@ from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, 
 from jenkins_resilient.reports.wording import counted, duration
 from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, conduct, open_run
+from jenkins_resilient.runs.selection import selection_of
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store import git
 from jenkins_resilient.store.files import excerpt
@@ -68,6 +69,7 @@ def _planned(run: Run, count: int, within: float | None, no_empty: bool) -> Plan
             for case in left_out
         ),
         logs={log: excerpt(out.path / log, _MOST_LOG_BYTES) for log in logs},
+        selection=selection_of(settings, out.masker),
     )
 
 

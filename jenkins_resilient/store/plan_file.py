@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.model import MOST_ATTEMPTS, Case, Plan, Value
+from jenkins_resilient.model import MOST_ATTEMPTS, Case, Plan, Selection, Value
 from jenkins_resilient.policy.shards.splitting import Shard
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import read_versioned
@@ -20,7 +20,7 @@ from jenkins_resilient.store.settings_file import load_settings
 
 PLAN_VERSION = 1
 _SELECTING = ("paths", "args", "framework", "command", "list_command", "tier", "last_failed")
-_RETRYING = ("attempts", "target", "fail_on_flaky", "max_failures", "shared_environment")
+_RETRYING = ("attempts", "target", "fail_on_flaky", "max_failures", "shared_environment", "vet", "repeat_time")
 _FIXED = (*_SELECTING, *_RETRYING, "isolation", "timeout")
 _CARRIED = (*_FIXED, "python", "history")
 # No argument can hold a NUL, so a pair of them is free to enclose a variable's name; an empty name is the root folder.
@@ -44,6 +44,8 @@ class PlanFile(Value, frozen=True):
     """What the plan leaves out, so that a shard can tell it from a test that was never seen."""
     logs: dict[str, str] = {}  # noqa: RUF012
     """The logs of the plan's settled results."""
+    selection: Selection | None = None
+    """For the merged record."""
 
 
 def _portable(name: str, text: str, root: Path, masker: Masker) -> str:

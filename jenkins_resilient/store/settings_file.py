@@ -16,6 +16,7 @@ from jenkins_resilient.model import MOST_ATTEMPTS, WINDOW, Isolation, Rule, Tier
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.settings import FILE_NAME, FRAMEWORKS, Settings
 from jenkins_resilient.store.files import read_text, relative, upwards
+from jenkins_resilient.store.masking import declare_secrets
 
 DEFAULT_OUT = "jr-results"
 MOST_JOBS = 1000
@@ -122,6 +123,10 @@ def _check(settings: Settings, where: str) -> None:
     if settings.quarantine_limit < 0:
         raise UsageError(f"quarantine-limit in {where} is negative", "give 0 or more")
     _check_wait(f"abort-timeout in {where}", settings.abort_timeout)
+    _check_wait(f"repeat-time in {where}", settings.repeat_time)
+    if not all(re.fullmatch(r"[\w.-]+", name) for name in settings.secrets):
+        # It may be a value, so it is not quoted.
+        raise UsageError(f"an entry of secrets in {where} is no variable's name", 'list names, as in ["LICENCE"]')
     _check_limit(f"queue-timeout in {where}", settings.queue_timeout)
     if settings.target is not None and not 0 < settings.target < 1:
         raise UsageError(f"target in {where} is {settings.target}", "give a probability between 0 and 1, such as 0.999")
@@ -168,6 +173,7 @@ def _convert(values: Mapping[str, Any], where: str) -> Settings:
         raise UsageError(
             f"wrong value for '{key.rstrip('`')}' in {where}", cause.lower().replace("`", "").replace(" | null", "")
         ) from error
+    declare_secrets(settings.secrets)
     _check(settings, where)
     return settings
 
@@ -177,7 +183,10 @@ def find_settings(cwd: Path) -> Path | None:
 
 
 def load_settings(cwd: Path | None = None, **options: Any) -> Settings:
-    """Read the nearest jr.toml, up to the repository's top. Options override it, unless they are None or ()."""
+    """Read the nearest jr.toml, up to the repository's top. Options override it, unless they are None or ().
+
+    Every masker that is built afterwards knows the variables that `secrets` names.
+    """
     cwd = (cwd or Path.cwd()).absolute()
     if not cwd.is_dir():
         raise UsageError(f"{cwd} is not a folder", "name the folder in which to run")

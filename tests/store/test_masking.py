@@ -231,3 +231,37 @@ def test_a_real_run_leaves_no_piece_of_a_secret_in_any_file_or_file_name(project
     written = ran.text + "".join(file.name + file.read_text(errors="replace") for file in files)
     pieces = [token[start : start + 6] for start in range(len(token) - 5)] + ["purple", "monkey", "washe"]
     assert (list(ran.verdicts.values()), [piece for piece in pieces if piece in written]) == (["failed"] * 8, [])
+
+
+@pytest.mark.parametrize("longer", ["hunter2abcTAIL", "hunter2abc and more", "HEADhunter2abc"])
+@pytest.mark.parametrize("name", ["OTHER_TOKEN", "UNSUSPECTED"])
+def test_a_value_that_overlaps_a_secret_is_masked_whole(name, longer):
+    masker = Masker({"API_TOKEN": "hunter2abc", name: longer})
+    assert masker.text(f"a {longer} b hunter2abc, c") == "a **** b ****, c"
+    assert b"".join(masker.stream([f"a {longer} b\n".encode()])) == b"a **** b\n"
+
+
+def test_a_path_or_an_address_stays_readable_around_its_secret():
+    masker = Masker({"API_TOKEN": "hunter2abc", "WORKSPACE": "/work/hunter2abc/x", "URL": "http://host/hunter2abc"})
+    assert masker.text("/work/hunter2abc/x http://host/hunter2abc") == "/work/****/x http://host/****"
+
+
+def test_variables_that_the_settings_or_the_environment_name_are_secrets(project):
+    project.write("jr.toml", 'secrets = ["LICENCE", "HANDED"]\nsetup = "echo HANDED=from-$((6*7))-setup >> $JR_ENV"')
+    project.write(
+        "test_it.py",
+        """
+        import os, pytest
+
+        @pytest.mark.parametrize("value", [os.environ[name] for name in ("LICENCE", "SIGNING_FILE", "HANDED")])
+        def test_it(value):
+            raise Exception(value)
+        """,
+    )
+    env = {"LICENCE": "quince-marmalade", "SIGNING_FILE": "walnut-bread", "JR_SECRETS": "OTHER, signing_file"}
+    ran = project.jr("--debug", "run", "--attempts", "1", "--", "-k", "not quince-marmalade-x", env=env)
+    written = [file.read_bytes() for file in project.path.rglob("*") if file.is_file()]
+    assert (ran.status, ran.results["selection"]["args"]) == (1, ["-k", "not ****-x"])
+    assert not re.search(rb"quince|walnut|42-setup", b"".join([*written, ran.text.encode()]))
+    refused = project.jr("run", "--tier", "daily", "--target", "quince-marmalade", env=env)
+    assert (refused.status, "quince" in refused.text) == (2, False)

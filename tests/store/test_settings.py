@@ -35,6 +35,8 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(tmp_path):
         ("target = '99%'\nattempts = 3", "keep one"),
         ("jobs = 1\nJobs = 2", "twice"),
         ("[[rule]]\nno-retry-output = '('", "no regular expression"),
+        ("repeat-time = -1", "repeat-time.*from 0"),
+        ("secrets = ['$LICENCE']", "no variable's name"),
         ("jobs = ", "not valid TOML"),
         ("jobs = " + "[" * 5000, "nested too deeply"),
         ("jobs = 2".encode("utf-16"), "save it as UTF-8"),

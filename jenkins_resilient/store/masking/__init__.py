@@ -1,19 +1,21 @@
 """Hides the secrets of the environment in whatever jr writes."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from jenkins_resilient.store.masking.finding import secret_names, secrets_of
+from jenkins_resilient.store.masking.finding import declare_secrets, secret_names, secrets_of
 
 if TYPE_CHECKING:
     from jenkins_resilient.store.masking.search import Search, Span
 
-__all__ = ["MASK", "Masker", "secret_names"]
+__all__ = ["MASK", "Masker", "declare_secrets", "secret_names"]
 
 MASK = b"****"
 _LONGEST_LINE = 1 << 22
 _SURROUNDINGS = 64
+_ONE_WORD = re.compile(r"[^\s/\\:;]+")
 
 
 @lru_cache(maxsize=4)
@@ -31,19 +33,39 @@ def _hide(data: bytes, spans: Iterable["Span"]) -> bytes:
     return MASK.join([*kept, data[position:]])
 
 
+@lru_cache(maxsize=4)
+def _with_overlapping(secrets: frozenset[str], values: frozenset[str]) -> frozenset[str]:
+    """Add the values that would else be masked only in part, which also hides them from Jenkins' own masking.
+
+    A path, a URL or a list is ordinary text around its secret, unless it starts with that.
+    """
+
+    def overlaps(value: str) -> bool:
+        spans = _search(secrets).spans(value.encode(errors="surrogateescape"))
+        return bool(spans) and (spans[0][0] == 0 or bool(_ONE_WORD.fullmatch(value)))
+
+    return secrets | frozenset(filter(overlaps, values))
+
+
 class Masker:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._secrets = frozenset(secrets_of(environment))
+        self._secrets: frozenset[str] = frozenset()
+        self._values: frozenset[str] = frozenset()
+        self.add(environment)
 
     def add(self, environment: Mapping[str, str]) -> None:
         self._secrets |= secrets_of(environment)
+        self._values |= {value.strip() for value in environment.values()}
+
+    def _searcher(self) -> "Search":
+        return _search(_with_overlapping(self._secrets, self._values))
 
     @property
     def knows_secrets(self) -> bool:
         return bool(self._secrets)
 
     def data(self, data: bytes) -> bytes:
-        return _hide(data, _search(self._secrets).spans(data)) if self._secrets else data
+        return _hide(data, self._searcher().spans(data)) if self._secrets else data
 
     def text(self, text: str) -> str:
         """Also escapes lone surrogates, so that the result can be written as UTF-8."""
@@ -51,7 +73,7 @@ class Masker:
 
     def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Mask data of any size in bounded memory. Pieces end at a line's end, unless the line is huge."""
-        search = _search(self._secrets) if self._secrets else None
+        search = self._searcher() if self._secrets else None
         held = b""
         for chunk in chunks:
             held += chunk

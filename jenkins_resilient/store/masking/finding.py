@@ -3,8 +3,9 @@
 import base64
 import html
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import unquote, unquote_plus
 
@@ -36,6 +37,7 @@ _NO_VALUES = {"true", "false", "none", "null"}
 _SHORTEST = 4
 _SHORTEST_LINE = 8
 _DEEPEST = 8
+_declared: set[str] = set()
 
 
 def _is_token(text: str) -> bool:
@@ -142,14 +144,27 @@ def _secrets_in(text: str, secret: bool, depth: int = 0) -> Iterator[str]:
         yield from _secrets_in(decoded, secret, depth + 1)
 
 
+def declare_secrets(names: Iterable[str]) -> None:
+    """Have every masker that this process builds from now on take these variables for secrets."""
+    _declared.update(name.upper() for name in names)
+
+
+def _is_secret_variable(name: str, value: str) -> bool:
+    """Jenkins and Windows ignore the case of a variable's name, so a declared name matches in any."""
+    if name == "JR_SECRETS":
+        return False
+    listed = os.environ.get("JR_SECRETS", "").upper().replace(",", " ").split()
+    return name.upper() in _declared or name.upper() in listed or _is_secret(name, value, _SECRET_NAME)
+
+
 def secrets_of(environment: Mapping[str, str]) -> set[str]:
     found: set[str] = set()
     for name, value in environment.items():
-        found.update(_secrets_in(value, _is_secret(name, value, _SECRET_NAME)))
+        found.update(_secrets_in(value, _is_secret_variable(name, value)))
     return {secret for secret in found if len(secret) >= _SHORTEST and secret.lower() not in _NO_VALUES}
 
 
 def secret_names(environment: Mapping[str, str]) -> list[str]:
     """The variables that are, or hold, a secret."""
     variables = environment.items()
-    return [name for name, value in variables if _is_secret(name, value, _SECRET_NAME) or secrets_of({name: value})]
+    return [name for name, value in variables if _is_secret_variable(name, value) or secrets_of({name: value})]
