@@ -99,7 +99,8 @@ class Talk:
             if running.owed and message["test"] == running.owed[0].case.selector:
                 self._hear_attempt(message)
         elif "source" in message:
-            self._sources.append(message["source"])
+            if self._executor.host.settings.keep_tmp_path or not message["source"]["if_failed"]:
+                self._sources.append(message["source"])
         elif "cleaning" in message:
             self.cleaning = True
         elif "failure" in message:

@@ -54,7 +54,7 @@ def story(tmp_path_factory):
     project.write("test_files.py", SUITE)
     project.write("precious/key", "mine")
     project.write("pytest.ini", "[pytest]\ntmp_path_retention_policy = failed")
-    project.write("jr.toml", '[[rule]]\ntests = "*hangs*"\ntimeout = 2')
+    project.write("jr.toml", 'keep-tmp-path = true\n[[rule]]\ntests = "*hangs*"\ntimeout = 2')
     return project, project.jr("run", "-j1", "--attempts", "2", env={"SHOP_TOKEN": SECRET})
 
 
@@ -76,6 +76,12 @@ def test_tmp_path_is_kept_for_a_failed_attempt_alone(story, how):
     _, ran = story
     assert list(ran.files(f"test_once[{how}]")) == ["x", "tmp_path/test_made_up.py"]
     assert ran.files(f"test_once[{how}]", 2) == {"x": "2"}
+
+
+def test_tmp_path_is_not_published_unless_asked_for(project):
+    project.write("test_it.py", "def test_a(tmp_path): (tmp_path / 'key').write_text('private'); assert False")
+    ran = project.jr("run", "--attempts", "1")
+    assert (ran.status, ran.files("test_a"), list(ran.out.rglob("key"))) == (1, {}, [])
 
 
 def test_no_secret_is_published_and_the_report_says_what_is_missing(story):
