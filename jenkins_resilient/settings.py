@@ -7,7 +7,6 @@ import msgspec
 from jenkins_resilient.model import DEFAULT_REPEAT_TIME, DEFAULT_TIMEOUT, Isolation, Rule, Tier
 
 FILE_NAME = "jr.toml"
-FRAMEWORKS = ("pytest", "command", "maven", "go", "jest")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 import click
 
+from jenkins_resilient.frameworks.traits import built_in
 from jenkins_resilient.model import Isolation, Tier
-from jenkins_resilient.settings import FRAMEWORKS, Settings
+from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.settings_file import load_settings
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
@@ -54,7 +55,7 @@ timeout_option = click.option(
 )
 framework_options = _all_of(
     click.option("--python", metavar="EXE", help="The interpreter that has the tests' pytest."),
-    click.option("--framework", type=_choice(FRAMEWORKS), help="[default: recognised from the project's files]"),
+    click.option("--framework", metavar="NAME", help=f"One of {', '.join(built_in())}.  [default: recognised]"),
     click.option("--command", metavar="TEMPLATE", help="For the command framework: {} stands for each job."),
     click.option("--list-command", metavar="COMMAND", help="For the command framework: prints one job a line."),
 )

@@ -1,65 +1,71 @@
 """What to run and what came of it, for each kind of suite."""
 
 import re
-from importlib import import_module
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.protocol import Framework, Tools
+from jenkins_resilient.frameworks.traits import Traits, built_in, installed
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import upwards
+from jenkins_resilient.store.settings_file import suggest
 
-_SIGNS = {
-    "pytest": ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "test_*.py", "*_test.py", "test*/test_*.py"),
-    "maven": ("pom.xml",),
-    "go": ("go.mod", "go.work"),
-    "jest": ("jest.config.*",),
-}
-# Whole words for Jest, since Vitest projects use @testing-library/jest-dom.
-_MENTIONS = {
-    "pytest": (rb"pytest", ("pyproject.toml", "setup.cfg", "tox.ini")),
-    "jest": (rb"(?<![\w@-])(ts-|babel-)?jest(?![\w-])", ("package.json",)),
-}
-_SCRIPTS = (".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts")
-_SUFFIXES = {".py": "pytest", ".java": "maven", ".go": "go"} | dict.fromkeys(_SCRIPTS, "jest")
-_FOREIGN_SUFFIXES = {".rb", ".sh", ".bash", ".bats", ".php", ".pl", ".t", ".exs"}
+_ANY_TOOL = "say what runs one test file, as in --command 'PROGRAM {}', or choose with --framework"
 
 
-def _in_folder(folder: Path) -> set[str]:
-    found = {name for name, signs in _SIGNS.items() if any(any(folder.glob(sign)) for sign in signs)}
-    for name, (word, files) in _MENTIONS.items():
-        if any((folder / file).is_file() and re.search(word, (folder / file).read_bytes()) for file in files):
-            found.add(name)
-    return found
+def traits_of(name: str) -> Traits:
+    if traits := built_in().get(name) or installed().get(name):
+        return traits
+    raise UsageError(f"unknown framework '{name}'", suggest(name, [*built_in(), *installed()]))
 
 
-def _nearest(start: Path) -> set[str]:
-    return next(filter(None, map(_in_folder, upwards(start))), set())
+def _shows(traits: Traits, folder: Path) -> bool:
+    mentions = ((folder / file, word) for file, word in traits.mentions.items())
+    return any(any(folder.glob(sign)) for sign in traits.signs) or any(
+        file.is_file() and re.search(word.encode(), file.read_bytes()) for file, word in mentions
+    )
+
+
+def _nearest(start: Path, known: Mapping[str, Traits]) -> set[str]:
+    found = ({name for name, traits in known.items() if _shows(traits, folder)} for folder in upwards(start))
+    return next(filter(None, found), set())
+
+
+def _candidates(cwd: Path, paths: Sequence[Path], known: Mapping[str, Traits]) -> set[str]:
+    """Those that the paths point to, or else the nearest project files."""
+    fitting = {name: each for name, each in known.items() if any(path.name.endswith(each.suffixes) for path in paths)}
+    if len(fitting) == 1:
+        return set(fitting)
+    among = fitting or known
+    return _nearest(cwd, among) or {name for path in paths for name in _nearest(path, among)}
+
+
+def _may_be_for_pytest(path: Path) -> bool:
+    """It needs no project file, and finds its tests at any depth. It also says so if there is nothing at all."""
+    if not path.is_dir():
+        return not path.exists()
+    return any(path.rglob("*test*.py")) or all(entry.name.startswith((".", "jr")) for entry in path.iterdir())
 
 
 def recognise(settings: Settings) -> str:
     """Name the framework: the one chosen, else the one that the paths or the nearest project files point to."""
     if settings.framework:
-        return settings.framework
+        name = settings.framework.strip().lower()
+        traits_of(name)
+        return name
     if settings.command or settings.list_command:
         return "command"
     if settings.python:
         return "pytest"
     paths = [settings.cwd / path.partition("::")[0] for path in settings.paths]
-    found = {_SUFFIXES[path.suffix] for path in paths if path.suffix in _SUFFIXES}
-    found |= {"go" for path in paths if path.name == "..."}
-    if not found and paths and all(path.suffix in _FOREIGN_SUFFIXES for path in paths):
-        raise UsageError(f"cannot tell what runs {settings.paths[0]}", "say so, as in --command 'PROGRAM {}'")
-    found = found or _nearest(settings.cwd) or {name for path in paths if path.is_dir() for name in _nearest(path)}
+    found = _candidates(settings.cwd, paths, built_in()) or _candidates(settings.cwd, paths, installed())
     if len(found) > 1:
         raise UsageError(
             f"this looks like a project for {' and for '.join(sorted(found))}",
             "choose with --framework, or set framework in jr.toml",
         )
-    return found.pop() if found else "pytest"
-
-
-def load(name: str, tools: Tools) -> Framework:
-    """Each framework but pytest, whose processes converse with us, is a module with a function `create`."""
-    framework: Framework = import_module(f"{__name__}.{name}").create(tools)
-    return framework
+    if found:
+        return found.pop()
+    if any(map(_may_be_for_pytest, paths or [settings.cwd])):
+        return "pytest"
+    raise UsageError(f"cannot tell what runs {settings.paths[0] if paths else 'the tests of this project'}", _ANY_TOOL)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jenkins_resilient.frameworks.protocol import Reading
+from jenkins_resilient.frameworks.reading import Reading
 from jenkins_resilient.store.artifacts.offers import Offer, offers_in
 from jenkins_resilient.store.files import empty_folder, writing
 
@@ -25,41 +25,49 @@ class JobFiles:
     def __init__(self, home: Path) -> None:
         self.home, self.folder = home, home / _OWN
         self._shares: dict[int, list[tuple[Path, str]]] = defaultdict(list)
+        self._dealt: set[Path] = set()
         with writing(home):
             self.folder.mkdir(parents=True)
 
-    def deal(self, readings: Sequence[Reading]) -> None:
+    def deal(self, readings: Sequence[Reading], *, at_end: bool = True) -> None:
         """An entry that is named after a test is that test's. The rest go to each failure, or else to the last test."""
-        moved = [path for path in _entries(self.home) if path != self.folder]
-        left = _entries(self.folder)
+        self._shares.clear()
+        moved = [path for path in _entries(self.home) if path != self.folder and path not in self._dealt]
+        left = [path for path in _entries(self.folder) if path not in self._dealt]
         if not readings or not (moved or left):
             return
         everyone = [each for reading in readings for each in (reading, *reading.parts)]
-        fallback = [each for each in everyone if each.attempt.failed] or everyone[-1:]
-        if len(readings) == 1 and not readings[0].case.container:
-            fallback = list(readings)
+        failures = [each for each in everyone if each.attempt.failed]
+        fallback = failures or everyone[-1:] * at_end
         by_folder = {each.files: [each] for each in everyone}
         by_name = defaultdict(list)
         for each in everyone:
             by_name[each.case.name].append(each)
+        if at_end and len(readings) == 1 and not readings[0].case.container:
+            fallback = list(readings)
         for path in moved:
-            for owner in by_folder.get(path.name, fallback):
-                self._shares[id(owner)].append((path, ""))
+            self._give(path, "", by_folder.get(path.name), fallback * at_end)
         for path in left:
-            for owner in by_name.get(path.name) or by_name.get(path.stem) or fallback:
-                self._shares[id(owner)].append((path, path.name))
+            self._give(path, path.name, by_name.get(path.name) or by_name.get(path.stem), fallback)
+
+    def _give(self, path: Path, name: str, owners: list[Reading] | None, fallback: list[Reading]) -> None:
+        if owners:
+            self._dealt.add(path)
+        for owner in owners or fallback:
+            self._shares[id(owner)].append((path, name))
 
     def has_any(self, reading: Reading) -> bool:
         return id(reading) in self._shares
 
     def offers(self, reading: Reading) -> Iterator[Offer]:
-        for path, name in self._shares[id(reading)]:
+        for path, name in self._shares.get(id(reading), ()):
             yield from offers_in(path, name)
 
     def clear(self) -> None:
         """For a process that goes on to further cases."""
         if self._shares:
             self._shares.clear()
+            self._dealt.clear()
             empty_folder(self.home)
             with writing(self.folder):
                 self.folder.mkdir(exist_ok=True)

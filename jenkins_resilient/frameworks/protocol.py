@@ -4,49 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from jenkins_resilient.model import Attempt, Case, Discovery, Value
-from jenkins_resilient.processes.commands import Command, Ended
-from jenkins_resilient.processes.host import Helper
-from jenkins_resilient.settings import Settings
+from jenkins_resilient.frameworks.adapter import Command, Ended, Tools
+from jenkins_resilient.frameworks.reading import Reading
+from jenkins_resilient.model import Case, Discovery
 
 __all__ = ["Command", "Ended", "Framework", "Reading", "Tools"]
-
-
-class Reading(Value, frozen=True):
-    """What a job showed about one case. The executor adds the slot and the log, and masks it."""
-
-    case: Case
-    attempt: Attempt
-    output: str | None = None
-    """The case's own output, if the framework can tell it apart. None stands for all of the job's."""
-    parts: tuple["Reading", ...] = ()
-    """The tests found in a container, whose own attempt passes if it ran to its end, whatever its tests did."""
-    files: str = ""
-    """The name of the folder, beside JR_ARTIFACTS, to which the runner moved what this test left there."""
-
-
-class Tools(Protocol):
-    """What a framework may use to find and build its tests."""
-
-    settings: Settings
-    slots: int
-    environment: dict[str, str]
-    """What the tests will see, with the variables that the setup command handed over."""
-    scratch: Path
-    """A private folder that is removed after the run."""
-    coverage_part: Path | None
-    """Set if other machines run the rest of the suite. Coverage then goes here, as a `Measured` in JSON, unjudged."""
-
-    def run(self, command: Command, stdout: Path | None = None) -> Ended:
-        """Run a command to its end. Standard output goes to `stdout` if that is given.
-
-        A program that cannot be started raises `UsageError`.
-        """
-
-    def helper(self, command: Command) -> Helper:
-        """Start a process that stays beside the jobs. The end of the run ends it."""
-
-    def notice(self, text: str) -> None: ...
 
 
 class Framework(Protocol):

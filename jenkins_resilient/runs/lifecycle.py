@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from jenkins_resilient import frameworks
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
 from jenkins_resilient.events import Executor, Progress, Scheduling
-from jenkins_resilient.frameworks.executor import CommandExecutor
+from jenkins_resilient.frameworks.loading import load
 from jenkins_resilient.model import Case, Coverage, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.scheduling.aborts import without_abort_failures
@@ -135,7 +135,7 @@ class Run:
 
             self._suite = PytestExecutor(self.host, self.out, self._plan.run_id, self.runs_here)
         elif self._suite is None:
-            self._suite = CommandExecutor(self.host, self.out, frameworks.load(self.framework, self.host))
+            self._suite = load(self.framework, self.host, self.out)
         return self._suite
 
     @cached_property

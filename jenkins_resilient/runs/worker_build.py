@@ -20,7 +20,7 @@ from jenkins_resilient.events import (
     Progress,
     StopAsked,
 )
-from jenkins_resilient.frameworks.command.report import argument
+from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.frameworks.jest.journal import path_of
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.access import hide_token
@@ -39,7 +39,7 @@ from jenkins_resilient.store.outputs import OutputFolder, scratch_folder
 def _stays_inside(part: Case, container: Case, framework: str) -> bool:
     """A test in a container cannot be listed, so its selector is the order's. These two name there what is run."""
     if framework == "command":
-        return argument(part) == argument(container)
+        return Address.of(part).unit == Address.of(container).unit
     if framework == "jest":
         return path_of(part) == path_of(container)
     return True

@@ -14,13 +14,13 @@ import msgspec
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS, WINDOW, Isolation, Rule, Tier
 from jenkins_resilient.policy.chance.probability import check_count
-from jenkins_resilient.settings import FILE_NAME, FRAMEWORKS, Settings
+from jenkins_resilient.settings import FILE_NAME, Settings
 from jenkins_resilient.store.files import read_text, relative, upwards
 from jenkins_resilient.store.masking import declare_secrets
 
 DEFAULT_OUT = "jr-results"
 MOST_JOBS = 1000
-_CHOICES: dict[str, Collection[str]] = {"isolation": list(Isolation), "tier": list(Tier), "framework": FRAMEWORKS}
+_CHOICES: dict[str, Collection[str]] = {"isolation": list(Isolation), "tier": list(Tier)}
 _DEFAULT_PATHS = {"out": DEFAULT_OUT, "history": ".jr/history.db", "quarantine-file": "jr-quarantine.toml"}
 _PATHS = (*_DEFAULT_PATHS, "junit", "ca-file")
 

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.frameworks.adapter import Work
 from jenkins_resilient.frameworks.command import create
 from jenkins_resilient.store.settings_file import load_settings
 from tests.support import Project, is_running
@@ -104,9 +105,13 @@ def test_tests_that_first_appear_in_a_retry_are_counted(reported):
     assert (reported.verdicts["f"], reported.verdicts["unseen"]) == ("flaky", "passed")
 
 
-@pytest.mark.parametrize("name", ["twin", "gone", "h"])
+@pytest.mark.parametrize("name", ["twin", "h"])
 def test_a_retry_needs_that_very_test_to_pass_and_its_job_to_end_well(reported, name):
     assert reported.outcomes(name) == ["failed", "failed"]
+
+
+def test_a_test_that_is_missing_from_its_retry_stays_failed(reported):
+    assert (reported.verdicts["gone"], reported.outcomes("gone")) == ("failed", ["failed"])
 
 
 @pytest.mark.parametrize("name", ["swallowed", "fails late", "no tests", "no report", "empty", "cut short"])
@@ -164,4 +169,5 @@ def test_wrong_usage_is_refused_with_its_cause(project, command, path, complaint
 )
 def test_a_job_goes_where_the_template_says(project, command, job, argv):
     made = framework(project, command, job)
-    assert made.command(made.discover().cases, project.path).argv == argv
+    (case,) = made.discover().cases
+    assert made.command(Work((case,), {case.selector: ()}, project.path, 1, False)).argv == argv

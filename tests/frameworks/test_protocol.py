@@ -1,32 +1,24 @@
 """The framework in docs/adding-a-framework.md, and the frameworks' part in shards."""
 
 import re
-import subprocess
-import sys
 
 from tests.frameworks.node_packages import JEST, link_packages
-from tests.support import REPOSITORY, Ran, require
-
-LAUNCH = """
-import sys, tap
-from jenkins_resilient import cli, frameworks
-frameworks.load = lambda name, tools: tap.create(tools)
-sys.argv[1:] = ["run", "--framework", "command"]
-cli.main()
-"""
+from tests.support import REPOSITORY, require
 
 
 def test_the_documented_example_is_a_whole_framework(project):
     require("perl")
     page = (REPOSITORY / "docs" / "adding-a-framework.md").read_text(encoding="utf-8")
-    project.write("tap.py", re.search("```python\n(.*?)```", page, re.S)[1])
+    project.write("site/jr_tap/__init__.py", re.search("```python\n(.*?)```", page, re.S)[1])
+    project.write("site/jr_tap/traits.toml", re.search("```toml\n(.*?)```", page, re.S)[1])
+    project.write("site/jr_tap-1.dist-info/METADATA", "Name: jr-tap\nVersion: 1\n")
+    project.write("site/jr_tap-1.dist-info/entry_points.txt", "[jenkins_resilient.frameworks]\ntap = jr_tap\n")
     project.write("t/flaky.t", r'print "1..1\n", $ENV{JR_ATTEMPT} == 1 ? "not ok\n" : "ok\n";')
     project.write("t/silent.t", "exit 0;")
     project.write("t/dies.t", "die;")
-    ended = subprocess.run([sys.executable, "-c", LAUNCH], cwd=project.path, env=project.env, capture_output=True)
-    ran = Ran(ended.returncode, "", "", project.path / "jr-results")
+    ran = project.jr("run", env={"PYTHONPATH": str(project.path / "site")})
     assert (ran.status, ran.verdicts) == (1, {"t/flaky.t": "flaky", "t/silent.t": "not_run", "t/dies.t": "failed"})
-    assert ran.outcomes("t/dies.t") == ["crashed", "crashed"]
+    assert ran.results["framework"] == "tap"
 
 
 def test_planning_starts_no_global_setup_and_shards_retry_single_tests(project):

@@ -24,6 +24,7 @@ def recognised(project, files, cwd=".", **options):
         ({"pyproject.toml": "[tool.pytest.ini_options]"}, "pytest"),
         ({"tests/test_a.py": "", "package.json": '{"devDependencies": {"@testing-library/jest-dom": "6"}}'}, "pytest"),
         ({"go.mod": "", "tox.ini": "[flake8]", "pyproject.toml": "[tool.ruff]"}, "go"),
+        ({"src/shop/tests/test_a.py": ""}, "pytest"),
         ({}, "pytest"),
     ],
 )
@@ -59,9 +60,15 @@ def test_a_named_folder_counts_where_nothing_else_does(project):
     assert recognised(project, {"server/go.mod": ""}, paths=["server"]) == "go"
 
 
-def test_scripts_are_not_handed_to_pytest(project):
+@pytest.mark.parametrize("paths", [[], ["spec"], ["spec/a_spec.rb"]])
+def test_a_project_of_an_unknown_tool_is_pointed_to_the_command_option(project, paths):
     with pytest.raises(UsageError, match="--command"):
-        recognised(project, {"a_spec.rb": ""}, paths=["a_spec.rb"])
+        recognised(project, {"Gemfile": "", "spec/a_spec.rb": ""}, paths=paths)
+
+
+def test_an_unknown_framework_is_refused(project):
+    with pytest.raises(UsageError, match="did you mean 'jest'"):
+        recognised(project, {}, framework="jets")
 
 
 @pytest.mark.parametrize(("framework", "program"), [("go", "'go'"), ("jest", "'node'")])

@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Ended, Event, Tools, Work
 from jenkins_resilient.frameworks.command import report
 from jenkins_resilient.frameworks.command.template import CommandTemplate, split
 from jenkins_resilient.frameworks.fingerprint import fingerprint
-from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
 from jenkins_resilient.frameworks.unloadable import unloadable
-from jenkins_resilient.model import Attempt, Case, Discovery, Outcome
+from jenkins_resilient.model import Case, Discovery, Outcome
 from jenkins_resilient.store.files import MEGABYTE, excerpt, read_text, relative
 
 _REPORT = "junit.xml"
@@ -20,15 +22,14 @@ _MOST_LISTING_MEGABYTES = 64
 _LONGEST_JOB = 32_000
 
 
-class AnyCommand:
-    stack_signal = ""
-
+class AnyCommand(Adapter):
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
         self._settings = settings = tools.settings
         if settings.command is None:
             raise UsageError("the command framework has no command", "give one, as in --command 'rspec {}'")
         self._template = CommandTemplate([*split(settings.command, "--command", tools), *settings.args])
+        self._begun: set[Path] = set()
 
     def discover(self) -> Discovery:
         if self._settings.paths:
@@ -78,27 +79,49 @@ class AnyCommand:
         name = name.encode(errors="backslashreplace").decode()
         return Case(name, selector=job, source=source, container=self._template.reports)
 
-    def command(self, cases: Sequence[Case], folder: Path) -> Command:
-        return Command(self._template.fill(report.argument(cases[0]), str(folder / _REPORT)), self._settings.cwd)
+    def command(self, work: Work) -> Command:
+        (job,) = work.wanted
+        return Command(self._template.fill(job, str(work.folder / _REPORT)), self._settings.cwd)
 
-    def progress(self, folder: Path) -> int:
-        return 0
-
-    def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
+    def transcribe(self, work: Work, ended: Ended | None) -> Iterator[Event]:
+        (job,) = work.wanted
+        if work.folder not in self._begun:
+            self._begun.add(work.folder)
+            yield Event("open" if self._template.reports else "start", job)
+        if ended is None:
+            return
+        self._begun.remove(work.folder)
+        died = ended.status < 0 or ended.timed_out
         if self._template.reports:
-            return [report.read(cases[0], folder / _REPORT, ended)]
-        if ended.status < 0:
-            return [Reading(cases[0], Attempt(Outcome.CRASHED, ended.seconds))]
-        if not ended.status:
-            return [Reading(cases[0], Attempt(Outcome.PASSED, ended.seconds))]
-        last_line = excerpt(ended.output, MEGABYTE).strip().rpartition("\n")[2]
-        message = f"the command exited with status {ended.status}" + (last_line and f": {last_line}")
-        return [Reading(cases[0], Attempt(Outcome.FAILED, ended.seconds, message=message))]
+            yield from report.events(job, work.folder / _REPORT, ended.status, died=died)
+        elif not died:
+            yield _ending(job, ended)
+        if not died:
+            yield from (Event("close", job, seconds=ended.seconds), Event("done"))
+
+    def name(self, holder: Case, event: Event) -> Case:
+        case = super().name(holder, event)
+        # Many tools name the class after the file, which the id has already.
+        plain = event.title and (event.classname == event.title or _letters(event.classname) in _letters(holder.id))
+        return replace(case, id=f"{holder.id}::{event.title}") if plain else case
 
     def reproduce(self, case: Case) -> Sequence[str]:
         place = relative(self._settings.out / "reproduced.xml", self._settings.cwd)
-        return self._template.fill(report.argument(case), place)
+        return self._template.fill(Address.of(case).unit, place)
 
 
-def create(tools: Tools) -> Framework:
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text).lower()
+
+
+def _ending(job: str, ended: Ended) -> Event:
+    """Without a report, the exit status decides."""
+    if not ended.status:
+        return Event("end", job, outcome=Outcome.PASSED, seconds=ended.seconds)
+    last_line = excerpt(ended.output, MEGABYTE).strip().rpartition("\n")[2]
+    message = f"the command exited with status {ended.status}" + (last_line and f": {last_line}")
+    return Event("end", job, seconds=ended.seconds, message=message)
+
+
+def create(tools: Tools) -> Adapter:
     return AnyCommand(tools)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.protocol import Tools
+from jenkins_resilient.frameworks.adapter import Tools
 from jenkins_resilient.worker import windows
 
 JOB = "{}"

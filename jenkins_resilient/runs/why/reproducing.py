@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-from jenkins_resilient.frameworks.command.report import argument
+from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.model import Case
 from jenkins_resilient.policy.diagnosis.counts import interval
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation
@@ -36,7 +36,7 @@ class Reproducer:
         if self._lab.plain:
             return self._lab.plain.address(case)
         if self._framework == "command":
-            return argument(case)
+            return Address.of(case).unit
         if self._framework == "jest":
             return relative(self._settings.root / json.loads(case.selector)[0], self._settings.cwd)
         return case.parent or case.id

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job, Progress
-from jenkins_resilient.frameworks.command.report import argument
+from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.model import Case, RunRecord
 from jenkins_resilient.policy.diagnosis.choosing import UnknownTest, choose
 from jenkins_resilient.policy.diagnosis.trial_jobs import TrialJobs
@@ -35,9 +35,9 @@ def with_jobs(settings: Settings, test: str, record: RunRecord | None) -> Settin
     if settings.paths or settings.list_command or not settings.command:
         return settings
     cases = [result.case for result in (*record.containers, *record.tests)] if record else []
-    jobs = [argument(case) for case in cases if record and record.framework == "command" and not case.parent]
+    jobs = [Address.of(case).unit for case in cases if record and record.framework == "command" and not case.parent]
     # A job that is a file has that path for its id, which holds on every machine.
-    here = {argument(case): settings.root / case.id for case in cases if not case.parent}
+    here = {Address.of(case).unit: settings.root / case.id for case in cases if not case.parent}
     jobs = [relative(here[job], settings.cwd) if here[job].exists() else job for job in jobs]
     return replace(settings, paths=tuple(jobs) or (test.partition("::")[0],))
 

@@ -1,0 +1,121 @@
+"""What an adapter must say: which tests there are and how to run some of them, never where or how often."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Protocol, Self
+
+from jenkins_resilient.frameworks.journal import Event
+from jenkins_resilient.model import Case, Discovery, Problem, Value
+from jenkins_resilient.processes.commands import Command, Ended
+from jenkins_resilient.processes.host import Helper
+from jenkins_resilient.settings import Settings
+
+__all__ = ["Adapter", "Address", "Command", "Ended", "Event", "Tools", "Work"]
+
+
+class Address(Value, frozen=True):
+    """How a job and its journal name a case. It must mean the same on every machine."""
+
+    unit: str
+    test: str = ""
+    """The key of a test in the unit. Without one, the case is the unit itself: a container, or a single test."""
+
+    @property
+    def selector(self) -> str:
+        """The value for `Case.selector`."""
+        return f"{self.unit}\0{self.test}" if self.test else self.unit
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        unit, _, test = case.selector.partition("\0")
+        return cls(unit, test)
+
+
+class Work(Value, frozen=True):
+    """What one job is to run."""
+
+    cases: tuple[Case, ...]
+    wanted: dict[str, tuple[str, ...]]
+    """The units in their order, each with the keys of the tests to run. No keys stand for the whole unit."""
+    folder: Path
+    """New and empty, and removed after the job."""
+    slot: int
+    retry: bool
+
+    @property
+    def journal(self) -> Path:
+        """The job finds this path in JR_JOURNAL."""
+        return self.folder / "jr-journal.jsonl"
+
+    @property
+    def output(self) -> Path:
+        """The job's standard output and error so far."""
+        return self.folder / "jr-output.log"
+
+
+class Tools(Protocol):
+    """What an adapter may use to find and build its tests."""
+
+    settings: Settings
+    slots: int
+    environment: dict[str, str]
+    """What the tests will see, with the variables that the setup command handed over."""
+    scratch: Path
+    """A private folder that is removed after the run."""
+    coverage_part: Path | None
+    """Set if other machines run the rest of the suite. Coverage then goes here, as a `Measured` in JSON, unjudged."""
+
+    def run(self, command: Command, stdout: Path | None = None) -> Ended:
+        """Run a command to its end. Standard output goes to `stdout` if that is given.
+
+        A program that cannot be started raises `UsageError`.
+        """
+
+    def helper(self, command: Command) -> Helper:
+        """Start a process that stays beside the jobs. The end of the run ends it."""
+
+    def notice(self, text: str) -> None: ...
+
+
+class Adapter(ABC):
+    """Made by the `create(tools)` of its package, once for each run."""
+
+    @abstractmethod
+    def discover(self) -> Discovery:
+        """Build once and list the cases. A missing toolchain raises `UsageError`."""
+
+    @abstractmethod
+    def command(self, work: Work) -> Command:
+        """The command for one job, which appends its events to `work.journal`."""
+
+    @abstractmethod
+    def reproduce(self, case: Case) -> Sequence[str]:
+        """The native command that runs this case alone, from the settings' `cwd`."""
+
+    def transcribe(self, work: Work, ended: Ended | None) -> Iterable[Event]:
+        """Give the new events of a tool that cannot write the journal itself.
+
+        It is called at each look at a running job, and once with `ended` after its exit.
+        """
+        return ()
+
+    def name(self, holder: Case, event: Event) -> Case:
+        """Describe a test that was found in `holder`. The reader adds its selector and parent."""
+        return Case(
+            f"{holder.id}::{event.name}",
+            holder.file,
+            classname=event.classname,
+            name=event.title or event.name,
+            suite=event.suite,
+            source=holder.source,
+            markers=holder.markers,
+        )
+
+    def finish(self, failed: int) -> Sequence[Problem]:
+        """Have the last word on a run that came to its end with so many failures: to judge coverage, say."""
+        return ()
+
+    def close(self) -> None:
+        """Remove what is left. It is always called last, also where tests were only listed, and after an abort."""
+        return

@@ -1,0 +1,20 @@
+"""Makes the executor for a framework's name."""
+
+from importlib import import_module
+
+from jenkins_resilient.frameworks import traits_of
+from jenkins_resilient.frameworks.adapter import Adapter
+from jenkins_resilient.frameworks.executor import CommandExecutor
+from jenkins_resilient.frameworks.running import AdapterExecutor
+from jenkins_resilient.processes.host import Host
+from jenkins_resilient.processes.slots import LocalExecutor
+from jenkins_resilient.store.outputs import OutputFolder
+
+
+def load(name: str, host: Host, out: OutputFolder) -> LocalExecutor:
+    traits = traits_of(name)
+    traits.check_arguments(host.settings.args)
+    adapter = import_module(traits.package).create(host)
+    if not isinstance(adapter, Adapter):
+        return CommandExecutor(host, out, adapter)
+    return AdapterExecutor(host, out, adapter, traits)
