@@ -1,6 +1,5 @@
 """Runs each job as a command that a framework composes, and has the framework read what came of it."""
 
-import shutil
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,6 +24,7 @@ from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.channel import LINK_VARIABLE
 from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, ToKeeper
+from jenkins_resilient.worker.removal import remove_tree
 from jenkins_resilient.worker.spool import drained_size
 
 _MOST_STARTING_SECONDS = 1.0
@@ -139,7 +139,7 @@ class CommandExecutor(LocalExecutor):
         if assignments:
             (assignment,) = assignments
             if work.folder != running.output.parent:
-                shutil.rmtree(work.folder, ignore_errors=True)
+                remove_tree(work.folder)
             work.folder, work.progress = running.output.parent / self.host.path("case").name, 0
             with writing(work.folder):
                 work.folder.mkdir()
@@ -181,8 +181,8 @@ class CommandExecutor(LocalExecutor):
         if running.owed:
             self._report(running, status)
         said = self.out.masker.text(excerpt(running.output, MEGABYTE)).strip()[-500:] if running.owed else ""
-        shutil.rmtree(running.output.parent, ignore_errors=True)
-        shutil.rmtree(self._work.pop(running.job.slot).files.home, ignore_errors=True)
+        remove_tree(running.output.parent)
+        remove_tree(self._work.pop(running.job.slot).files.home)
         if not running.owed:
             return ""
         return f"its job {describe_status(status)} without running it" + (said and f": {said}")

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,6 +23,7 @@ from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.store.trace import trace
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, LINK_VARIABLE
 from jenkins_resilient.worker.messages import FromKeeper, Program, ToKeeper
+from jenkins_resilient.worker.removal import remove_tree
 from jenkins_resilient.worker.spool import drained_size
 
 SCRIPT = str(Path(__file__).parent.parent / "worker" / "__main__.py")
@@ -118,6 +118,7 @@ class Host:
         self.board = Switchboard()
         with writing(Path(self.environment.get("TMPDIR", "the temporary folder"))):
             self.scratch = Path(tempfile.mkdtemp(prefix="jr-")).resolve()
+        self._nursery()  # If jr is killed, it removes the folder.
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -135,7 +136,7 @@ class Host:
                 end_strays(self.mark)
         finally:
             self.board.close()
-            _remove(self.scratch)
+            remove_tree(self.scratch)
 
     def path(self, kind: str) -> Path:
         """A new name in the scratch folder."""
@@ -240,15 +241,3 @@ class Host:
             return self.finish(process, output, command.argv[0])
         finally:
             self.dismiss([process.keeper])
-
-
-def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        # Tests leave read-only folders behind.
-        for parent, folders, _ in os.walk(folder):
-            for child in (Path(parent, name) for name in folders):
-                with suppress(OSError):
-                    if not child.is_symlink():
-                        child.chmod(0o700)
-        shutil.rmtree(folder, ignore_errors=True)

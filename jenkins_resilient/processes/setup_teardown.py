@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
 from jenkins_resilient.processes.commands import Ended
+from jenkins_resilient.processes.env_file import parse
 from jenkins_resilient.processes.host import Host, Process
 from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.store.files import excerpt, read_bytes
@@ -32,8 +33,6 @@ def _check(name: str, ended: Ended, out: OutputFolder, log: str) -> None:
 
 def _take_variables(host: Host, out: OutputFolder, file: Path) -> UsageError | None:
     """Take all that can be read, and return what is wrong with the rest."""
-    from jenkins_resilient.processes.env_file import parse
-
     try:
         handed = parse(read_bytes(file, 1))
     except UsageError as error:
@@ -42,11 +41,6 @@ def _take_variables(host: Host, out: OutputFolder, file: Path) -> UsageError | N
     out.masker.add(handed.variables)
     for name, text in handed.leftovers[:_MOST_LEFTOVERS]:
         out.masker.add({name: text})
-    if handed.reshaped:
-        host.notice(
-            f"in $JR_ENV, a comment, spaces or an open quote changed the value of {', '.join(handed.reshaped)};"
-            " put a value in quotes to keep all of it"
-        )
     if not handed.bad_lines:
         return None
     first, *others = handed.bad_lines[:_MOST_LINES_NAMED]

@@ -130,7 +130,10 @@ def remedy(found: Explanation, test: Case, written: Sequence[str], proof: str) -
         case Cause.CHANCE:
             return f"Look for a race, a clock or a random value in the test itself. Then prove the fix with:\n{proof}"
         case Cause.BROKEN:
-            return "It is no flake here. Mend the test or the code, or check what this machine lacks."
+            return (
+                "It is no flake here. Mend the test or the code, or check what this machine lacks. Files that an"
+                " earlier run left in the project may be the cause, which a clean checkout would show."
+            )
         case Cause.NONE:
             return "Run jr why on the machine where it flaked, with the results of that run."
 

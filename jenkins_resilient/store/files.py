@@ -1,8 +1,9 @@
 """Reading and replacing files, with errors that a user can act on."""
 
 import os
-import shutil
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.worker import removal
 
 T = TypeVar("T")
 MEGABYTE = 1 << 20
@@ -130,10 +132,21 @@ def empty_folder(path: Path | str) -> None:
         if not (os.path.islink(path) or os.listdir(path)):
             return
     with writing(folder := Path(path)):
-        if folder.is_symlink() or folder.is_file():
-            folder.unlink()
-        shutil.rmtree(folder, ignore_errors=True)
+        removal.remove_tree(folder)
         folder.mkdir(exist_ok=True)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A folder that is removed afterwards, by a process of its own if jr is killed."""
+    folder = Path(tempfile.mkdtemp(prefix="jr-"))
+    argv = [sys.executable, "-I", "-S", removal.__file__, str(folder)]
+    quiet = subprocess.DEVNULL
+    try:
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True):
+            yield folder
+    finally:
+        removal.remove_tree(folder)
 
 
 def excerpt(path: Path, most_bytes: int, start: int = 0, end: int = sys.maxsize, whole_lines: bool = False) -> str:

@@ -4,7 +4,6 @@ import itertools
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -23,7 +22,14 @@ from jenkins_resilient.store.artifacts import Artifacts
 from jenkins_resilient.store.artifacts.naming import attempt_name
 from jenkins_resilient.store.artifacts.written import WrittenFiles
 from jenkins_resilient.store.clipping import clip
-from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder, read_versioned, replacing, writing
+from jenkins_resilient.store.files import (
+    MEGABYTE,
+    make_ignored_folder,
+    read_versioned,
+    replacing,
+    temporary_folder,
+    writing,
+)
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.ownership import FileKind
 
@@ -220,8 +226,8 @@ class OutputFolder:
 @contextmanager
 def scratch_folder() -> Iterator[OutputFolder]:
     """For a run that must leave earlier results as they are."""
-    with tempfile.TemporaryDirectory(prefix="jr-") as path:
-        yield OutputFolder(Path(path), Masker(os.environ))
+    with temporary_folder() as path:
+        yield OutputFolder(path, Masker(os.environ))
 
 
 def read_results(folder: Path, name: str = RESULTS) -> RunRecord:

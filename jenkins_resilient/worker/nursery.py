@@ -12,6 +12,7 @@ from contextlib import suppress
 from jenkins_resilient.worker import reaping
 from jenkins_resilient.worker.channel import LINK_VARIABLE, Channel, Message, take_address
 from jenkins_resilient.worker.keeper import Forked, Keeper
+from jenkins_resilient.worker.removal import remove_tree
 
 if sys.platform != "win32":
     from os import fork, waitpid
@@ -65,7 +66,12 @@ def main(scratch: str) -> None:
     if sys.argv[1] == "keeper":
         Keeper(take_address()).serve()
     reaping.adopt_orphans()
-    channel, nursery, terminated = Channel(take_address()), os.getpid(), False
+    try:
+        channel = Channel(take_address())
+    except ConnectionError:  # jr was killed already.
+        remove_tree(scratch)
+        return
+    nursery, terminated = os.getpid(), False
 
     def retire(_number: int, _frame: object) -> None:
         """Leave after the keepers. They would else pass to process 1, which in a container may never reap them."""
@@ -84,7 +90,5 @@ def main(scratch: str) -> None:
     reaping.sweep(0)
     if last is None and not terminated:
         # jr was killed, and the folder holds output that is not masked yet.
-        import shutil
-
-        shutil.rmtree(scratch, ignore_errors=True)
+        remove_tree(scratch)
     os._exit(0)

@@ -14,7 +14,7 @@ def test_comments_spaces_and_values_of_several_lines(start, newline):
         b"A=1  ",
         b"",
         b"# it's",
-        b"export B = 'x y' # z",
+        b"export B='x y '",
         b'C="one',
         b"# two",
         b'three"',
@@ -22,8 +22,8 @@ def test_comments_spaces_and_values_of_several_lines(start, newline):
         b"E=5 # e",
     ]
     handed = parse(start + newline.join(lines))
-    assert handed.variables == {"A": "1", "B": "x y", "C": "one\n# two\nthree", "D": "", "E": "5"}
-    assert (handed.bad_lines, handed.reshaped) == ([], ["A", "E"])
+    assert handed.variables == {"A": "1", "B": "x y ", "C": "one\n# two\nthree", "D": "", "E": "5 # e"}
+    assert handed.bad_lines == []
 
 
 @pytest.mark.parametrize("quote", ["", "'", '"'])
@@ -37,7 +37,9 @@ def test_a_password_is_taken_as_written(quote):
         assert (handed.variables, handed.bad_lines) == ({"A": "1", "P": password, "Z": "2"}, [])
 
 
-@pytest.mark.parametrize("bad", [b"word", b"two words", b"=1", b"a/b+c=", b"N=a\0b", b"N=\xff", b"'open", b"1=1"])
+@pytest.mark.parametrize(
+    "bad", [b"word", b"two words", b"=1", b"a/b+c=", b"N=a\0b", b"N=\xff", b"'open", b"1=1", b"N = 1"]
+)
 def test_a_bad_line_costs_only_itself(bad):
     handed = parse(b'A="1\n1"\n\n' + bad + b"\nB='2'\n")
     assert (handed.variables, handed.bad_lines) == ({"A": "1\n1", "B": "2"}, [4])

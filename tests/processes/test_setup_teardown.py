@@ -35,7 +35,6 @@ def test_a_bad_line_in_jr_env_is_named_and_costs_neither_the_other_variables_nor
     ran = project.jr("run")
     assert (ran.status, (project.path / "seen").read_text()) == (2, "abc\n")
     assert "line 3 of what setup wrote to $JR_ENV" in ran.text
-    assert "changed the value of DB_PASSWORD" in ran.text
     (log,) = (path.read_text() for path in (ran.out / "logs").iterdir())
     assert "started" in log
     assert not any(secret in log + ran.text for secret in ("top-of", "rest/of", "hunter", "#more"))

@@ -114,17 +114,6 @@ def test_a_cause_is_found_with_neither_results_nor_history(suite, test, cause, c
     assert f"FAILED test_b.py::{test}" in reproduced(suite, found["reproduce"])
 
 
-def test_what_the_last_run_left_on_disk_hides_no_cause(suite):
-    suite.write("test_d.py", "import os\ndef test_reads_the_cache():\n    assert os.path.exists('cache.txt')\n")
-    ran = suite.jr("run", "-j1", "--attempts", "1", "test_a.py", "test_b.py::test_cache")
-    before = files(suite)
-    assert why(suite, "test_cache")["with"] == ["test_a.py::test_writes_a_cache"]
-    found = why(suite, "test_reads_the_cache")
-    assert (ran.status, found["cause"], found["with"]) == (1, "needs", ["test_a.py::test_writes_a_cache"])
-    assert files(suite) == before
-    reproduced(suite, found["reproduce"])
-
-
 def test_a_broken_test_and_a_sound_one(project):
     project.write("test_it.py", "def test_broken():\n    assert 1 == 2\ndef test_sound():\n    pass\n")
     project.env["PYTHONHASHSEED"] = "1"
@@ -211,7 +200,6 @@ def test_the_command_undoes_the_plugins_that_would_hide_the_failure(suite):
 
 
 def test_a_test_that_works_only_in_its_own_folder_is_tried_there(project):
-    (project.path.parent / f"{project.path.name}-data").mkdir()
     project.write(
         "test_it.py",
         f"""
@@ -222,7 +210,7 @@ def test_a_test_that_works_only_in_its_own_folder_is_tried_there(project):
             seen.append(1)
 
         def test_reads():
-            assert os.path.isdir("../{project.path.name}-data") and not seen
+            assert os.getcwd() == {str(project.path)!r} and not seen
         """,
     )
     project.env["PYTHONHASHSEED"] = "1"
@@ -236,6 +224,7 @@ def test_any_command_gets_the_experiments_that_it_allows(project):
     project.write("b.sh", "true\n")
     project.write("c.sh", "test ! -e dirty\n")
     project.jr("run", "-j1", "--command", "sh {}", "a.sh", "b.sh", "c.sh")
+    (project.path / "dirty").unlink()
     found = why(project, "c.sh", "--command", "sh {}")
     assert (found["cause"], found["with"], found["reproduce"]) == ("polluted", ["a.sh"], "sh a.sh; sh c.sh")
     assert "within one process" in found["left_out"][0]

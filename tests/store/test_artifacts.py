@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import sys
 import tarfile
 import zipfile
 from functools import partial
@@ -136,3 +137,30 @@ def test_links_in_the_output_folder_are_neither_written_nor_removed_through(tmp_
     with OutputFolder(tmp_path / "out", MASKER) as out:
         assert "symbolic link" in out.artifacts.keep("t", 1, FAILED, [offer("x")]).files[0].note
     assert [path.read_text() for path in key.parent.iterdir()] == ["artifacts/key\n"]
+
+
+@pytest.mark.parametrize("command", [(), ("--command", f"{sys.executable} {{}}")], ids=["pytest", "command"])
+def test_a_folder_of_any_depth_gives_a_note_and_is_removed(project, tmp_path_factory, command):
+    project.write(
+        "test_it.py",
+        """
+        import os
+
+        def test_it():
+            home = os.getcwd()
+            os.chdir(os.environ["JR_ARTIFACTS"])
+            for _ in range(1500):
+                os.mkdir("deep")
+                os.chdir("deep")
+            os.chdir(home)
+            assert 0
+
+        if __name__ == "__main__":
+            test_it()
+        """,
+    )
+    temporary = tmp_path_factory.mktemp("tmp")
+    ran = project.jr("run", *command, "test_it.py", env={"TMPDIR": str(temporary)})
+    (test,) = ran.results["tests"]
+    assert (ran.status, list(temporary.iterdir())) == (1, [])
+    assert all("20 levels" in attempt["files"][0]["note"] for attempt in test["attempts"])

@@ -22,6 +22,7 @@ from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Rea
 from jenkins_resilient.model import Case, Discovery, Isolation, Problem, TestResult
 from jenkins_resilient.policy.shards.coverage import Measured
 from jenkins_resilient.store.files import relative, replacing, writing
+from jenkins_resilient.worker.removal import remove_tree
 
 _PROFILE = "cover.out"
 # The seed is a marker of each case, so that it travels with the plan to every shard and build.
@@ -164,7 +165,7 @@ class GoTest:
 
     def finish(self) -> Sequence[Problem]:
         if self._home:
-            shutil.rmtree(self._home, ignore_errors=True)
+            remove_tree(self._home)
         if not self._ran:
             return ()
         values = self._flags.values

@@ -26,6 +26,7 @@ from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, FromKeeper, Pr
 from jenkins_resilient.worker.plugin import messages
 from jenkins_resilient.worker.plugin.draws import ATTEMPT_VARIABLE, SLOT_VARIABLES
 from jenkins_resilient.worker.plugin.messages import Facts, JobOrder, Launch, Role
+from jenkins_resilient.worker.removal import remove_tree
 
 _MOST_SAID_BYTES = 1 << 20
 
@@ -65,7 +66,7 @@ class Launcher:
         self.facts, self.slots = facts, facts["slots"]
         if facts["basetemp"]:
             for earlier in Path(facts["basetemp"]).glob(f"jr-{'?' * 8}"):
-                shutil.rmtree(earlier, ignore_errors=True)
+                remove_tree(earlier)
             self._basetemp = Path(facts["basetemp"], self.host.scratch.name)
             with writing(self._basetemp):
                 self._basetemp.mkdir(parents=True)

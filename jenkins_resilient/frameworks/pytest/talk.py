@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import shutil
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -21,6 +20,7 @@ from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_s
 from jenkins_resilient.store.files import excerpt, size_of
 from jenkins_resilient.store.outputs import file_chunks
 from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Order, Source, ToPytest
+from jenkins_resilient.worker.removal import remove_tree
 from jenkins_resilient.worker.spool import drained_size
 
 _LEAST_ENDING_SECONDS = 60.0
@@ -166,7 +166,7 @@ class Talk:
             offers = artifacts.offers(self._files, self._sources, kept)
             kept = self._out.artifacts.keep(case.id, assignment.number, kept, offers)
             if self._files:
-                shutil.rmtree(self._files, ignore_errors=True)
+                remove_tree(self._files)
             self._files, self._sources = "", []
         self.checks.ran.append(case.id)
         self._failed |= attempt.failed

@@ -20,12 +20,15 @@ def _matches(test: str, given: str) -> bool:
     return any(f"/{name}".endswith((f"/{given}", f"::{given}")) for name in names)
 
 
-def choose(given: str, tests: Collection[str], failed: Collection[str] = ()) -> str | None:
-    """Leading folders, the file and the parameters may be left out, if one test is left or only one has failed."""
+def matching(given: str, tests: Collection[str]) -> list[str]:
+    """The tests that it may stand for. Leading folders, the file and the parameters may be left out."""
     given = given.strip().removeprefix("./")
-    if given in tests:
-        return given
-    matches = [test for test in tests if _matches(test, given)]
+    return [given] if given in tests else [test for test in tests if _matches(test, given)]
+
+
+def choose(given: str, tests: Collection[str], failed: Collection[str] = ()) -> str | None:
+    """The one test that it stands for, or the only one of several that has failed."""
+    matches = matching(given, tests)
     matches = [test for test in matches if test in failed] or matches
     if len(matches) > 1:
         raise UsageError(f"{given} could mean {some(matches)}", "give the whole id of one test")

@@ -18,7 +18,7 @@ class Clues(Value, frozen=True):
     files: dict[str, str] = {}  # noqa: RUF012
     """The file of each test that has one."""
     container: str = ""
-    """The one in which it was found."""
+    """The one in which it was found, if that may run whole."""
     before: tuple[str, ...] = ()
     """What ran before it in its slot when it failed, in that order."""
     beside: tuple[str, ...] = ()
@@ -96,7 +96,7 @@ def clues_for(test: Case, suite: Sequence[Case], last_run: RunRecord | None, his
         test=test.id,
         suite=tuple(order),
         files={case.id: case.file for case in (*suite, test) if case.file},
-        container=test.parent,
+        container=test.parent if test.parent in order else "",
         before=tuple(other for other in before if other in others),
         beside=tuple(other for other in dict.fromkeys(beside) if other in others),
         record=on_record(history.tests.get(test.id)),

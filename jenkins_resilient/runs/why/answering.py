@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from jenkins_resilient.errors import some
-from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis, Explanation
+from jenkins_resilient.policy.diagnosis.explanations import Diagnosis, Explanation
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability
 from jenkins_resilient.reports import diagnosis as words
 from jenkins_resilient.runs.lifecycle import Run
@@ -14,7 +13,7 @@ from jenkins_resilient.runs.why.reproducing import Reproducer
 _PROVING_REPEATS = 100
 
 
-def _left_out(framework: str, lab: ProcessLab, place: Place, cause: Cause) -> Iterator[str]:
+def _left_out(framework: str, lab: ProcessLab, place: Place) -> Iterator[str]:
     if framework != "pytest":
         yield f"other orders within one process, and the effect of loading a file: {framework} does not allow it"
     if Ability.SEEDS not in lab.abilities:
@@ -24,8 +23,6 @@ def _left_out(framework: str, lab: ProcessLab, place: Place, cause: Cause) -> It
         yield "other seeds than PYTHONHASHSEED: jr does not know how the command draws them"
     if Ability.TWO_SLOTS not in lab.abilities:
         yield "beside other tests: the settings allow only one slot"
-    if place.swept and cause is Cause.NONE:
-        yield f"the files that earlier tests seem to have written: {some(place.near(place.swept))}"
     if place.obstacle:
         yield f"setting the project's files back between trials: {place.obstacle}"
 
@@ -38,11 +35,8 @@ def answer(run: Run, lab: ProcessLab, place: Place, found: Explanation, seconds:
 
     reproducer = Reproducer(lab, run.suite, place.settings, run.framework)
     written = place.written() if found.outlives and not found.out_of_reach else []
-    if found.failing == ALONE and found.outlives:
-        in_the_way = [name for name in written if name in place.swept]
-        command = reproducer.command(found, place.near(in_the_way), new_temporary_folder=place.wrote_temporary())
-    else:
-        command = reproducer.command(found)
+    needs_new_folder = found.failing == ALONE and found.outlives and place.wrote_temporary()
+    command = reproducer.command(found, new_temporary_folder=needs_new_folder)
     failure = lab.failures.get(found.failing) or next(iter(lab.failures.values()), None)
     return Diagnosis(
         id=lab.test.id,
@@ -52,8 +46,8 @@ def answer(run: Run, lab: ProcessLab, place: Place, found: Explanation, seconds:
         evidence=found.evidence,
         message=shown(failure.message) if failure else "",
         reproduce=shown(command),
-        remedy=shown(words.remedy(found, lab.test, place.near(written), reproducer.repeating((), _PROVING_REPEATS))),
-        left_out=(*_left_out(run.framework, lab, place, found.cause), *map(words.unfinished, found.unfinished)),
+        remedy=shown(words.remedy(found, lab.test, written, reproducer.repeating((), _PROVING_REPEATS))),
+        left_out=(*_left_out(run.framework, lab, place), *map(words.unfinished, found.unfinished)),
         notes=(*found.notes, *words.notes(found, bool(lab.failures), bool(run.settings.setup))),
         seconds=round(seconds, 3),
     )

@@ -1,7 +1,7 @@
 """`jr why` from start to end. It writes no report and no history."""
 
-import os
 import time
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -22,7 +22,8 @@ from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.runs.why import subject
 from jenkins_resilient.runs.why.answering import answer
 from jenkins_resilient.runs.why.lab import ProcessLab
-from jenkins_resilient.runs.why.place import Place, Where
+from jenkins_resilient.runs.why.place import Place
+from jenkins_resilient.runs.why.scope import Scope
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.outputs import scratch_folder
 
@@ -30,41 +31,43 @@ _MOST_BUDGET = 86_400
 
 
 class _Investigation:
-    def __init__(self, test: str, budget: float, record: RunRecord | None, progress: Progress) -> None:
-        self._given, self._budget, self._record, self._progress = test, budget, record, progress
+    def __init__(self, test: str, budget: float, record: RunRecord | None, scope: Scope, progress: Progress) -> None:
+        self._given, self._budget, self._record, self._scope, self._progress = test, budget, record, scope, progress
         self._began = time.monotonic()
         self._deadline: float | None = None
         self._diagnosis: Diagnosis | None = None
-        self._next: Where | None = None
+        self._has_copied = False
 
-    def conduct(self, settings: Settings) -> Diagnosis:
-        """Where the test cannot be run or always fails, the place may be to blame, so the next one is tried."""
-        self._next = Where.SWEPT_COPY
-        while self._next and (self._diagnosis is None or self._diagnosis.cause is Cause.BROKEN):
-            where, self._next = self._next, None
+    def conduct(self) -> Diagnosis:
+        """If the test cannot be run in a copy or always fails there, the copy may be to blame, so it is left."""
+        with suppress(OutOfTime):
             try:
-                self._at(where, settings)
+                self._at(may_copy=True)
             except JrError:
-                if not (self._next or self._diagnosis):
+                if not self._has_copied:
                     raise
-            except OutOfTime:
-                break
+            if self._has_copied and (self._diagnosis is None or self._diagnosis.cause is Cause.BROKEN):
+                with suppress(JrError) if self._diagnosis else nullcontext():
+                    self._at(may_copy=False)
         if self._diagnosis is None:
             raise UsageError(f"{self._given} did not end within the budget", "give more seconds with --budget")
         return self._diagnosis
 
-    def _at(self, where: Where, settings: Settings) -> None:
+    def _at(self, *, may_copy: bool) -> None:
+        settings, framework = self._scope.settings, recognise(self._scope.settings)
+        # Each trial says which tests share a process. pytest's forks end sooner when they are taken to be for one test.
+        isolation = Isolation.TEST if framework == "pytest" else Isolation.AUTO
+        settings = replace(settings, jobs=1 if settings.jobs == 1 else 2, isolation=isolation)
         # With the id of the last run, pytest has that run's seeds.
-        plan = Plan(self._record.run_id, recognise(settings), (), 1) if self._record else None
+        plan = Plan(self._record.run_id, framework, (), 1) if self._record else None
         with scratch_folder() as out, open_run(settings, Progress(), plan, out) as run:
-            run.perform(partial(self._investigate, where))
+            run.perform(partial(self._investigate, may_copy))
         for problem in run.problems:
             self._progress.noticed(problem.message)
 
-    def _investigate(self, where: Where, run: Run) -> None:
-        place = Place(run.host, run.framework, where, self._record)
-        if place.copy:
-            self._next = Where.COPY if place.swept else Where.PROJECT
+    def _investigate(self, may_copy: bool, run: Run) -> None:
+        place = Place(run.host, run.framework, may_copy=may_copy)
+        self._has_copied = bool(place.copy)
         lab = self._open_lab(run, place)
         deadline = self._deadline = self._deadline or time.monotonic() + self._budget
         if self._diagnosis and lab.fails(ALONE, deadline):
@@ -78,10 +81,15 @@ class _Investigation:
         found = run.discovery
         start_seconds = time.monotonic() - began
         place.take_snapshots()
+        test = subject.find_test(run, self._given, self._record, self._scope)
+        cases = self._scope.cases(found.cases, test)
+        where = "in a copy of the project" if place.copy else f"in the project itself, as {place.obstacle}"
+        others = sum(case.id != test.id for case in cases)
+        self._progress.noticed(run.out.masker.text(f"{self._scope.describe(test, others)}, {where}"))
         return ProcessLab(
             run.suite,
-            found.cases,
-            subject.find_test(run, self._given, self._record),
+            cases,
+            test,
             self._progress,
             place.snapshots,
             two_slots=found.most_slots != 1 and run.settings.jobs != 1,
@@ -90,7 +98,8 @@ class _Investigation:
         )
 
     def _clues(self, run: Run, test: Case) -> Clues:
-        cases, rulebook = run.discovery.cases, Rulebook(run.settings.rule, run.settings.timeout)
+        cases = self._scope.cases(run.discovery.cases, test)
+        rulebook = Rulebook(run.settings.rule, run.settings.timeout)
         ours, theirs = rulebook.terms(test), {case.id: rulebook.terms(case) for case in cases}
         kept_apart = frozenset(id for id, its in theirs.items() if ours.alone or its.alone or ours.locks & its.locks)
         return replace(clues_for(test, cases, self._record, run.learning.history), kept_apart=kept_apart)
@@ -100,18 +109,14 @@ def explain(settings: Settings, test: str, budget: float, results: Path | None, 
     if not 0 < budget <= _MOST_BUDGET:
         raise UsageError(f"the budget is {budget:g}", f"give a number of seconds above 0, up to {_MOST_BUDGET}")
     record = subject.last_run(settings, results, progress)
-    settings = subject.with_jobs(settings, test, record)
-    is_pytest = recognise(settings) == "pytest"
-    # Each trial says which tests share a process. pytest's forks end sooner when they are taken to be for one test.
-    settings = replace(
-        settings, jobs=min(settings.jobs or 2, 2), isolation=Isolation.TEST if is_pytest else Isolation.AUTO
-    )
-    investigation = _Investigation(test, budget, record, progress)
+    scope = Scope(settings, test, record)
+    if scope.settings.cwd != settings.cwd:
+        progress.noticed(f"working in {scope.settings.cwd}, as that run did; run the commands below there too")
+    investigation = _Investigation(test, budget, record, scope, progress)
     try:
-        return investigation.conduct(settings)
+        return investigation.conduct()
     except UnknownTest:
-        file = test.partition("::")[0]
-        if not (is_pytest and (settings.cwd / file).is_file()):
+        # Its file may lie outside of the paths.
+        if not (recognise(settings) == "pytest" and scope.look_around(test)):
             raise
-    # Its file lies outside of the usual paths, so the suite is the one around it.
-    return investigation.conduct(replace(settings, paths=(os.path.dirname(file) or os.curdir,)))
+    return investigation.conduct()

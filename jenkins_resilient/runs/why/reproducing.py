@@ -53,8 +53,7 @@ class Reproducer:
             return [lab.plain.argv(cases) for cases in lab.sequence(trial)]
         return [list(self._suite.reproduce(case)) for cases in lab.sequence(trial) for case in cases]
 
-    def command(self, found: Explanation, in_the_way: Sequence[str] = (), *, new_temporary_folder: bool = False) -> str:
-        """`in_the_way` are files that let the test pass. They are moved, since they may be of use to someone."""
+    def command(self, found: Explanation, *, new_temporary_folder: bool = False) -> str:
         trial = found.failing
         if found.cause is Cause.NONE:
             return ""
@@ -71,6 +70,4 @@ class Reproducer:
             commands = [setting + command for command in commands]
         if sys.platform != "win32" and new_temporary_folder:
             commands[-1] = f'env TMPDIR="$(mktemp -d)" {commands[-1]}'
-        if sys.platform != "win32" and in_the_way:
-            commands.insert(0, f'{command_line(["mv", "--", *in_the_way])} "$(mktemp -d)"')
         return _THEN.join(commands)

@@ -1,18 +1,15 @@
-"""Which test `jr why` is about, and which suite it belongs to."""
+"""Which test `jr why` is about, and which run it explains."""
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job, Progress
-from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.model import Case, RunRecord
 from jenkins_resilient.policy.diagnosis.choosing import UnknownTest, choose
 from jenkins_resilient.policy.diagnosis.trial_jobs import TrialJobs
 from jenkins_resilient.runs.lifecycle import Run
+from jenkins_resilient.runs.why.scope import Scope
 from jenkins_resilient.settings import Settings
-from jenkins_resilient.store.files import relative
 from jenkins_resilient.store.outputs import RESULTS, read_results
 
 
@@ -30,18 +27,6 @@ def last_run(settings: Settings, given: Path | None, progress: Progress) -> RunR
     return read_results(found[0].parent, found[0].name)
 
 
-def with_jobs(settings: Settings, test: str, record: RunRecord | None) -> Settings:
-    """The command framework cannot find its jobs, so without any given it has those of the last run."""
-    if settings.paths or settings.list_command or not settings.command:
-        return settings
-    cases = [result.case for result in (*record.containers, *record.tests)] if record else []
-    jobs = [Address.of(case).unit for case in cases if record and record.framework == "command" and not case.parent]
-    # A job that is a file has that path for its id, which holds on every machine.
-    here = {Address.of(case).unit: settings.root / case.id for case in cases if not case.parent}
-    jobs = [relative(here[job], settings.cwd) if here[job].exists() else job for job in jobs]
-    return replace(settings, paths=tuple(jobs) or (test.partition("::")[0],))
-
-
 def _inside(run: Run, container: Case) -> list[Case]:
     batch = (Assignment(container, 1, run.settings.timeout),)
     jobs = TrialJobs([batch], lambda slot, batch: Job(1, slot, batch), float("inf"))
@@ -49,7 +34,7 @@ def _inside(run: Run, container: Case) -> list[Case]:
     return jobs.found
 
 
-def find_test(run: Run, given: str, record: RunRecord | None) -> Case:
+def find_test(run: Run, given: str, record: RunRecord | None, scope: Scope) -> Case:
     cases = {case.id: case for case in run.discovery.cases}
     results = record.tests if record else ()
     failed = {result.id for result in results if result.failures}
@@ -58,6 +43,11 @@ def find_test(run: Run, given: str, record: RunRecord | None) -> Case:
         return (inside | cases)[test]
     # The tests of a container become known only by running it.
     for container in (case for case in cases.values() if case.container and given.startswith(case.id)):
+        if not scope.may_run(container):
+            raise UsageError(
+                f"{container.id} must run to find {given}, and a rule may keep one of its tests from running again",
+                "give the results of a run that has this test with --out",
+            )
         inside = {case.id: case for case in _inside(run, container)}
         if test := choose(given, inside, failed):
             return inside[test]
