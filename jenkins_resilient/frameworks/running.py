@@ -1,7 +1,6 @@
 """Runs each job as the command that an adapter composes, and reports what its journal proves."""
 
 import itertools
-import shutil
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,6 +27,7 @@ from jenkins_resilient.store.artifacts.offers import offers_in
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, ToKeeper
+from jenkins_resilient.worker.removal import remove_tree
 from jenkins_resilient.worker.spool import drained_size
 
 _MOST_STARTING_SECONDS = 1.0  # A process that takes longer to start is waiting for something else than a processor.
@@ -158,8 +158,8 @@ class AdapterExecutor(LocalExecutor):
         else:
             self._report_endings(running, status, endings)
         said = last_words(running.output)[-500:] if running.owed else ""
-        shutil.rmtree(progress.work.folder, ignore_errors=True)
-        shutil.rmtree(self._progress.pop(running.job.slot).files.home, ignore_errors=True)
+        remove_tree(progress.work.folder)
+        remove_tree(self._progress.pop(running.job.slot).files.home)
         if not running.owed:
             return ""
         return f"its job {describe_status(status)} without running it" + (said and f": {said}")
