@@ -92,6 +92,8 @@ class Project:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         # Loading the plugins installed for other tests would triple the time of every run; `-p NAME` loads one.
         self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        # So that its slots count from 1, whatever else runs on the machine.
+        self.env["JR_SLOT_DIR"] = str(path.with_name(f"{path.name}-slots"))
 
     def write(self, name, text):
         file = self.path / name

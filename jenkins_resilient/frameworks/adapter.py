@@ -1,7 +1,7 @@
 """What an adapter must say: which tests there are and how to run some of them, never where or how often."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -59,6 +59,9 @@ class Tools(Protocol):
 
     settings: Settings
     slots: int
+    """The most that the run may have."""
+    slot_number: Callable[[int], int]
+    """What the tests of a slot see in JR_SLOT. No other run on the machine has that number."""
     environment: dict[str, str]
     """What the tests will see, with the variables that the setup command handed over."""
     scratch: Path

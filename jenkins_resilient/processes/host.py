@@ -18,6 +18,7 @@ from jenkins_resilient.processes.commands import Command, Ended
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.links import Link, Listener, Message, Switchboard
 from jenkins_resilient.processes.machine import allow_open_files, end_strays
+from jenkins_resilient.processes.slot_numbers import SlotNumbers
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
 from jenkins_resilient.store.trace import trace
@@ -107,6 +108,9 @@ class Host:
         self.interrupts = interrupts
         self.environment = dict(os.environ)
         self.coverage_part: Path | None = None
+        self._slot_numbers = SlotNumbers(notice)
+        self.slot_number: Callable[[int], int] = self._slot_numbers.of
+        """What the tests of a slot see in JR_SLOT."""
         self.mark = f":{os.urandom(8).hex()}"
         self._numbers = itertools.count(1)
         self._keepers: list[Link] = []
@@ -136,6 +140,7 @@ class Host:
                 end_strays(self.mark)
         finally:
             self.board.close()
+            self._slot_numbers.close()
             remove_tree(self.scratch)
 
     def path(self, kind: str) -> Path:

@@ -3,10 +3,11 @@
 import math
 import os
 import sys
+import time
 from contextlib import suppress
-from pathlib import Path
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.processes.cgroups import Cgroups
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE
 
 _FILES_PER_SLOT = 4
@@ -14,27 +15,51 @@ _SPARE_FILES = 64
 _MEMORY_PER_SLOT = 512 << 20
 
 
-def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+def _allowed_cpus() -> set[int]:
+    return os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
+
+
+def available_cpus(cgroups: Cgroups | None = None) -> int:
     """A container's quota counts too: it may see 64 CPUs and be allowed two."""
-    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((cgroup / file).read_text() for file in files).split())
-            if quota > 0:
-                cpus = min(cpus, math.ceil(quota / period))
-    return cpus
+    return min([len(_allowed_cpus()), *(math.ceil(quota) for quota, _ in (cgroups or Cgroups()).cpu_quotas())])
 
 
-def slots_in_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """How many fit a container's memory. Past that limit the kernel kills tests, or jr itself."""
-    for file in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            return max(1, int((cgroup / file).read_text()) // _MEMORY_PER_SLOT)
-    return sys.maxsize
+def free_memory(cgroups: Cgroups | None = None) -> int:
+    """In bytes. Past a container's limit the kernel kills tests, or jr itself."""
+    import psutil
+
+    return min([int(psutil.virtual_memory().available), *(cgroups or Cgroups()).free_memory()])
 
 
-def default_slots(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    return min(available_cpus(cgroup), slots_in_memory(cgroup))
+def slots_in_memory() -> int:
+    return max(1, free_memory() // _MEMORY_PER_SLOT)
+
+
+def default_slots() -> int:
+    return min(available_cpus(), slots_in_memory())
+
+
+class IdleCpus:
+    """Measures how many CPUs nobody uses, of those that this process may use."""
+
+    def __init__(self, cgroups: Cgroups | None = None) -> None:
+        self._cgroups, self._cpus = cgroups or Cgroups(), _allowed_cpus()
+        self._last = self._unused()
+
+    def _unused(self) -> tuple[float, list[float]]:
+        """The time, and for the machine and each quota a count of the CPU seconds that were left unused."""
+        import psutil
+
+        now, times = time.monotonic(), psutil.cpu_times(percpu=True)
+        # Where a container shows only its own CPUs, they have other numbers.
+        ours = [times[cpu] for cpu in self._cpus] if max(self._cpus) < len(times) else times
+        idle = sum(each.idle + getattr(each, "iowait", 0.0) for each in ours)
+        return now, [idle, *(quota * now - used for quota, used in self._cgroups.cpu_quotas())]
+
+    def since_last_look(self) -> float:
+        (then, before), (now, after) = self._last, (latest := self._unused())
+        self._last = latest
+        return max(0.0, min(new - old for old, new in zip(before, after, strict=False)) / max(now - then, 1e-3))
 
 
 def children_cpu_seconds() -> float:

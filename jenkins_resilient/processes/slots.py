@@ -118,7 +118,7 @@ class LocalExecutor(Executor):
     def variables(self, job: Job) -> dict[str, str]:
         """What a job adds to the run's environment, whatever the framework."""
         number = max(each.seen_as or each.number for each in job.assignments if not each.case.ending)
-        variables = {"JR_ATTEMPT": str(number), "JR_SLOT": str(job.place)}
+        variables = {"JR_ATTEMPT": str(number), "JR_SLOT": str(self.host.slot_number(job.place))}
         if job.retry:
             # It must not find what its earlier attempt left in the temporary folder.
             folder = self.host.path("tmp")

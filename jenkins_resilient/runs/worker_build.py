@@ -71,6 +71,7 @@ def _why_missing(job: Job, discovery: Discovery) -> str:
 
 def _attempt(job: Job, run: Run) -> tuple[list[AttemptFinished], str]:
     """Also say why a test has no attempt."""
+    run.host.slot_number = lambda slot: slot  # Its run has dealt these out, over all of its agents.
     coverage.measure_a_part(run)
     assignments = tuple(_located(job, run))
     if not assignments:

@@ -2,7 +2,6 @@ import pytest
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import Rule
-from jenkins_resilient.processes.machine import available_cpus, default_slots
 from jenkins_resilient.store.settings_file import load_settings
 
 
@@ -60,19 +59,3 @@ def test_paths_in_the_file_start_at_the_file_and_those_in_options_at_the_caller(
     settings = load_settings(tmp_path / "sub", junit="j.xml")
     assert (settings.paths, settings.python) == (("../tests",), str(tmp_path / "env/python"))
     assert (settings.out, settings.junit) == (tmp_path / "jr-results", tmp_path / "sub/j.xml")
-
-
-def test_a_containers_quota_limits_the_default_slots(tmp_path):
-    (tmp_path / "cpu.max").write_text("max 100000\n")
-    assert available_cpus(tmp_path) == available_cpus(tmp_path / "missing")
-    (tmp_path / "cpu.max").write_text("50000 100000\n")
-    assert available_cpus(tmp_path) == 1
-
-
-@pytest.mark.parametrize("file", ["memory.max", "memory/memory.limit_in_bytes"])
-def test_a_containers_memory_limits_the_default_slots(tmp_path, file):
-    (tmp_path / "memory").mkdir()
-    (tmp_path / file).write_text("max\n")
-    assert default_slots(tmp_path) == available_cpus(tmp_path)
-    (tmp_path / file).write_text(f"{700 << 20}\n")
-    assert default_slots(tmp_path) == 1

@@ -85,7 +85,11 @@ class Launcher:
 
     def slot_variables(self, slot: int) -> dict[str, str]:
         """For first attempts. One slot is plain pytest, with nothing of xdist's."""
-        variables = {"JR_SLOT": str(slot), ATTEMPT_VARIABLE: "1", ARTIFACTS_VARIABLE: self.artifacts(slot)}
+        variables = {
+            "JR_SLOT": str(self.host.slot_number(slot)),
+            ATTEMPT_VARIABLE: "1",
+            ARTIFACTS_VARIABLE: self.artifacts(slot),
+        }
         if self.slots > 1:
             variables |= {
                 "PYTEST_XDIST_WORKER": f"gw{slot - 1}",
