@@ -11,9 +11,21 @@ from jenkins_resilient.errors import JrError
 from jenkins_resilient.model import RunRecord
 from jenkins_resilient.reports.html.page import page, stylesheet
 from jenkins_resilient.reports.junit import write_junit
-from jenkins_resilient.reports.summary import one_line
-from jenkins_resilient.store.outputs import HTML, JUNIT, STYLESHEET, OutputFolder
+from jenkins_resilient.reports.markdown import markdown
+from jenkins_resilient.reports.summary import Standing, by_standing, one_line
+from jenkins_resilient.store.outputs import HTML, JUNIT, MARKDOWN, STYLESHEET, OutputFolder
 from jenkins_resilient.store.ownership import JUNIT_FILE, replacing_ours
+
+_MOST_NAMED = 500  # A pipeline keeps them in its state, which Jenkins saves at every step.
+
+
+def _with_owners(record: RunRecord) -> dict[str, list[dict[str, object]]]:
+    """The failed, the regressed and the flaky tests, for a pipeline to notify their owners."""
+    groups = by_standing(record.tests)
+    return {
+        kind.value: [{"id": test.id, "owners": test.owners} for test in groups[kind][:_MOST_NAMED]]
+        for kind in (Standing.FAILED, Standing.REGRESSED, Standing.FLAKY)
+    }
 
 
 def _write(record: RunRecord, out: OutputFolder, junit: Path | None) -> list[JrError]:
@@ -27,11 +39,13 @@ def _write(record: RunRecord, out: OutputFolder, junit: Path | None) -> list[JrE
         except JrError as error:
             errors.append(error)
 
+    text = markdown(record)
     with noting():
-        out.write_results(record, one_line(record))
+        out.write_results(record, one_line(record), summary_markdown=text, tests=_with_owners(record))
     xml = io.BytesIO()
     write_junit(record, out.path, xml)
-    for name, content in ((JUNIT, xml.getvalue()), (STYLESHEET, stylesheet()), (HTML, page(record, out.path))):
+    files = {JUNIT: xml.getvalue(), MARKDOWN: text.encode(), STYLESHEET: stylesheet(), HTML: page(record, out.path)}
+    for name, content in files.items():
         with noting(), out.report(name) as file:
             file.write(content)
     if junit:
@@ -41,7 +55,7 @@ def _write(record: RunRecord, out: OutputFolder, junit: Path | None) -> list[JrE
 
 
 def write_reports(record: RunRecord, out: OutputFolder, junit: Path | None) -> None:
-    """Write results.json, junit.xml, report.html and report.css, and a copy of the XML at `junit`.
+    """Write the results and their summaries, junit.xml and the HTML report, and a copy of the XML at `junit`.
 
     If one of them cannot be written the run fails, so the others must not say that it is green.
     """

@@ -36,6 +36,7 @@ from jenkins_resilient.store.ownership import FileKind
 RESULTS_VERSION = 1
 RESULTS = "results.json"
 SUMMARY = "summary.json"
+MARKDOWN = "summary.md"
 JUNIT = "junit.xml"
 HTML = "report.html"
 STYLESHEET = "report.css"
@@ -43,6 +44,7 @@ _REPORTS = {
     JUNIT: ownership.JUNIT_FILE,
     RESULTS: ownership.RESULTS_FILE,
     SUMMARY: ownership.SUMMARY_FILE,
+    MARKDOWN: ownership.MARKDOWN_FILE,
     HTML: ownership.HTML_FILE,
     STYLESHEET: ownership.STYLESHEET_FILE,
 }
@@ -194,8 +196,8 @@ class OutputFolder:
                     result[index] = replace(hidden, classname=mask(case.classname))
         return list(with_distinct_ids(result))
 
-    def write_results(self, record: RunRecord, summary: str) -> None:
-        """The whole record, and a summary that is small enough for a pipeline to read."""
+    def write_results(self, record: RunRecord, summary: str, **more: object) -> None:
+        """The whole record, and a summary that is small enough for a pipeline to read, with `more` in it."""
         causes = {"failure_causes": by_cause(record.tests)}
         head = {"version": RESULTS_VERSION, "exit_status": record.exit_status, "summary": summary}
         counts = record.counts
@@ -209,7 +211,7 @@ class OutputFolder:
             "left_out": record.left_out,
             "success_probability": record.outlook.success_probability if record.outlook else None,
         }
-        for name, body in ((RESULTS, msgspec.structs.asdict(record) | causes), (SUMMARY, brief)):
+        for name, body in ((RESULTS, msgspec.structs.asdict(record) | causes), (SUMMARY, brief | more)):
             with self.report(name) as file:
                 file.write(self.encode(head | body))
 

@@ -11,6 +11,8 @@ from jenkins_resilient.store.files import excerpt, replacing
 
 OUR_SUITE = "jenkins-resilient"
 """What jr's JUnit XML calls itself."""
+MARKDOWN_MARK = f"<!-- {OUR_SUITE} -->"
+"""The first line of summary.md, by which a bot can also find its earlier comment."""
 _GLANCE = 16_000
 
 
@@ -27,7 +29,8 @@ JUNIT_FILE = FileKind(
     " then on; if another tool still writes it, choose another --junit or --out",
 )
 RESULTS_FILE = FileKind(r'\A\W*aborted":\s*\d+,\s*"containers":', _OTHER_FOLDER)
-SUMMARY_FILE = FileKind(r'(?s)"exit_status":.*"quarantined_failures":', _OTHER_FOLDER)
+SUMMARY_FILE = FileKind(r'\A\W*counts":\s*\{[^}]*"not_run":[^}]*\},\s*"exit_status":', _OTHER_FOLDER)
+MARKDOWN_FILE = FileKind(rf"\A{MARKDOWN_MARK}", _OTHER_FOLDER)
 HTML_FILE = FileKind(r">jenkins-resilient \S+ · run ", _OTHER_FOLDER)
 HISTORY_PAGE_FILE = FileKind(r">jenkins-resilient \S+ · test history<", _OTHER_FOLDER)
 STYLESHEET_FILE = FileKind(r"--paper: [^;]+;\s+--well: ", _OTHER_FOLDER)
