@@ -46,6 +46,19 @@ def test_what_history_knows_is_shown(tmp_path):
     assert "test_leap_second expected failure: known fault" in words(part(document, "skipped"))
 
 
+def test_without_its_stylesheet_the_page_keeps_its_columns_its_links_and_its_legend_apart(tmp_path):
+    document = parse(eventful(tmp_path), tmp_path)
+    assert {table.get("cellpadding") for table in document.iter("table")} == {"6"}
+    assert "Failed · Flaky" in document.find(".//nav").text_content()
+    assert part(document, "failed")[0].text_content() == "Failed (1)"
+    assert len(set(document.xpath("//*[@class='key']//@fill"))) == 3
+
+
+def test_a_card_names_the_owners(tmp_path):
+    test = replace(result("a", failed()), owners=("@shop/<cart>", "@shop/api"))
+    assert "Owners @shop/<cart> @shop/api" in words(part(parse(record(test), tmp_path), "failed"))
+
+
 def test_a_notice_of_many_lines_is_folded_and_keeps_its_shape(tmp_path):
     notices = parse(record(notices=("Coverage\na.py   90%",)), tmp_path).find(".//aside")
     assert (notices.findtext(".//summary"), notices.findtext(".//pre")) == ("Coverage", "a.py   90%")
@@ -67,7 +80,7 @@ def test_the_timeline_has_a_lane_for_each_slot_of_each_shard_and_places_attempts
     chart = part(parse(record(early, late), tmp_path), "timeline")
     assert chart.xpath(".//text[contains(., 'slot')]/text()") == ["shard 1, slot 1", "shard 2, slot 3"]
     ticks = {text.text: text.get("x") for text in chart.iter("text")}
-    assert [(bar.get("class"), bar.get("x")) for bar in chart.iter("rect")] == [
+    assert [(bar.get("class"), bar.get("x")) for bar in chart.find(".//svg").iter("rect")] == [
         ("passed", ticks["0 s"]),
         ("failed", ticks["5 s"]),
     ]

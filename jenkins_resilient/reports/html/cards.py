@@ -90,9 +90,10 @@ class Cards:
         card = tag(
             f"details.card.{summary.standing(test).name.lower()}",
             head,
-            tag("p", tag("span.label", "Note "), clip(test.note, 1000)) if test.note else None,
-            tag("p", tag("span.label", "Diagnose "), tag("code.command", inline(test.why))) if test.why else None,
-            tag("p", tag("span.label", "Reproduce "), reproduce) if test.reproduce else None,
+            tag("p", tag("b.label", "Owners "), clip(inline(" ".join(test.owners)), 1000)) if test.owners else None,
+            tag("p", tag("b.label", "Note "), clip(test.note, 1000)) if test.note else None,
+            tag("p", tag("b.label", "Diagnose "), tag("code.command", inline(test.why))) if test.why else None,
+            tag("p", tag("b.label", "Reproduce "), reproduce) if test.reproduce else None,
             *self._attempts(test),
         )
         if early and (self._record.gates(test) or test.id in self._new):

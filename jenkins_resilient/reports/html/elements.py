@@ -1,4 +1,7 @@
-"""Elements in which users' text can only be text, and lists that keep within a size."""
+"""Elements in which users' text can only be text, and lists that keep within a size.
+
+An artifact store such as S3 serves a page without its stylesheet, so what makes it readable is in the elements.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -32,6 +35,11 @@ def tag(selector: str, *children: Child, **attributes: str) -> Element:
     return element
 
 
+def unstyled(text: str) -> Element:
+    """Punctuation that the stylesheet hides, since its layout does the same job."""
+    return tag("span.unstyled", text)
+
+
 def test_name(test: str) -> Element:
     holder, separator, name = clip(inline(test), 400).rpartition("::")
     return tag("code.id", tag("span.faint", holder + separator) if holder else None, name)
@@ -63,8 +71,8 @@ def table(headings: Sequence[str], rows: Iterator[Iterable[Child]], total: int, 
     """Of `total` rows, as many as fit. Those after the first few are folded away."""
 
     def part(body: list[Element]) -> Element:
-        head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
-        return tag("table", head, tag("tbody", *body))
+        head = tag("thead", tag("tr", *(tag("th", heading, align="left") for heading in headings)))
+        return tag("table", head, tag("tbody", *body), cellpadding="6", rules="rows")
 
     body = fitting((tag("tr", *(tag("td", cell) for cell in row)) for row in rows), most_bytes)
     rest = body[_UNFOLDED:]
@@ -73,7 +81,7 @@ def table(headings: Sequence[str], rows: Iterator[Iterable[Child]], total: int, 
 
 
 def section(anchor: str, title: str, count: int | None, *children: Child) -> Element:
-    badge = None if count is None else tag("span.count", f"{count:,}")
+    badge = None if count is None else tag("span.count", unstyled("("), f"{count:,}", unstyled(")"))
     return tag("section", tag("h2", f"{title} ", badge), *children, id=anchor)
 
 
@@ -97,7 +105,7 @@ def document(
         tag("title", title),
         tag("link", rel="stylesheet", href=styles),
     )
-    links = ((tag("a", (each[0].text or "").strip(), href=f"#{each.get('id')}"), " ") for each in sections)
-    navigation = tag("nav", *(child for pair in links for child in pair))
+    links = (tag("a", (each[0].text or "").strip(), href=f"#{each.get('id')}") for each in sections)
+    navigation = tag("nav", *[child for link in links for child in (unstyled(" · "), link)][1:])
     root = tag("html", head, tag("body", header, navigation, tag("main", *lead, *sections), footer), lang="en")
     return etree.tostring(root, method="html", encoding="utf-8", doctype="<!DOCTYPE html>")

@@ -112,12 +112,20 @@ class _Chart:
         return svg
 
 
+def _key(kind: str) -> Element:
+    swatch = tag(
+        "svg", tag(f"rect.{kind}", width="10", height="10", rx="2", fill=_FILLS[kind]), width="10", height="10"
+    )
+    return tag("span.key", swatch, f" {_LEGEND[kind]} ")
+
+
 def timeline(record: RunRecord) -> Element | None:
     bars = list(_bars(record))
     if not bars:
         return None
     lanes = sorted({bar.lane for bar in bars})
-    keys = (child for kind, words in _LEGEND.items() for child in (tag(f"span.key.{kind}", words), " "))
     hidden = len(lanes) - _MOST_LANES
-    caption = tag("figcaption", *keys, f"{counted(hidden, 'further slot')} not shown" if hidden > 0 else None)
+    caption = tag(
+        "figcaption", *map(_key, _LEGEND), f"{counted(hidden, 'further slot')} not shown" if hidden > 0 else None
+    )
     return tag("figure.panel.timeline", _Chart(bars, lanes[:_MOST_LANES]).draw(), caption)
