@@ -1,6 +1,7 @@
 """Commands for a user to paste into a shell, among them those that run jr again on the same suite."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -25,14 +26,29 @@ def _quote(argument: str) -> str:
     )
 
 
+def _is_on_agent() -> bool:
+    """Whether this is a Jenkins build, whose commands are read on other machines."""
+    return os.environ.get("BUILD_TAG", "").startswith("jenkins-")
+
+
+def _on_any_machine(word: str) -> str:
+    """An absolute path in the workspace becomes relative, and one of a Python elsewhere just `python`."""
+    if not os.path.isabs(word):
+        return word
+    if Path(word).is_relative_to(os.environ.get("WORKSPACE") or Path.cwd()):
+        return os.path.join(os.curdir, os.path.relpath(word))
+    return "python" if re.fullmatch(r"python[\d.]*(\.exe)?", os.path.basename(word)) else word
+
+
 def command_line(argv: Iterable[str]) -> str:
+    argv = map(_on_any_machine, argv) if _is_on_agent() else argv
     return subprocess.list2cmdline(argv) if sys.platform == "win32" else " ".join(map(_quote, argv))
 
 
 def _program() -> list[str]:
     """A `jr` on PATH may be another one, or missing where this one was started by its path."""
     ours, found = shutil.which("jr", path=os.path.dirname(sys.executable)), shutil.which("jr")
-    if ours and found and os.path.samefile(ours, found):
+    if _is_on_agent() or (ours and found and os.path.samefile(ours, found)):
         return ["jr"]
     is_script = os.path.basename(sys.argv[0]) == "jr"
     return [os.path.abspath(sys.argv[0])] if is_script else [sys.executable, "-m", "jenkins_resilient"]
@@ -56,9 +72,9 @@ class Invocation:
         return [*_program(), *words, *options, *(["--", *settings.args] if settings.args != self._usual.args else [])]
 
     def why(self, test: str, *, of_a_shard: bool) -> list[str]:
-        """A shard's results and history lie on its agent, where the command will not be run."""
+        """The results and history of a shard or a build lie on its agent, where the command will not be run."""
         paths = self._settings.paths
         # The command framework's jobs, which may be thousands, are in the results.
         is_narrowed = paths != self._usual.paths and not self._settings.command
-        also = ["list_command"] if of_a_shard else ["list_command", "out", "history"]
+        also = ["list_command"] if of_a_shard or _is_on_agent() else ["list_command", "out", "history"]
         return self.argv(["why", test, *(paths if is_narrowed else ())], also)
