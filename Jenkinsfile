@@ -5,6 +5,7 @@ library identifier: 'jenkins-resilient-under-test@checkout', retriever: legacySC
 
 properties([
     buildDiscarder(logRotator(daysToKeepStr: '30')),
+    copyArtifactPermission('*'),
     pipelineTriggers([cron('H 2 * * *')]),
 ])
 

@@ -5,7 +5,19 @@
 
 def call(given = [:]) {
     def options = resilientTestsArguments.checked(given)
-    return resilientTestsName.holding(options) { name -> execute(newRun(options, name)) }
+    def run = newRun(options)
+    refuseContainer(run)
+    return options.why ? execute(run) : resilientTestsName.holding(options) { execute(run) }
+}
+
+// A `node` inherits the container that it is asked for in, so its commands would run there and not on the new agent.
+def refuseContainer(Map run) {
+    if (env.NODE_NAME && (!run.held || run.options.agents > 1) && getContext(hudson.LauncherDecorator)) {
+        error "resilientTests cannot use other agents from inside a container, since Jenkins would send their commands " +
+            "into it. Call the step outside the container, as under 'agent none', and enter one on each agent with " +
+            "setup: { tests -> docker.image('IMAGE').inside { tests() } } or { tests -> container('NAME') { tests() } }. " +
+            "Or leave out 'agents' and 'label', to run the tests in this container."
+    }
 }
 
 def execute(Map run) {
@@ -70,16 +82,18 @@ def note(Map run, Throwable failure) {
     }
 }
 
-def newRun(Map options, String name) {
+def newRun(Map options) {
+    def name = options.name ?: ''
     def suffix = name ? '-' + name : ''
-    def scratch = '.jr/step' + suffix
+    def scratch = '.jr/' + (options.why ? 'why' + resilientTestsName.digest(options.why) : 'step') + suffix
     def history = options.history == false ? scratch + '/history.db' : options.history ?: '.jr/history' + suffix + '.db'
     return [
-        options: options, name: name, suffix: suffix,
+        options: options, name: name, suffix: suffix, again: resilientTestsName.wasCalled(name),
         scratch: scratch, results: 'jr-results' + suffix, history: history,
         reportUrl: env.BUILD_URL ? env.BUILD_URL + 'artifact/jr-results' + suffix + '/report.html' : null,
         held: env.NODE_NAME && env.WORKSPACE && resilientTestsArguments.fits(options.label, env.NODE_LABELS),
-        queue: resilientTestsQueue.create(options.agents > 1 ? 'plan' : 'run'), states: [:], failures: [],
+        queue: resilientTestsQueue.create(options.why ? 'why' : options.agents > 1 ? 'plan' : 'run'),
+        states: [:], present: 0, failures: [],
     ]
 }
 
@@ -95,16 +109,13 @@ def isOver(Map run) {
 def enlist(Map run, int number) {
     try {
         if (number == 1 && run.held) {
-            run.states[number] = 'working'
-            def machine = [unix: resilientTestsAgent.runsUnix(), callers: true, number: number]
-            resilientTestsAgent.setUp(run, machine) { here -> serve(run, here) }
+            visit(run, number, true) { machine -> resilientTestsAgent.setUp(run, machine) { here -> serve(run, here) } }
         } else {
             resilientTestsAgent.retrying([agent(), nonresumable()]) {
                 if (!isOver(run)) {
                     run.states[number] = 'queued'
                     node(run.options.label) {
-                        run.states[number] = 'working'
-                        arrive(run, number)
+                        visit(run, number, false) { machine -> arrive(run, machine) }
                     }
                 }
             }
@@ -115,6 +126,29 @@ def enlist(Map run, int number) {
     run.states[number] = 'gone'
     dismiss(run)
     passOnAbort(run, number)
+}
+
+// Calls `body` on the agent. If the call ends with no history archived, the last agent to leave passes that on.
+def visit(Map run, int number, boolean callers, Closure body) {
+    run.states[number] = 'working'
+    def machine = [unix: resilientTestsAgent.runsUnix(), callers: callers, number: number]
+    def isEnd = true
+    run.present += 1
+    try {
+        body(machine)
+        isEnd = run.queue.finished || run.failures
+    } finally {
+        def owes = resilientTestsHistory.travels(run) && !run.options.why
+        run.present -= 1
+        if (owes && isEnd && !run.present && !run.keptHistory && !run.passedOn) {
+            run.states[number] = 'saving'
+            def folder = [callers ? null : run.subfolder, run.options.dir].findAll { it }.join('/')
+            salvage {
+                resilientTestsAgent.within(folder) { resilientTestsHistory.passOn(run, machine) }
+                run.passedOn = true
+            }
+        }
+    }
 }
 
 // Jenkins aborts the steps that were running at one moment, one after another, so a branch that has gone on to its
@@ -141,12 +175,11 @@ def followAbort(Map run) {
 }
 
 // Nothing is checked out or set up for a task that another agent has taken meanwhile.
-def arrive(Map run, int number) {
+def arrive(Map run, Map machine) {
     def isNeeded = { !isOver(run) && resilientTestsQueue.needsAnother(run.queue) }
     if (!isNeeded()) {
         return
     }
-    def machine = [unix: resilientTestsAgent.runsUnix(), callers: false, number: number]
     resilientTestsAgent.checkOut(run, machine)
     if (isNeeded()) {
         resilientTestsAgent.within(run.subfolder) {
@@ -250,6 +283,11 @@ def arguments(Map run, Map here, String task) {
 
 // Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
 def perform(Map run, Map here, String task) {
+    if (task == 'why') {
+        resilientTestsWhy.diagnose(run, here)
+        resilientTestsQueue.finish(run.queue)
+        return true
+    }
     if (run.queue.tries[task] != 1) {
         // The agent began without results, but an earlier try may have left some.
         dir(outFolder(run, here, task)) { deleteDir() }
@@ -310,6 +348,9 @@ def fetch(Map run, Map here, List tasks) {
 }
 
 def conclude(Map run) {
+    if (run.options.why && !run.failures && run.diagnosis) {
+        return run.diagnosis
+    }
     def summary = run.summary
     def failure = interruption(run) ?: run.failures[0]
     def text = summary?.description ?: run.status == 5 ? 'NO TESTS' : 'ERROR: no test results'
@@ -318,8 +359,8 @@ def conclude(Map run) {
     } else if (summary?.green && (failure || run.status != 0)) {
         text = 'ERROR on an agent; ' + text
     }
-    text = (run.options.name || !run.name.matches('\\d+') ? '' : 'Run ') + (run.name ? run.name + ': ' : '') + text
-    resilientTestsResults.describe(run, text)
+    text = (run.name ? run.name + ': ' : '') + text + (run.lacksHistory ? '; could not get its history' : '')
+    resilientTestsResults.describe(run, text, summary?.report)
     if (failure) {
         throw failure
     }

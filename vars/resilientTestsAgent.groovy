@@ -104,12 +104,13 @@ def checkOut(Map run, Map here) {
 def setUp(Map run, Map machine, Closure work) {
     def setup = run.options.setup
     def worked = false
+    def before = setup instanceof Closure ? resilientTestsSecrets.variables() : null
     def tests = {
         // What the caller keeps in its own workspace, earlier results included, is not ours to replace.
         def results = (machine.callers ? run.scratch + '/' : '') + run.results
         def here = machine + [results: results, has: []]
-        here.program = findJr(run, here, clear(here, [run.scratch, results]))
-        work(here)
+        here.program = findJr(run, here, [run.scratch, results])
+        before ? resilientTestsSecrets.masking(run, here, before) { work(here) } : work(here)
         worked = true
     }
     def body = setup instanceof Closure ? { setup.call(tests) } : {
@@ -157,12 +158,13 @@ def probe(Map here, List programs, String before) {
     return [index: Integer.parseInt(said[-1].substring(3).trim()), version: said.size() > 1 ? said[-2].trim() : '']
 }
 
-// The first command that it runs starts with `before`.
-def findJr(Map run, Map here, String before) {
+// Returns the program that runs a matching jr. To save a step, its first command also clears the `stale` folders.
+def findJr(Map run, Map here, List stale) {
+    def before = clear(here, stale)
     def local = { List paths -> paths.collect { here.unix ? it : it.replace('/', '\\') } }
     def installed = local(resilientTestsInstall.pythons(run, here))
     def programs = local([run.options.python, 'jr', 'python3', 'python'].findAll { it }) + installed
-    def mayInstall = run.options.install != null
+    def mayInstall = run.options.install && !run.cannotInstall
     def other = 'none'
     while (programs) {
         def found = probe(here, programs, before)
@@ -186,6 +188,15 @@ def findJr(Map run, Map here, String before) {
 
 // Returns the exit status.
 def jr(Map run, Map here, List arguments) {
+    return invoke(run, here, arguments, [returnStatus: true, label: 'jr ' + arguments[0]])
+}
+
+// The words that a command of `jr jenkins step` prints.
+def answer(Map run, Map here, List question) {
+    return invoke(run, here, ['jenkins', 'step'] + question, [returnStdout: true, label: 'jr jenkins']).tokenize()
+}
+
+def invoke(Map run, Map here, List arguments, Map how) {
     def words = arguments.collect { quoted(it) }.join(' ')
     if (!here.unix) {
         def file = run.scratch + '/arguments.json'
@@ -193,7 +204,6 @@ def jr(Map run, Map here, List arguments) {
         writeFile file: file, text: json, encoding: 'UTF-8'
         words = '@' + file
     }
-    def how = [returnStatus: true, label: 'jr ' + arguments[0]]
     return shell(here, starting(here.program, 'JR_PROGRAM') + ' ' + words, [JR_PROGRAM: here.program], how)
 }
 

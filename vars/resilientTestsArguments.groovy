@@ -15,7 +15,8 @@ def allRules() {
     return [
         paths: ['a path or a list of paths', { text(it) || texts(it) }],
         args: ["a list of strings, as in ['-k', 'login']", texts],
-        agents: upTo(1000), jobs: upTo(1000), attempts: upTo(100),
+        agents: upTo(1000), attempts: upTo(100),
+        jobs: ["'auto' or " + upTo(1000)[0], { it == 'auto' || upTo(1000)[1].call(it) }],
         label: ['text', { it instanceof CharSequence }],
         setup: ['a command or a closure', { text(it) || it instanceof Closure }],
         checkout: ['true, false or a closure', { it instanceof Boolean || it instanceof Closure }],
@@ -26,10 +27,11 @@ def allRules() {
         target: ["a probability, as in 0.999 or '99.9%'", probability],
         tier: oneOf(['auto', 'daily', 'nightly']),
         isolation: oneOf(['auto', 'test', 'file', 'worker']),
-        framework: oneOf(['pytest', 'command', 'maven', 'go', 'jest']),
         python: quotable, install: quotable,
-        dir: plain, command: plain, listCommand: plain, credentialsId: plain, fallbackJob: plain, workerJob: plain,
-        sharedEnvironment: flag, unstableOnFlaky: flag, failOnFlaky: flag, stopOnFailure: flag,
+        why: ["a test's id, or a part of one", like('[^-](?s:.*)')],
+        dir: plain, framework: plain, command: plain, listCommand: plain,
+        credentialsId: plain, fallbackJob: plain, workerJob: plain,
+        sharedEnvironment: flag, unstableOnFlaky: flag, failOnFlaky: flag, stopOnFailure: flag, vet: flag,
     ]
 }
 
@@ -70,6 +72,9 @@ def checked(given) {
     if (options.workerJob && options.agents > 1) {
         complaints.add("'workerJob' and 'agents' exclude each other ('jobs' is the number of worker builds at once)")
     }
+    if (options.workerJob && (options.why || options.jobs == 'auto')) {
+        complaints.add("'workerJob' goes with neither 'why' nor jobs: 'auto', which need the tests on the step's agent")
+    }
     if (options.within && !given.containsKey('agents')) {
         complaints.add("'within' needs 'agents', the most that it may take")
     }
@@ -82,16 +87,23 @@ def checked(given) {
     if (options.tier == 'auto') {
         options.tier = currentBuild.getBuildCauses().toString().contains('TimerTriggerCause') ? 'nightly' : 'daily'
     }
-    return options
+    // A diagnosis has one agent, so that a call's other arguments can be given to it as they are.
+    return options.why ? options + [agents: 1] : options
 }
 
 // What `jr run`, `jr plan` and `jr jenkins run` have in common. It ends their command lines.
 def selection(Map options, String history) {
-    def names = ['attempts', 'target', 'timeout', 'isolation', 'tier', 'python', 'framework', 'command', 'listCommand']
+    def flags = { Boolean on, String name -> on == null ? [] : [(on ? '--' : '--no-') + name] }
+    return flags(options.failOnFlaky, 'fail-on-flaky') + flags(options.vet, 'vet') +
+        suite(options, history, ['attempts', 'target', 'timeout', 'isolation', 'tier'], [])
+}
+
+// The options in `also` and those that say which suite is meant, followed by `words`, the paths and the arguments.
+def suite(Map options, String history, List also, List words) {
+    def names = also + ['python', 'framework', 'command', 'listCommand']
     def flags = names.findAll { options[it] }.collect { "--${it.replace('Command', '-command')}=${options[it]}" }
-    def flaky = options.failOnFlaky == null ? [] : [options.failOnFlaky ? '--fail-on-flaky' : '--no-fail-on-flaky']
     def paths = options.paths instanceof List ? options.paths : options.paths ? [options.paths] : []
-    return flags + flaky + ['--history=' + history] + paths.collect { it.toString().replaceFirst('^-', './-') } +
+    return flags + ['--history=' + history] + words + paths.collect { it.toString().replaceFirst('^-', './-') } +
         ['--'] + (options.args ?: [])
 }
 

@@ -13,10 +13,11 @@ def publish(Map run, Map here, boolean withHistoryPage) {
     def room = run.name ? 2 : 8
     def history = withHistoryPage && run.options.history != false ? ['--history=' + run.history] : []
     // If this fails, jr says why, and the results are published as they are.
-    resilientTestsAgent.jr(run, here, ['jenkins', 'finish', here.results, room] + history)
+    resilientTestsAgent.jr(run, here, ['jenkins', 'step', 'finish', here.results, room] + history)
     try {
         resilientTestsAgent.retrying([nonresumable()]) {
             keep(run, here)
+            run.keptHistory = true
             linkFromSideBar(run, here)
         }
     } finally {
@@ -30,9 +31,9 @@ def publish(Map run, Map here, boolean withHistoryPage) {
 
 def keep(Map run, Map here) {
     def history = resilientTestsHistory.travels(run) ? run.history : null
-    def how = [
-        artifacts: run.results + '/**', excludes: run.results + '/.*', defaultExcludes: false, followSymlinks: false,
-    ]
+    // The step returns summary.md's text, and the build's page has no room for another link.
+    def excludes = run.results + '/.*,' + run.results + '/summary.md'
+    def how = [artifacts: run.results + '/**', excludes: excludes, defaultExcludes: false, followSymlinks: false]
     if (!here.callers) {
         archiveArtifacts how + [artifacts: how.artifacts + (history ? ',' + history : '')]
         return
@@ -57,10 +58,11 @@ def linkFromSideBar(Map run, Map here) {
 
 // A description is plain text, but without HTML Publisher nothing else on the page is sure to name the report. The
 // addresses come last, since the list of builds shows only the start. Parallel calls cannot come between these lines.
-def describe(Map run, String text) {
+def describe(Map run, String text, String report) {
     def before = '\n' + (currentBuild.description ?: '')
     def addresses = before.find('(\nReport: \\S+)*\\z')
-    def own = run.summary && run.reportUrl && !run.inSideBar ? '\nReport: ' + run.reportUrl : ''
+    def address = report && env.BUILD_URL && !run.inSideBar ? '\nReport: ' + env.BUILD_URL + 'artifact/' + report : ''
+    def own = addresses.contains(address) ? '' : address
     currentBuild.description = (before.take(before.length() - addresses.length()) + '\n' + text + addresses + own).trim()
 }
 
@@ -72,6 +74,14 @@ def summarised(String json) {
         passed: read.counts.passed, flaky: read.counts.flaky, failed: read.counts.failed, skipped: read.counts.skipped,
         regressed: read.counts.regressed, notRun: read.counts.not_run, failedInQuarantine: read.quarantined_failures,
         flaked: read.flaked, leftOut: read.left_out, maxAttempts: read.max_attempts,
-        successProbability: read.success_probability,
+        successProbability: read.success_probability, markdown: read.summary_markdown,
+        failedTests: listed(read.tests.failed), regressedTests: listed(read.tests.regressed),
+        flakyTests: listed(read.tests.flaky),
     ]
+}
+
+// The slurper's own maps cannot be saved with the build.
+@NonCPS
+def listed(List tests) {
+    return tests.collect { test -> [id: test.id, owners: test.owners.collect { it }] }
 }

@@ -7,12 +7,18 @@ import click
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.access import take_access
+from jenkins_resilient.reports.wording import inline
 from jenkins_resilient.settings import Settings
 
 if TYPE_CHECKING:
     from jenkins_resilient.jenkins.client import JobClient
 
 ca_option = click.option("--ca-file", metavar="FILE", help="Also trust the certificate authorities in this PEM file.")
+
+
+def say(text: str) -> None:
+    """Print one line, whatever the names in it hold."""
+    click.echo(inline(text))
 
 
 def current_job(given: str | None) -> str:

@@ -1,11 +1,11 @@
 """`jr jenkins`."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import click
 
+from jenkins_resilient.cli import step
 from jenkins_resilient.cli.connecting import ca_option, connect, current_job
 from jenkins_resilient.cli.options import (
     SuiteCommand,
@@ -83,26 +83,6 @@ def worker() -> int:
     return work(click.echo)
 
 
-@command.command(hidden=True)
-@click.argument("out", type=Path)
-@click.argument("room", type=int)
-@click.option("--history")
-def finish(out: Path, room: int, history: str | None) -> None:
-    """What resilientTests runs before it archives: it packs many files, and adds the page of the history."""
-    from jenkins_resilient.reports.bundle import bundle
-    from jenkins_resilient.store.outputs import SUMMARY
-    from jenkins_resilient.store.ownership import SUMMARY_FILE, is_ours
-
-    if not is_ours(out / SUMMARY, SUMMARY_FILE):
-        raise UsageError(f"{out} holds no finished run", "name the --out of one")
-    bundle(out, room)
-    if history and Path(history).exists():
-        from jenkins_resilient.reports.html.history_page import write_history_page
-        from jenkins_resilient.store.history.view import HistoryView
-
-        write_history_page(HistoryView(load_settings(history=history)), out)
-
-
 def _build_number(job: str | None, build: int | None) -> int:
     if build:
         return build
@@ -131,3 +111,6 @@ def publish(job: str | None, build: int | None, name: str | None, **options: Any
     client = connect(settings, target)
     description.publish(client, number, name, summary)
     click.echo(f"{client.url(number)}: {summary}")
+
+
+command.add_command(step.command)

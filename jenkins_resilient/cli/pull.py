@@ -2,15 +2,15 @@
 
 import os
 import posixpath
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from jenkins_resilient.cli.connecting import ca_option, connect, current_job
+from jenkins_resilient.cli.connecting import ca_option, connect, current_job, say
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.jenkins.names import full_name, sibling
-from jenkins_resilient.reports.history import added_line
-from jenkins_resilient.reports.wording import inline
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.settings_file import load_settings
@@ -28,33 +28,33 @@ def _artifact_path(given: str) -> str:
 @click.option("--job", metavar="JOB", help="The job whose builds hold the history.  [default: JOB_NAME]")
 @click.option("--artifact", metavar="PATH", default=".jr/history.db", show_default=True, help="Its archived path.")
 @click.option("--fallback-job", "fallbacks", metavar="JOB", multiple=True, help="Where a new job starts from.")
+@click.option("--shared-job", "shared", metavar="JOB", multiple=True, help="A job whose history is always added.")
 @click.option("--optional", is_flag=True, help="If Jenkins refuses or does not answer, say so and go on without.")
 @ca_option
-def command(job: str | None, artifact: str, fallbacks: tuple[str, ...], optional: bool, **options: str | None) -> None:
+def command(
+    job: str | None, artifact: str, fallbacks: Sequence[str], shared: Sequence[str], optional: bool, **options: Any
+) -> None:
     """Add the history that earlier Jenkins builds archived, or seed it from their test reports.
 
     A job that has none falls back on the branch in CHANGE_TARGET, and then on each --fallback-job.
     """
     settings, artifact = load_settings(None, **options), _artifact_path(artifact)
     try:
-        _pull(settings, job, artifact, fallbacks)
+        _pull(settings, job, artifact, fallbacks, shared)
     except JrError as error:
         if not optional:
             raise
-        click.echo(inline(Masker(os.environ).text(f"no history was pulled: {error}")))
+        say(Masker(os.environ).text(f"no history was pulled: {error}"))
 
 
-def _pull(settings: Settings, job: str | None, artifact: str, fallbacks: tuple[str, ...]) -> None:
+def _pull(settings: Settings, job: str | None, artifact: str, fallbacks: Sequence[str], shared: Sequence[str]) -> None:
     own = connect(settings, current_job(job))
     from jenkins_resilient.jenkins.client import JobClient
     from jenkins_resilient.jenkins.pulling import Puller
 
-    target = os.environ.get("CHANGE_TARGET")
-    names = dict.fromkeys(map(full_name, [sibling(own.name, target), *fallbacks] if target else fallbacks))
-    others = [JobClient(own.connection, name) for name in names if name != own.name]
-    puller = Puller(settings.history, artifact, settings.nightly_streak, lambda text: click.echo(inline(text)))
-    if found := puller.pull(own, others):
-        click.echo(f"pulled {inline(found[0])}: {added_line(found[1])}")
-    else:
-        searched = " or ".join(each.name for each in (own, *others))
-        click.echo(inline(f"no history was pulled: no recent build of {searched} has archived {artifact}"))
+    def others(names: Sequence[str]) -> list[JobClient]:
+        return [JobClient(own.connection, name) for name in dict.fromkeys(map(full_name, names)) if name != own.name]
+
+    if target := os.environ.get("CHANGE_TARGET"):
+        fallbacks = [sibling(own.name, target), *fallbacks]
+    Puller(settings.history, artifact, settings.nightly_streak, say).pull(own, others(fallbacks), others(shared))

@@ -43,7 +43,6 @@ class Build(_Parameterised, frozen=True):
     in_progress: bool = False
     result: str | None = None
     timestamp: int = 0
-    duration: int = 0
 
     @property
     def finished(self) -> bool:
@@ -147,8 +146,17 @@ class JobClient:
 
     def builds(self, count: int, parameters: int = 0) -> Builds:
         listing = "builds" if count <= CHEAP_LISTING else "allBuilds"
-        fields = "number,building,inProgress,result," + (_actions(parameters) if parameters else "timestamp,duration")
+        fields = "number,building,inProgress,result," + (_actions(parameters) if parameters else "timestamp")
         return self.connection.read(self._path, Builds, f"nextBuildNumber,{listing}[{fields}]{{0,{count}}}")
+
+    def build(self, number: int) -> Build | None:
+        """None if it has been deleted."""
+        try:
+            return self.connection.read(f"{self._path}{number}/", Build, "number,building,inProgress")
+        except Refused as error:
+            if error.code == 404:
+                return None
+            raise
 
     def queued(self, parameters: int) -> list[Item]:
         """The waiting items of the jobs that have this short name, in any folder and, as for Jenkins, any case."""

@@ -8,19 +8,21 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.client import CHEAP_LISTING, Build, JobClient, ReportedCase, ReportedSuite
 from jenkins_resilient.jenkins.connection import Refused
-from jenkins_resilient.model import Attempt, Case, Outcome, TestResult
+from jenkins_resilient.jenkins.copies import Copies
+from jenkins_resilient.model import WINDOW, Attempt, Case, Outcome, TestResult
+from jenkins_resilient.reports.history import added_line
 from jenkins_resilient.reports.wording import counted
 from jenkins_resilient.store.files import writing
-from jenkins_resilient.store.history import Added, ImportedRun, import_runs, load, merge_files
-from jenkins_resilient.store.history.database import MOST_MEGABYTES
+from jenkins_resilient.store.history import ImportedRun, import_runs, load
+from jenkins_resilient.store.history.database import MOST_MEGABYTES, write_pulled
+from jenkins_resilient.store.history.pulled import Pulled
 from jenkins_resilient.store.junit_reader import CaseElement, Report, Suite, fold
 from jenkins_resilient.store.ownership import OUR_SUITE
 
-# Each file is cumulative, but builds that overlapped each lack the other's run.
-_FILES = 3
+# This bounds a job's first pull, which finds no note to stop at, to about a thousand requests.
+_MOST_OLDER_BUILDS = 400
 _OUTCOMES = {
     **dict.fromkeys(("PASSED", "FIXED"), Outcome.PASSED),
     **dict.fromkeys(("FAILED", "REGRESSION"), Outcome.FAILED),
@@ -46,70 +48,82 @@ def _tests(suites: Sequence[ReportedSuite]) -> list[TestResult]:
     return fold(Report(tuple(read)))
 
 
-def _finished(job: JobClient) -> list[Build]:
-    """The one that ended last comes first."""
-    builds = job.connection.persist(lambda: job.builds(CHEAP_LISTING)).newest_first
-    ended = (build for build in builds if build.finished)
-    return sorted(ended, key=lambda build: build.timestamp + build.duration, reverse=True)
+def _latest(job: JobClient) -> Sequence[Build]:
+    return job.connection.persist(lambda: job.builds(CHEAP_LISTING)).newest_first
+
+
+def _lacking(job: JobClient, latest: Sequence[Build], copies: Copies) -> Iterator[Build]:
+    """The builds whose runs the copies do not hold yet, newest first. Each copy that is added may shorten the rest."""
+    yield from (build for build in latest if copies.lacks(build.number))
+    if len(latest) == CHEAP_LISTING:
+        older = filter(copies.lacks, range(latest[-1].number - 1, 0, -1))
+        for number in itertools.islice(older, _MOST_OLDER_BUILDS):
+            if build := job.connection.persist(partial(job.build, number)):
+                yield build
 
 
 class Puller:
-    def __init__(self, history: Path, artifact: str, most_reports: int, notice: Callable[[str], None]) -> None:
+    def __init__(self, history: Path, artifact: str, most_reports: int, say: Callable[[str], None]) -> None:
         self._history = history
         self._artifact = artifact
         self._most_reports = most_reports
-        self._notice = notice
+        self._say = say
 
-    def pull(self, own: JobClient, fallbacks: Sequence[JobClient]) -> tuple[str, Added] | None:
-        """Where the history came from, and what it added. None if there was none to be had."""
-        known = bool(load(self._history).tests)
-        asked = []
-        for job in (own, *fallbacks):
-            try:
-                builds = _finished(job)
-            except Refused as error:
-                if job is own or error.code not in (403, 404):
-                    raise
-                self._notice(f"there is no job {job.name} to fall back on, or this user may not read it")
-                continue
-            if found := self._from_artifacts(job, builds):
-                return found
+    def pull(self, own: JobClient, fallbacks: Sequence[JobClient], shared: Sequence[JobClient]) -> None:
+        """Add the job's history and that of the shared jobs. A job that has never had one starts from a fallback's."""
+        latest = _latest(own)
+        copies, running = self._from_artifacts(own, latest)
+        asked, found = [(own, latest)], bool(copies.files)
+        for job, builds in () if copies.pulled else self._readable(fallbacks):
             asked.append((job, builds))
+            if self._from_artifacts(job, builds)[0].files:
+                found = True
+                break
         # Reports may be of the very runs that the file holds, which would then count twice.
-        for job, builds in () if known else asked:
-            if found := self._from_reports(job, builds):
-                return found
-        return None
+        if not (found or load(self._history).tests):
+            found = any(self._from_reports(job, builds) for job, builds in asked)
+        if found and latest:
+            write_pulled(self._history, Pulled(own.name, latest[0].number + 1, running))
+        for job in shared:
+            found |= bool(self._from_artifacts(job, _latest(job))[0].files)
+        if not found:
+            searched = " or ".join(job.name for job in (own, *fallbacks, *shared))
+            self._say(f"no history was pulled: no build of {searched} has archived {self._artifact}")
 
-    def _from_artifacts(self, job: JobClient, builds: Sequence[Build]) -> tuple[str, Added] | None:
+    def _readable(self, jobs: Sequence[JobClient]) -> Iterator[tuple[JobClient, Sequence[Build]]]:
+        for job in jobs:
+            try:
+                yield job, _latest(job)
+            except Refused as error:
+                if error.code not in (403, 404):
+                    raise
+                self._say(f"there is no job {job.name} to fall back on, or this user may not read it")
+
+    def _from_artifacts(self, job: JobClient, latest: Sequence[Build]) -> tuple[Copies, tuple[int, ...]]:
+        """Merge the files that are lacking. Return them, and the builds that may yet archive another."""
         # Asking for the file is cheaper for Jenkins than listing the artifacts, of which there is a log for each test.
-        files: dict[str, Path] = {}
+        copies, running = Copies(job.name, self._artifact, self._say), []
         with tempfile.TemporaryDirectory(prefix="jr-") as folder:
-            for build in builds:
-                path = Path(folder, f"{build.number}.db")
-                if self._fetch(job, build.number, path):
-                    files[f"#{build.number}"] = path
-                if len(files) == _FILES:
-                    break
-            return (f"{job.name} {', '.join(files)}", merge_files(self._history, files.values())) if files else None
+            for build in _lacking(job, latest, copies):
+                if not build.finished:
+                    running.append(build.number)
+                # Runs that are older than this many others have left every test's record.
+                if len(copies.files) < WINDOW and self._fetch(job, build, path := Path(folder, str(build.number))):
+                    copies.add(build.number, path)
+            copies.merge_into(self._history)
+        return copies, tuple(running)
 
-    def _fetch(self, job: JobClient, number: int, path: Path) -> bool:
+    def _fetch(self, job: JobClient, build: Build, path: Path) -> bool:
         with writing(path), path.open("wb") as file:
-            if not job.connection.persist(lambda: job.artifact(number, self._artifact, file, MOST_MEGABYTES)):
-                return False
-        try:
-            return bool(load(path).tests)
-        except UsageError as error:
-            self._notice(f"passing over {job.name} #{number}: {error.message.replace(str(path), self._artifact)}")
-            return False
+            return job.connection.persist(lambda: job.artifact(build.number, self._artifact, file, MOST_MEGABYTES))
 
-    def _from_reports(self, job: JobClient, builds: Sequence[Build]) -> tuple[str, Added] | None:
+    def _from_reports(self, job: JobClient, builds: Sequence[Build]) -> bool:
         count = 0
 
         def runs() -> Iterator[ImportedRun]:
             nonlocal count
             for build in builds:
-                if tests := _tests(job.connection.persist(partial(job.test_report, build.number))):
+                if build.finished and (tests := _tests(job.connection.persist(partial(job.test_report, build.number)))):
                     count += 1
                     yield ImportedRun(f"{job.name}#{build.number}@{build.timestamp}", build.timestamp / 1000, tests)
                 if count == self._most_reports:
@@ -118,6 +132,7 @@ class Puller:
         rest = runs()
         # Without a first run, no file must come to be: callers take its presence for history.
         if (first := next(rest, None)) is None:
-            return None
+            return False
         added = import_runs(self._history, itertools.chain([first], rest), time.time())
-        return f"the test reports of {counted(count, 'build')} of {job.name}", added
+        self._say(f"pulled the test reports of {counted(count, 'build')} of {job.name}: {added_line(added)}")
+        return True

@@ -2,21 +2,30 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+import pytest
+
 from jenkins_resilient.jenkins.names import job_path
+from jenkins_resilient.store.history import load
 from tests.jenkins.support import client, git
 from tests.support import REPOSITORY, Project
 
 LABEL = os.environ.get("JR_TEST_JENKINS_LABEL", "")
+IMAGE = os.environ.get("JR_TEST_JENKINS_IMAGE", "")
+EXPIRED = "no-longer-a-token"
+"""The password of the credential jr-expired."""
+MAY_COPY = "properties([copyArtifactPermission('*')])"
 _PATIENCE = 900
 _SCM = """<scm class="hudson.plugins.git.GitSCM">
   <configVersion>2</configVersion>
@@ -48,6 +57,9 @@ _FOLDER = """<com.cloudbees.hudson.plugins.folder.Folder><properties>
       <java.util.concurrent.CopyOnWriteArrayList>
         <com.cloudbees.plugins.credentials.impl.UsernamePasswordCredentialsImpl>
           <id>jr-test</id><username>{user}</username><password>{token}</password>
+        </com.cloudbees.plugins.credentials.impl.UsernamePasswordCredentialsImpl>
+        <com.cloudbees.plugins.credentials.impl.UsernamePasswordCredentialsImpl>
+          <id>jr-expired</id><username>{user}</username><password>{expired}</password>
         </com.cloudbees.plugins.credentials.impl.UsernamePasswordCredentialsImpl>
       </java.util.concurrent.CopyOnWriteArrayList>
     </entry></domainCredentialsMap>
@@ -88,10 +100,13 @@ class Build:
         # Pausing a build that has not begun, or has just ended, is refused.
         self.connection.post(self.path + action, (200, 302, 404, 500))
 
-    def text(self, below):
+    def data(self, below):
         file = io.BytesIO()
         assert self.connection.download(self.path + below, file, 16), below
-        return file.getvalue().decode()
+        return file.getvalue()
+
+    def text(self, below):
+        return self.data(below).decode()
 
     @property
     def log(self):
@@ -109,6 +124,15 @@ class Build:
         self.artifacts = [each["relativePath"] for each in facts["artifacts"]]
         print(self.log)
         return self
+
+    def history(self, folder, artifact=".jr/history.db"):
+        (file := folder / "archived.db").write_bytes(self.data(f"artifact/{artifact}"))
+        return load(file)
+
+    @property
+    def steps(self):
+        """How often each step has run."""
+        return Counter(re.findall(r"(?m)^\[Pipeline] (\w+)(?: \(.*\))?$", self.log))
 
     @property
     def counts(self):
@@ -136,14 +160,17 @@ class Pipeline:
         self.project.write("Jenkinsfile", f"@Library('jenkins-resilient') _\n{variables}\n{script}")
         self._controller.commit(self.project.path)
 
-    def start(self):
+    def start(self, action="build", **query):
         number, path = self.job.builds(1).next_build_number, job_path(self.job.name)
-        self.job.connection.post(f"{path}build", (201,), delay="0sec")
+        self.job.connection.post(path + action, (200, 201), delay="0sec", **query)
         wait_for(lambda: any(build.number == number for build in self.job.builds(1).newest_first))
         return Build(self.job.connection, f"{path}{number}/")
 
     def build(self):
         return self.start().finish()
+
+    def restart(self, build, stage):
+        return self.start(f"{build.path.split('/')[-2]}/restart/restartPipeline", stageName=stage).finish()
 
 
 class Controller:
@@ -153,10 +180,17 @@ class Controller:
         self.folder = client(env, f"{parent}/jr-pipelines-{os.urandom(4).hex()}")
         plugins = self.folder.connection.read("pluginManager/", dict, "plugins[shortName,active]")["plugins"]
         self.plugins = {plugin["shortName"] for plugin in plugins if plugin["active"]}
-        shutil.copytree(REPOSITORY / "vars", served / "library/vars")
+        for part in ("vars", "resources"):
+            shutil.copytree(REPOSITORY / part, served / "library" / part)
         self.commit(served / "library")
         user, token = (escape(env[name]) for name in ("JENKINS_USER_ID", "JENKINS_API_TOKEN"))
-        self.folder.create(_FOLDER.format(library=self.address("library"), user=user, token=token).encode())
+        self.folder.create(
+            _FOLDER.format(library=self.address("library"), user=user, token=token, expired=EXPIRED).encode()
+        )
+
+    def require(self, *plugins):
+        if missing := set(plugins) - self.plugins:
+            pytest.skip(f"this Jenkins lacks {', '.join(missing)}")
 
     def address(self, name):
         return f"http://127.0.0.1:{self._port}/{name}/.git"

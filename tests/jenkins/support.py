@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from jenkins_resilient.jenkins.worker_job import Blueprint, job_xml
 from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan
 from jenkins_resilient.runs.lifecycle import conduct
 from jenkins_resilient.store.settings_file import load_settings
-from tests.support import require
+from tests.support import REPOSITORY, require
 
 COMMIT = "c0ffee" * 6 + "c0de"
 # Waits that end things are long, unless a test is about them, so that a loaded machine cannot trip them.
@@ -45,6 +46,32 @@ def commit(project, *, push=True):
     if push:
         git(project.path, "push", "origin", "HEAD:refs/heads/main")
     return git(project.path, "rev-parse", "HEAD")
+
+
+def path_without_jr(folder):
+    """A PATH with an old jr, a python3 that can install nothing, and a python that has no jr."""
+    programs = {
+        "jr": "echo jr 0.0.1",
+        "python3": 'case $1 in -c) echo /usr/bin/bare-python ;; *) echo "this Python has no venv" >&2; exit 1 ;; esac',
+        "python": f'exec "{sys._base_executable}" -s "$@"',
+    }
+    folder.mkdir()
+    for name, text in programs.items():
+        (folder / name).write_text(f"#!/bin/sh\n{text}")
+        (folder / name).chmod(0o755)
+    return f"{folder}:/usr/bin:/bin"
+
+
+def pointer_wheel(folder):
+    """It only points to this checkout and its dependencies, which saves a download."""
+    wheel = folder / "pointer-1-py3-none-any.whl"
+    folder.mkdir()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("pointer.pth", f"{REPOSITORY}\n{Path(msgspec.__file__).parents[1]}\n")
+        archive.writestr("pointer-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: pointer\nVersion: 1\n")
+        archive.writestr("pointer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("pointer-1.dist-info/RECORD", "")
+    return wheel
 
 
 def client(env, name, ca_file=None):

@@ -1,55 +1,20 @@
 """The step on a real Jenkins. No stand-in can say what these do, so they skip without one, also in CI."""
 
 import json
-import os
 import re
 import time
+from collections import Counter
 
 import pytest
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.worker_job import Blueprint, install
 from tests.jenkins import real
-from tests.jenkins.support import client
-
-pytestmark = pytest.mark.skipif(
-    not real.configured(), reason="JR_TEST_JENKINS_URL names no Jenkins to run pipelines on"
-)
+from tests.jenkins.support import client, path_without_jr, pointer_wheel
+from tests.support import REPOSITORY
 
 ON = f"label: '{real.LABEL}'"
-SUITE = """
-    import os, pytest
-    @pytest.mark.parametrize("n", range({count}))
-    def test(n):
-        {body}
-"""
 FLAKY = """print("\\x1b[31mcafé\\x1b[0m"); assert n or os.environ["JR_ATTEMPT"] != "1", "café" """
-
-
-@pytest.fixture(scope="module")
-def controller(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("no_proxy", "127.0.0.1")
-        with real.controller(real.configured(), tmp_path_factory.mktemp("served")) as made:
-            yield made
-
-
-@pytest.fixture
-def pipeline(controller):
-    def make(script, count=3, body="pass"):
-        made = real.Pipeline(controller, os.urandom(4).hex())
-        made.project.write("tests/integration/test_shop.py", SUITE.format(count=count, body=body))
-        made.commit(script)
-        return made
-
-    return make
-
-
-def runs_on_record(pipeline, build, tmp_path, artifact=".jr/history.db"):
-    with (file := tmp_path / "history.db").open("wb") as opened:
-        assert build.connection.download(f"{build.path}artifact/{artifact}", opened, 16)
-    shown = json.loads(pipeline.project.jr("history", "show", "--json", "--history", file).stdout)
-    return {test["runs"] for test in shown["tests"]}
 
 
 @pytest.mark.parametrize("agents", [1, 3, 8])
@@ -86,18 +51,25 @@ def test_among_more_artifacts_than_a_builds_page_lists_it_still_leads_to_the_rep
     assert re.search(way, page)
 
 
-@pytest.mark.parametrize(("agents", "most_nodes", "most_lines"), [(1, 19, 69), (3, 48, 137)])
-def test_the_step_is_light(pipeline, agents, most_nodes, most_lines, capsys):
-    """It prints the figures of docs/benchmarks.md. The first build, which is cold, does not count."""
-    job = pipeline(f"resilientTests(agents: {agents}, {ON}, credentialsId: 'jr-test')", 1)
-    builds = [job.build() for _ in range(5)][1:]
+@pytest.mark.parametrize("agents", [1, 3])
+def test_the_step_is_light(controller, pipeline, agents, capsys):
+    """It prints the figures of docs/benchmarks.md. The first two builds, which have less history, do not count."""
+    controller.require("copyartifact")
+    job = pipeline(f"{real.MAY_COPY}; resilientTests(agents: {agents}, {ON})", 1)
+    builds = [job.build() for _ in range(6)][2:]
     figures = [(build.seconds, build.nodes, len(build.log.splitlines())) for build in builds]
     with capsys.disabled():
         print(f"\n{agents} agents; seconds, nodes and lines: {figures}")
-    for build, (_, nodes, lines) in zip(builds, figures, strict=True):
-        # How often an agent must look whether the plan is ready depends on the machine. A look has two lines.
-        looks = build.log.count("[Pipeline] sleep")
-        assert (build.result, nodes - looks <= most_nodes, lines - 2 * looks <= most_lines) == ("SUCCESS", True, True)
+    # Two commands take the history, one runs the tests and one finishes; each agent has one to find jr.
+    most = Counter(node=agents, checkout=agents, sh=4 + agents, copyArtifacts=1, fileExists=1, readFile=1)
+    most += Counter(properties=1, archiveArtifacts=1, publishHTML=1, junit=1)
+    if agents > 1:
+        # Each agent names its commit. At worst, the plan, the one shard and the merge each go to another agent.
+        most += Counter(parallel=1, sh=agents + 2, readFile=1, stash=3, unstash=4)
+    for build in builds:
+        # How often an agent must look whether the plan is ready depends on the machine, and so does its dismissal.
+        extra = set(build.steps - most) - ({"sleep", "echo", "error"} if agents > 1 else set())
+        assert (build.result, extra) == ("SUCCESS", set()), build.steps
 
 
 def test_a_declarative_matrix_keeps_a_report_and_a_history_for_each_cell(pipeline, tmp_path):
@@ -117,44 +89,69 @@ def test_a_declarative_matrix_keeps_a_report_and_a_history_for_each_cell(pipelin
         assert (build.result, build.counts) == ("SUCCESS", (6, 0, 0))
         assert sorted(line.partition(":")[0] for line in build.description.splitlines()[:2]) == ["chrome", "firefox"]
         assert 'href="artifact/jr-results-chrome/report.html"' in build.text("")
-    assert runs_on_record(job, build, tmp_path, ".jr/history-chrome.db") == {2}
+    assert len(build.history(tmp_path, ".jr/history-chrome.db").times) == 2
 
 
-def test_unnamed_parallel_calls_keep_their_names_from_build_to_build(pipeline):
-    calls = ", ".join(f"b{n}: {{ resilientTests({ON}, args: ['-k', '[{n}]']) }}" for n in range(3))
-    job = pipeline(f"parallel({calls})")
-    folders = []
-    for build in (job.build(), job.build()):
-        assert (build.result, build.counts) == ("SUCCESS", (3, 0, 0))
-        results = [path for path in build.artifacts if path.endswith("results.json")]
-        folders.append({json.loads(build.text(f"artifact/{path}"))["tests"][0]["id"]: path for path in results})
-    assert (len(folders[0]), folders[0]) == (3, folders[1])
+def test_a_second_call_without_a_name_is_refused(pipeline):
+    build = pipeline(f"parallel(a: {{ resilientTests({ON}) }}, b: {{ resilientTests({ON}) }})").build()
+    assert (build.result, build.counts, "Give each call a name of its own" in build.log) == ("FAILURE", (3, 0, 0), True)
 
 
-@pytest.mark.parametrize("route", ["credential", "copyartifact"])
-def test_history_goes_from_build_to_build_and_within_then_takes_fewer_agents(controller, pipeline, route, tmp_path):
-    if route not in {"credential", *controller.plugins}:
-        pytest.skip("this Jenkins has no Copy Artifact")
-    permission = "properties([copyArtifactPermission('/' + env.JOB_NAME)])" if route == "copyartifact" else ""
-    credential = "credentialsId: 'jr-test'" if route == "credential" else ""
-    job = pipeline(f"""{permission}
-        def fresh = {{ deleteDir(); checkout scm }}
-        resilientTests(agents: '3', within: '5 min', {ON}, checkout: fresh, {credential})
-    """)
-    builds = [job.build() for _ in range(3)]
-    assert [(build.result, "error:" in build.log) for build in builds] == [("SUCCESS", False)] * 3
-    assert ["in 3 shards" in build.log for build in builds] == [True, False, False]
-    assert builds[-1].log.count("Running on ") == 1
-    assert runs_on_record(job, builds[-1], tmp_path) == {3}
+def test_what_the_setup_closure_binds_is_in_no_artifact_but_its_paths_are(pipeline):
+    body = """assert False, f"{os.environ['SHOP_DB']} in {os.environ['SHOP_HOME']}" """
+    bound = "usernamePassword(credentialsId: 'jr-expired', usernameVariable: 'SHOP_USER', passwordVariable: 'SHOP_DB')"
+    setup = f"{{ tests -> withCredentials([{bound}]) {{ withEnv(['SHOP_HOME=/usr/share']) {{ tests() }} }} }}"
+    build = pipeline(f"resilientTests(agents: 2, {ON}, setup: {setup})", 1, body).build()
+    assert (build.result, "**** in /usr/share" in build.text("artifact/jr-results/report.html")) == ("FAILURE", True)
+    assert [path for path in build.artifacts if real.EXPIRED.encode() in build.data(f"artifact/{path}")] == []
 
 
-def test_a_missing_permission_to_copy_is_named_with_its_remedy(controller, pipeline):
-    if "copyartifact" not in controller.plugins:
-        pytest.skip("this Jenkins has no Copy Artifact")
-    job = pipeline(f"resilientTests({ON})")
-    second = [job.build() for _ in range(2)][-1]
-    assert (second.result, "error:" in second.log) == ("SUCCESS", False)
-    assert f"Add copyArtifactPermission('/{job.job.name}')" in second.log
+def test_inside_a_container_more_agents_are_refused_and_the_remedy_works(controller, pipeline):
+    controller.require("docker-workflow")
+    if not real.IMAGE:
+        pytest.skip("JR_TEST_JENKINS_IMAGE names no image that has this jr")
+    declared = f"pipeline {{ agent {{ docker {{ image '{real.IMAGE}'; label '{real.LABEL}' }} }}"
+    for agents, result in ((2, "FAILURE"), (1, "SUCCESS")):
+        stages = f"stages {{ stage('Test') {{ steps {{ resilientTests(agents: {agents}) }} }} }}"
+        build = pipeline(f"{declared}\n{stages} }}").build()
+        assert (build.result, "Call the step outside the container" in build.log) == (result, agents > 1)
+    setup = f"{{ tests -> docker.image('{real.IMAGE}').inside {{ tests() }} }}"
+    build = pipeline(f"resilientTests(agents: 2, {ON}, setup: {setup})").build()
+    assert (build.result, build.counts) == ("SUCCESS", (3, 0, 0))
+
+
+def test_the_next_python_installs_jr_and_the_printed_commands_hold_no_path_of_the_agent(pipeline, tmp_path):
+    variables = f"'PATH={path_without_jr(tmp_path / 'bin')}', 'PIP_NO_INDEX=1'"
+    call = f"resilientTests(install: '{pointer_wheel(tmp_path / 'wheel')}')"
+    build = pipeline(f"node('{real.LABEL}') {{ withEnv([{variables}]) {{ {call} }} }}", 1, FLAKY).build()
+    assert (build.result, "this Python has no venv" in build.log) == ("SUCCESS", True)
+    (test,) = json.loads(build.text("artifact/jr-results/results.json"))["tests"]
+    assert test["why"] == "jr why 'tests/integration/test_shop.py::test[0]'"
+    assert test["reproduce"] == "python -m pytest 'tests/integration/test_shop.py::test[0]'"
+
+
+def test_the_manuals_example_names_the_owners_and_publishes_a_check(controller, pipeline):
+    controller.require("checks-api")
+    blocks = re.findall(r"(?s)```groovy\n(.*?)```", (REPOSITORY / "docs/jenkins.md").read_text())
+    example = next(block for block in blocks if "publishChecks" in block).replace("label: 'linux'", ON)
+    job = pipeline(f"{example}\necho 'deployed'\ndef slackSend(Map sent) {{ echo sent.message }}", 2, "assert n")
+    job.project.write("CODEOWNERS", "tests/ @shop/checkout")
+    controller.commit(job.project.path)
+    build = job.build()
+    assert (build.result, "deployed" in build.log, build.steps["publishChecks"]) == ("FAILURE", False, 1)
+    assert "@shop/checkout: tests/integration/test_shop.py::test[0]" in build.log
+
+
+def test_why_diagnoses_what_an_earlier_build_found(controller, pipeline):
+    controller.require("copyartifact")
+    polluting = """assert not (n and os.environ.get("CART")); os.environ["CART"] = "full" """
+    job = pipeline(f"{real.MAY_COPY}; resilientTests({ON}, jobs: 1)", 2, polluting)
+    assert job.build().description.startswith("1 passed, 1 flaky")
+    job.commit(f"resilientTests({ON}, why: 'test[1]')")
+    build = job.build()
+    (report,) = build.artifacts
+    assert (build.result, build.description.partition(":")[0]) == ("SUCCESS", "Why test_1_")
+    assert re.search(r"Reproduce +python -m pytest \S+test\[0]", build.text(f"artifact/{report}"))
 
 
 @pytest.mark.parametrize("agents", [1, 3])

@@ -39,9 +39,9 @@ def report(**statuses):
     return {"suites": [{"name": "pytest", "cases": cases, "stdout": "much text"}]}
 
 
-def test_the_newest_files_are_joined_and_damaged_or_unfinished_ones_passed_over(project, jenkins, archived):
+def test_the_files_of_all_builds_are_joined_and_damaged_ones_passed_over(project, jenkins, archived):
     job = jenkins.add_job("shop/main")
-    job.add_build(artifacts=archived("too", "old"), started=1)
+    job.add_build(artifacts=archived("old"), started=1)
     job.add_build(artifacts=archived("a"), started=2)
     job.add_build("FAILURE", artifacts=archived("a", "b"), started=3)
     job.add_build(artifacts=archived("a", "c"), started=4)
@@ -56,9 +56,50 @@ def test_the_newest_files_are_joined_and_damaged_or_unfinished_ones_passed_over(
     ran = pull(project, jenkins)
     assert ran.status == 0, ran.text
     assert "passing over shop/main #5: .jr/history.db is damaged" in ran.text
-    assert "pulled shop/main #4, #3, #2: added 3 test results" in ran.text
-    assert runs(project) == 4
+    assert "pulled shop/main #46, #4, #3, #2, #1: added 5 test results" in ran.text
+    assert runs(project) == 6
     assert "nothing new" in pull(project, jenkins).text
+
+
+def test_a_pull_asks_only_for_the_builds_that_the_newest_file_lacks_however_old_the_job_is(project, jenkins, archived):
+    def build():
+        """The requests of a build that pulls, and archives what it got."""
+        (project.path / ARTIFACT).unlink(missing_ok=True)
+        own, before = job.add_build(building=True), len(jenkins.requests)
+        assert pull(project, jenkins).status == 0
+        own.artifacts, own.building, own.in_progress = {ARTIFACT: (project.path / ARTIFACT).read_bytes()}, False, False
+        return len(jenkins.requests) - before
+
+    job = jenkins.add_job("shop/main")
+    slow = job.add_build(building=True)
+    job.add_build(artifacts=archived("beyond the listing"))
+    for _ in range(110):
+        job.add_build("FAILURE")
+    assert (build() > 110, runs(project)) == (True, 1)
+    assert build() <= 6
+    slow.artifacts, slow.building, slow.in_progress = archived("slow"), False, False
+    assert (build() <= 6, runs(project)) == (True, 2)
+    assert (build() <= 4, runs(project)) == (True, 2)
+
+    # A job that is deleted and made again may get the old one's workspace.
+    stale = job.builds[max(job.builds)].artifacts
+    job = jenkins.add_job("shop/main")
+    job.add_build(artifacts=archived("new"))
+    job.add_build(artifacts=stale)
+    build()
+    assert runs(project) == 3
+
+
+def test_a_shared_jobs_history_is_always_added_and_a_fallbacks_only_at_first(project, jenkins, archived):
+    own, other = jenkins.add_job("shop/main"), jenkins.add_job("shop/night")
+    other.add_build(artifacts=archived("a"))
+    own.add_build()
+    assert (pull(project, jenkins, "--fallback-job", other.name).status, runs(project)) == (0, 1)
+    own.add_build(artifacts={ARTIFACT: (project.path / ARTIFACT).read_bytes()})
+    other.add_build(artifacts=archived("b"))
+    assert (pull(project, jenkins, "--fallback-job", other.name).status, runs(project)) == (0, 1)
+    assert (pull(project, jenkins, "--shared-job", other.name).status, runs(project)) == (0, 2)
+    assert pull(project, jenkins, "--shared-job", "shop/nihgt").status == 3
 
 
 def test_a_history_that_was_archived_in_format_1_is_pulled_whole(project, jenkins, tmp_path):

@@ -38,6 +38,8 @@ class InstantSteps(Steps):
         for folders in re.findall(r"rm -rf (.*) \|\|", script):
             for folder in shlex.split(folders):
                 shutil.rmtree(context.cwd / folder, ignore_errors=True)
+        if returnStdout and how.get("label") == "jr jenkins":
+            return self._answer(jr_arguments(script, context.cwd))
         if returnStdout:
             return f"jr {__version__}\nat:0" if "--version" in script else ""
         if how["label"] == "Set up":
@@ -52,6 +54,11 @@ class InstantSteps(Steps):
             self.leave_files(arguments)
         return status or 0
 
+    def _answer(self, arguments):
+        """Its histories have no note of the builds that they hold, and no variable is secret."""
+        copied = (self._context.cwd / arguments[-1]).glob("*") if "newest" in arguments else None
+        return "" if copied is None else str(max((int(folder.name) for folder in copied), default=0))
+
     def leave_files(self, arguments):
         options = dict(each.split("=", 1) for each in arguments if "=" in each)
         cell, cwd = self._context.env.get("CELL", "-"), self._context.cwd
@@ -60,20 +67,20 @@ class InstantSteps(Steps):
             self.writeFile(
                 f"{options['--output']}.count", self._context.env.get("SHARDS", options["--shards"]), "UTF-8"
             )
-        elif arguments[:2] == ["jenkins", "finish"]:
-            self.writeFile(f"{arguments[2]}/history.html", cell, "UTF-8")
+        elif arguments[:3] == ["jenkins", "step", "finish"]:
+            self.writeFile(f"{arguments[3]}/history.html", cell, "UTF-8")
         elif "--shard" in options:
             self.writeFile(f"{options['--out']}/results.json", "{}", "UTF-8")
         else:
             history = cwd / options["--history"]
             known = history.read_text() if history.exists() else ""
-            if arguments[0] == "history":
-                self.writeFile(
-                    history, max(known, *((cwd / file).read_text() for file in arguments[3:]), key=len), "UTF-8"
-                )
+            if arguments[0] == "history" or "take" in arguments:
+                copies = (file for each in arguments[3:] for file in (cwd / each, *(cwd / each).rglob("*.db")))
+                texts = [file.read_text() for file in copies if file.is_file()]
+                self.writeFile(history, max([known, *texts], key=len), "UTF-8")
                 return
             self.writeFile(history, f"{known}{cell}\n", "UTF-8")
-            summary = {"exit_status": 0, "summary": cell, "counts": {}}
+            summary = {"exit_status": 0, "summary": cell, "counts": {}, "tests": {}}
             self.writeFile(f"{options['--out']}/summary.json", json.dumps(summary), "UTF-8")
             self.writeFile(f"{options['--out']}/report.html", cell, "UTF-8")
             self.writeFile(f"{options['--out']}/junit.xml", f'<suite><testcase name="{cell}"/></suite>', "UTF-8")

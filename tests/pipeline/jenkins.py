@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field, replace
@@ -47,6 +48,8 @@ class Context:
     env: dict
     agent: Agent | None = None
     cwd: Path | None = None
+    container: Agent | None = None
+    """The agent whose container takes the commands. As in Jenkins, a nested `node` inherits it."""
 
 
 class Build:
@@ -61,6 +64,7 @@ class Build:
         self.nodes = 2
         """Those of the flow graph: its start and end, one for a step, and two each for a block and for its bodies."""
         self.trunk, self.variables = Branch(), {}
+        self.running, self.discarded = True, False
         self.turns = Turns(jenkins.seed, self.trunk)
 
     @property
@@ -82,8 +86,11 @@ class Build:
 
     def run(self, context, **start):
         """Run a script or a closure to its end."""
-        variables = [build.variables for build in self.jenkins.builds[self.job]]
-        command = start | {"env": context.env, "number": self.number, "causes": self.causes, "variables": variables}
+        builds = [
+            {"number": build.number, "running": build.running, "variables": build.variables}
+            for build in self.jenkins.retained(self.job)
+        ]
+        command = start | {"env": context.env, "number": self.number, "causes": self.causes, "builds": builds}
         while True:
             self.turns.switch(context.branch)
             reply = self.jenkins.groovy.ask(**command)
@@ -137,18 +144,26 @@ class Jenkins:
         # A space, as in many real jobs' names.
         return self.home / "agents" / agent.name / "with space/workspace" / job.replace("/", "_")
 
-    def build(self, script, job="shop/main", causes=(), **env):
+    def retained(self, job):
+        return [build for build in self.builds[job] if not build.discarded]
+
+    def build(self, script, job="shop/main", causes=(), restarting=None, **env):
+        """Like "Restart from stage", `restarting` copies that build's variables, artifacts and stashes."""
         earlier = self.builds.setdefault(job, [])
         build = Build(self, job, len(earlier) + 1, list(causes))
         earlier.append(build)
-        env = self.env | {"JOB_NAME": job, "BUILD_NUMBER": str(build.number)} | env
+        env = self.env | {"JOB_NAME": job, "BUILD_NUMBER": str(build.number), "BUILD_TAG": "jenkins-shop"} | env
+        if restarting:
+            shutil.copytree(restarting.folder, build.folder, dirs_exist_ok=True)
+            build.variables = restarting.variables
         try:
-            build.value = build.run(Context(build.trunk, env), script=script)
+            build.value = build.run(Context(build.trunk, env), script=script, variables=build.variables)
         except Thrown as thrown:
             assert thrown.type in EXPECTED, thrown.message
             build.error = thrown.message
             build.worsen("ABORTED" if thrown.type == "FlowInterruptedException" else "FAILURE")
         finally:
+            build.running = False
             print(build.log)
         assert not build.faults
         assert not any(agent.busy for agent in self.agents)

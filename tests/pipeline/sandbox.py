@@ -16,12 +16,13 @@ ALLOWED = {
     r"java.lang.String": "contains|endsWith|find|hashCode|length|matches|plus|replace|replaceAll|replaceFirst"
     "|startsWith|substring|take|toLowerCase|toString|tokenize|trim",
     r"\S+GStringImpl": "plus|toString",
-    r"java.lang.Integer": "div|minus|next|plus|toString",
+    r"java.lang.Integer": "div|minus|next|plus|previous|toString",
     r"java.util.(ArrayList|LinkedHashSet|LinkedHashMap\$LinkedKeySet)": "add|addAll|any|collect|contains|drop|every"
     "|find|findAll|getAt|join|minus|plus|remove|size|take|toString",
     r"java.util.LinkedHashMap": "containsKey|containsValue|each|getAt|keySet|plus|putAll|putAt",
     r"\S+Exception": r"\.message",
-    r"Build": r"\.buildVariables|\.description|\.number|\.previous(Completed)?Build|getBuildCauses",
+    r"Build": r"\.buildVariables|\.description|\.number|"
+    r"\.(next|previous|previousCompleted)Build|getBuildCauses",
 }
 
 

@@ -14,16 +14,17 @@ import psutil
 from lxml import etree
 
 from tests import aborting
+from tests.support import REPOSITORY
 
 REMOVED = "Agent was removed"
 RESTARTED = "Resume after a restart not supported for non-blocking synchronous steps"
 ABORT = "Aborted by a user"
 PATIENCE = 240
 SYMBOLS = {"agent", "nonresumable", "usernamePassword", "legacySCM", "buildDiscarder", "logRotator", "cron"}
-SYMBOLS |= {"pipelineTriggers"}
+SYMBOLS |= {"pipelineTriggers", "copyArtifactPermission"}
 COPY_ARTIFACT = {"copyArtifacts", "specific", "lastWithArtifacts"}
 ANYWHERE = {"node", "parallel", "retry", "echo", "error", "unstable", "catchError", "withEnv", "stage"}
-ANYWHERE |= {"timeout", "library", "properties", "sleep"}
+ANYWHERE |= {"timeout", "library", "properties", "sleep", "getContext", "libraryResource"}
 
 
 class Thrown(Exception):
@@ -160,14 +161,15 @@ class Steps:
         if failures:
             raise failures[0]
 
-    def retry(self, count, conditions, *, body):
+    def retry(self, count, conditions=(), *, body):
         wanted = {condition["symbol"] for condition in conditions}
         for _ in range(count - 1):
             try:
                 return self._within(body)
             except Thrown as thrown:
                 lost = thrown.type == "AgentOfflineException" or thrown.message == REMOVED
-                if not ((lost and "agent" in wanted) or (thrown.message == RESTARTED and "nonresumable" in wanted)):
+                met = (lost and "agent" in wanted) or (thrown.message == RESTARTED and "nonresumable" in wanted)
+                if not (met if wanted else thrown.type != "FlowInterruptedException"):
                     raise
         return self._within(body)
 
@@ -211,6 +213,18 @@ class Steps:
         bound = {names["usernameVariable"]: user, names["passwordVariable"]: token}
         return self._within(body, env=self._context.env | bound)
 
+    def withDockerContainer(self, image, *, body):
+        return self._within(body, container=self._context.agent)
+
+    def getContext(self, type):
+        decorator = "a container's" if self._context.container else None
+        return {"hudson.EnvVars": self._build.variables | self._context.env, "hudson.LauncherDecorator": decorator}[
+            type
+        ]
+
+    def libraryResource(self, resource):
+        return (REPOSITORY / "resources" / resource).read_text("utf-8")
+
     def echo(self, message):
         self._build.lines.append(message)
 
@@ -245,6 +259,7 @@ class Steps:
 
     def _shell(self, script, flags, returnStatus=False, returnStdout=False, label="", encoding=""):
         context, build = self._context, self._build
+        assert context.container in (None, context.agent), "the command went into another agent's container"
         context.cwd.mkdir(parents=True, exist_ok=True)
         build.scripts.append(script)
         if label.startswith("jr "):
@@ -314,6 +329,13 @@ class Steps:
             raise failure(f"No artifacts found that match the file pattern '{artifacts}'")
         copy(files, self._context.cwd, self._build.artifacts)
 
+    def unarchive(self, mapping):
+        for artifact, target in mapping.items():
+            if not (self._build.artifacts / artifact).is_file():
+                raise failure(f"no artifacts to unarchive in {artifact}")
+            (self._context.cwd / target).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self._build.artifacts / artifact, self._context.cwd / target)
+
     def publishHTML(self, target):
         assert set(target) == {
             "reportName",
@@ -335,9 +357,18 @@ class Steps:
         if any(case.xpath("(failure|error)[not(../skipped)]") for case in cases):
             self._build.worsen("UNSTABLE")
 
-    def copyArtifacts(self, projectName, selector, filter, target, optional=False):
-        builds = self._jenkins.builds.get(projectName.removeprefix("/"))
-        if builds is None or not self._jenkins.may_copy:
+    def copyArtifacts(
+        self, projectName, selector, filter, target, includeBuildNumberInTargetPath, optional, fingerprintArtifacts
+    ):
+        assert includeBuildNumberInTargetPath and optional
+        if (job := projectName.removeprefix("/")) not in self._jenkins.builds or not self._jenkins.may_copy:
             raise failure(f"Unable to find project for artifact copy: {projectName}\nThis may be due to incorrect...")
-        source = builds[int(selector["given"]) - 1 if selector["symbol"] == "specific" else -1].artifacts
-        copy(matching(source, filter), source, self._context.cwd / target)
+        builds = self._jenkins.retained(job)
+        if selector["symbol"] == "lastWithArtifacts":
+            builds = [build for build in builds if not build.running and any(build.artifacts.iterdir())]
+        elif selector["given"] != "lastBuild":
+            builds = [build for build in builds if build.number == int(selector["given"])]
+        if builds and any((source := builds[-1].artifacts).iterdir()):
+            folder = self._context.cwd / target / str(builds[-1].number)
+            folder.mkdir(parents=True, exist_ok=True)
+            copy(matching(source, filter), source, folder)

@@ -33,6 +33,9 @@ from tests.support import REPOSITORY
         ("workerJob: 'w', agents: 2", "'workerJob' and 'agents' exclude each other"),
         ("attempts: 3, target: '99%'", "'attempts' and 'target' exclude each other"),
         ("lable: 'x', timeout: '5 s'", "unknown argument 'lable' (did you mean label?); 'timeout' must be a number"),
+        ("jobs: 'many'", "'jobs' must be 'auto' or a whole number"),
+        ("why: ''", "'why' must be a test's id"),
+        ("workerJob: 'w', jobs: 'auto'", "'workerJob' goes with neither"),
         ("'tests'", "takes named arguments"),
     ],
 )
@@ -71,6 +74,11 @@ def test_a_label_expression_is_read_as_jenkins_reads_it(jenkins):
 def test_the_auto_tier_is_nightly_on_a_timer_and_daily_otherwise(jenkins, cause, tier):
     script = "resilientTestsArguments.selection(resilientTestsArguments.checked(tier: 'auto', label: null), 'h')"
     assert f"--tier={tier}" in jenkins.build(script, causes=[{"_class": f"hudson.triggers.{cause}"}]).value
+
+
+def test_vet_and_automatic_slots_reach_jr(instant):
+    build = instant.build("resilientTests(vet: true, jobs: 'auto')")
+    assert {"--vet", "--jobs=auto"} <= set(build.ran("run")[0][1])
 
 
 def test_the_library_asks_for_the_jr_of_its_own_commit(jenkins):

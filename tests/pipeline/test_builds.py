@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import REPOSITORY, eventually
 
 ALL = ["test[a]", "test[b]", "test[c]", "test[d]"]
@@ -45,6 +47,12 @@ def test_a_flaky_build_succeeds_and_publishes_once_with_one_commit_on_both_agent
     summary = build.value
     assert (summary["green"], summary["passed"], summary["flaky"], summary["maxAttempts"]) == (True, 3, 1, 2)
     assert (build.artifacts / summary["report"]).with_suffix(".css").exists()
+    why, reproduce = (build.results()["tests"][1][command] for command in ("why", "reproduce"))
+    assert (why.startswith("jr why "), "/" in why, reproduce) == (
+        True,
+        False,
+        "python -m pytest 'test_suite.py::test[b]'",
+    )
     failure = build.results()["tests"][1]["attempts"][0]
     assert "output of b" in (build.artifacts / "jr-results" / failure["log"]).read_text()
     assert (build.artifacts / ".jr/history.db").exists()
@@ -73,7 +81,8 @@ def test_two_calls_keep_their_results_apart_and_each_has_its_own_terms(jenkins):
     script = """
         currentBuild.description = 'Release 7'
         def first = resilientTests(unstableOnFlaky: true, args: ['-k', '[a] or [b]'])
-        def second = resilientTests(stopOnFailure: false, paths: 'test_suite.py::test[c]', attempts: 3, history: false)
+        def second = resilientTests(name: 'c', stopOnFailure: false, paths: 'test_suite.py::test[c]', attempts: 3,
+                                    history: false)
         [first, second]
     """
     results = []
@@ -81,9 +90,12 @@ def test_two_calls_keep_their_results_apart_and_each_has_its_own_terms(jenkins):
     build = jenkins.build(script, FLAKY="b", BROKEN="c")
     assert [*results, build.result] == ["SUCCESS", "UNSTABLE", "FAILURE"]
     assert [summary["green"] for summary in build.value] == [True, False]
-    assert build.description.splitlines()[::2] == ["Release 7", "Run 2: RED: 1 failed"]
+    assert [summary["flakyTests"] for summary in build.value] == [[{"id": "test_suite.py::test[b]", "owners": []}], []]
+    assert [test["id"] for test in build.value[1]["failedTests"]] == ["test_suite.py::test[c]"]
+    assert "### RED: 1 failed" in build.value[1]["markdown"]
+    assert build.description.splitlines()[::2] == ["Release 7", "c: RED: 1 failed"]
     assert build.verdicts() == {"test[a]": "passed", "test[b]": "flaky"}
-    assert len(build.results("jr-results-2")["tests"][0]["attempts"]) == 3
+    assert len(build.results("jr-results-c")["tests"][0]["attempts"]) == 3
     assert [path.name for path in (build.artifacts / ".jr").iterdir()] == ["history.db"]
 
 
@@ -123,15 +135,17 @@ def test_a_caller_in_a_subfolder_of_an_earlier_builds_checkout_tests_the_new_com
     assert [context.agent.name for context, _ in build.ran("plan")] == ["agent1"]
 
 
-def test_a_caller_on_another_kind_of_agent_runs_no_test_there_and_a_closure_wraps_the_run(jenkins):
+def test_a_caller_on_another_kind_of_agent_runs_no_test_there_and_what_a_closure_binds_is_secret(jenkins):
     jenkins.agents[0].labels = "small"
     script = """
         node('small') {
-            resilientTests(label: 'linux', setup: { tests -> withEnv(['FLAKY=a']) { tests() } })
+            def bound = ['FLAKY=a', 'SHOP_DB=/key+of/the=shop', 'TOOLS=/nowhere:/usr', 'OUT=' + env.HOME]
+            resilientTests(label: 'linux', setup: { tests -> withEnv(bound) { stage('Test') { tests() } } })
         }
     """
-    build = jenkins.build(script)
+    build = jenkins.build(script, JR_SECRETS="OWN", HOME=str(jenkins.home))
     assert (build.result, build.verdicts()["test[a]"]) == ("SUCCESS", "flaky")
+    assert sorted(build.ran("run")[0][0].env["JR_SECRETS"].split(",")) == ["FLAKY", "OWN", "SHOP_DB"]
     assert {agent for _, _, agent in attempts(jenkins)} == {"agent2"}
 
 
@@ -141,7 +155,8 @@ def test_text_reaches_jr_unchanged_and_no_shell_on_unix_or_windows(jenkins):
     jenkins.commit()
     jenkins.agents[1].labels, jenkins.agents[1].unix = "windows", False
     rest = "paths: [env.ODD], args: ['--deselect', env.ODD + '/x'], setup: 'echo'"
-    build = jenkins.build(f"resilientTests(label: 'linux', {rest}); resilientTests(label: 'windows', {rest})", ODD=odd)
+    calls = (f"resilientTests(name: '{system}', label: '{system}', {rest})" for system in ("linux", "windows"))
+    build = jenkins.build("; ".join(calls), ODD=odd)
     assert (build.result, build.reports) == ("SUCCESS", [["test_odd"], ["test_odd"]])
     assert [args[-4:] for _, args in build.ran("run")] == [[f"./{odd}", "--", "--deselect", f"{odd}/x"]] * 2
     assert "bat" in build.steps
@@ -176,3 +191,22 @@ def test_agents_that_never_come_are_cancelled_and_the_build_stays_green(jenkins)
     assert (build.result, build.reports) == ("SUCCESS", [["test[a]"]])
     assert [args[2] for _, args in build.ran("run")] == ["--shard=1"]
     assert "cancelling the agents that are still queued" in build.log
+
+
+@pytest.mark.parametrize(("arguments", "refused"), [("agents: 2", True), ("label: 'large'", True), ("", False)])
+def test_inside_a_container_the_step_refuses_to_use_other_agents(instant, arguments, refused):
+    instant.agents[1].labels = "large"
+    build = instant.build(f"node('linux') {{ withDockerContainer(image: 'shop') {{ resilientTests({arguments}) }} }}")
+    assert (build.result == "FAILURE", "Call the step outside the container" in build.error) == (refused, refused)
+
+
+def test_why_publishes_a_diagnosis_and_no_test_results(jenkins):
+    jenkins.repository.write(
+        "test_cart.py", "cart = []\ndef test_fill(): cart.append(1)\ndef test_empty(): assert not cart"
+    )
+    jenkins.commit()
+    build = jenkins.build("resilientTests(why: 'test_empty', paths: 'test_cart.py', agents: 2)")
+    assert (build.result, build.reports, build.steps.count("node")) == ("SUCCESS", [], 1)
+    assert build.description.startswith("Why test_empty: ")
+    assert "test_cart.py::test_fill" in build.value["text"]
+    assert (build.artifacts / build.value["report"]).read_text("utf-8-sig") == build.value["text"]

@@ -20,6 +20,7 @@ def test_a_second_build_pulls_the_firsts_history_with_a_credential_that_nothing_
     job = server.add_job("shop/main")
     first = jenkins.build("resilientTests(credentialsId: 'deleted')", FLAKY="b")
     assert (first.result, "Could not find credentials" in first.log) == ("SUCCESS", True)
+    assert first.description.endswith("; could not get its history")
     job.add_build(artifacts={HISTORY: (first.artifacts / HISTORY).read_bytes()})
     wipe_workspaces(jenkins)
     second = jenkins.build("resilientTests(agents: 2)", JR_CREDENTIALS_ID="reader")
@@ -30,11 +31,17 @@ def test_a_second_build_pulls_the_firsts_history_with_a_credential_that_nothing_
     ]
 
 
-def test_a_jenkins_that_refuses_to_answer_fails_no_build_but_is_mentioned(jenkins, server):
-    build = jenkins.build("resilientTests(paths: 'test_suite.py::test[a]')")
-    assert (build.result, bool(server.requests)) == ("SUCCESS", True)
-    assert "no user is given; name one who has Overall/Read and Job/Read" in build.log
-    assert "error:" not in build.log
+def test_a_refusal_of_anonymous_access_fails_no_build_and_is_told_once_there_is_history_to_miss(jenkins, server):
+    first, second = (jenkins.build("resilientTests(paths: 'test_suite.py::test[a]')") for _ in range(2))
+    assert (first.result, second.result, "Forbidden" in first.log) == ("SUCCESS", "SUCCESS", False)
+    assert "no user is given; name one who has Overall/Read and Job/Read" in second.log
+    assert ["could not get its history" in build.description for build in (first, second)] == [False, True]
+
+    server.anonymous = True
+    server.add_job("shop/main").add_build(artifacts={HISTORY: (second.artifacts / HISTORY).read_bytes()})
+    third = jenkins.build("resilientTests(paths: 'test_suite.py::test[a]')")
+    assert ("pulled shop/main #1" in third.log, "Copy Artifact" in third.log) == (True, False)
+    assert "could not get" not in third.description
 
 
 def test_a_worker_job_runs_each_attempt_as_a_build(jenkins, server):

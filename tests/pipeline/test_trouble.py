@@ -1,17 +1,14 @@
 """Whole builds in which agents vanish, set-up fails or somebody presses the stop button."""
 
-import sys
 import threading
-import zipfile
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
 from lxml import etree
 
+from tests.jenkins.support import path_without_jr, pointer_wheel
 from tests.pipeline.steps import RESTARTED, failure
-from tests.support import REPOSITORY
 
 GREEN = dict.fromkeys(["test[a]", "test[b]", "test[c]", "test[d]"], "passed")
 
@@ -123,7 +120,7 @@ def test_a_failing_setup_fails_the_build_once_and_runs_no_test(jenkins, script, 
     build = jenkins.build(script)
     assert (build.result, build.description) == ("FAILURE", "ERROR: no test results")
     assert complaint in build.error
-    assert (build.commands, build.steps.count("checkout")) == ([], 1)
+    assert (build.ran("run"), build.ran("plan"), build.steps.count("checkout")) == ([], [], 1)
 
 
 def test_what_the_shards_delivered_is_published_though_a_step_fails(jenkins):
@@ -173,10 +170,7 @@ def test_an_earlier_green_in_the_workspace_is_never_published(jenkins):
 
 @pytest.fixture
 def without_jr(jenkins):
-    """Agents with an old jr, and a Python that has none."""
-    for name, text in {"jr": "echo jr 0.0.1", "python3": f'exec "{sys._base_executable}" -s "$@"'}.items():
-        jenkins.repository.write(f"../bin/{name}", f"#!/bin/sh\n{text}").chmod(0o755)
-    jenkins.env["PATH"] = f"{jenkins.home / 'bin'}:/usr/bin:/bin"
+    jenkins.env["PATH"] = path_without_jr(jenkins.home / "bin")
     return jenkins
 
 
@@ -188,14 +182,8 @@ def test_an_agent_without_a_matching_jr_is_told_how_to_get_it(without_jr):
 
 
 def test_jr_is_installed_once_on_an_agent_though_two_calls_need_it_at_the_same_time(without_jr):
-    """The wheel only points to this checkout and its dependencies, which saves a download."""
-    wheel = without_jr.home / "it's $HOME" / "pointer-1-py3-none-any.whl"
-    wheel.parent.mkdir()
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("pointer.pth", f"{REPOSITORY}\n{Path(psutil.__file__).parents[1]}\n")
-        archive.writestr("pointer-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: pointer\nVersion: 1\n")
-        archive.writestr("pointer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr("pointer-1.dist-info/RECORD", "")
+    """The first Python that they find cannot install it."""
+    wheel = pointer_wheel(without_jr.home / "it's $HOME")
     del without_jr.agents[1:]
     script = """
         def tests = { name -> resilientTests(name: name, paths: 'test_suite.py::test[a]', checkout: false) }
@@ -204,3 +192,4 @@ def test_jr_is_installed_once_on_an_agent_though_two_calls_need_it_at_the_same_t
     env = {"JR_INSTALL": str(wheel), "PIP_NO_INDEX": "1"}
     builds = [without_jr.build(script, **env), without_jr.build("resilientTests()", "other/job", **env)]
     assert [(build.result, build.log.count("installing jr")) for build in builds] == [("SUCCESS", 1), ("SUCCESS", 0)]
+    assert "this Python has no venv" in builds[0].log

@@ -15,6 +15,7 @@ from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.policy.history.details import Details
 from jenkins_resilient.policy.history.past import MARKS, History, Past, runs_used
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder
+from jenkins_resilient.store.history.pulled import Pulled
 
 VERSION = 2
 MOST_MEGABYTES = 1024
@@ -153,6 +154,22 @@ def load(path: Path) -> History:
         database.execute("BEGIN")
         version = _format(database, path)
         return _read(database, path, version) if version else History()
+
+
+def read_pulled(path: Path) -> Pulled | None:
+    """The note that the last whole pull left in this file, if any."""
+    with _connection(path, "rw") as database:
+        if ("table", "pulled") not in set(database.execute("SELECT type, name FROM sqlite_master")):
+            return None
+        row = database.execute("SELECT CAST(note AS BLOB) FROM pulled").fetchone()
+        return msgspec.json.decode(row[0], type=Pulled) if row else None
+
+
+def write_pulled(path: Path, pulled: Pulled) -> None:
+    """Replace the note in an existing history. Only pulls use its table, so that belongs to no format."""
+    with _connection(path, "rw") as database:
+        database.execute("CREATE TABLE IF NOT EXISTS pulled (key INTEGER PRIMARY KEY, note BLOB NOT NULL)")
+        database.execute("REPLACE INTO pulled VALUES (1, ?)", (msgspec.json.encode(pulled),))
 
 
 def update(path: Path, change: Callable[[History], History]) -> tuple[History, History]:

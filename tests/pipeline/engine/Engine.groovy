@@ -37,9 +37,12 @@ class Build implements Serializable {
     String getDescription() { Seen.program.description }
     void setDescription(String text) { Seen.program.description = text }
     List getBuildCauses() { Seen.now.causes }
-    Build getPreviousBuild() { number > 1 ? new Build(number: number - 1) : null }
-    Build getPreviousCompletedBuild() { previousBuild }
-    Map getBuildVariables() { new HashMap(Seen.now.variables[number - 1]) }
+    Build getNextBuild() { among(Seen.now.builds.findAll { it.number > number }.take(1)) }
+    Build getPreviousBuild() { among(Seen.now.builds.findAll { it.number < number }) }
+    Build getPreviousCompletedBuild() { among(Seen.now.builds.findAll { it.number < number && !it.running }) }
+    Map getBuildVariables() { new HashMap(Seen.now.builds.find { it.number == number }.variables) }
+
+    private static Build among(List builds) { builds ? new Build(number: builds.last().number) : null }
 }
 
 /** The transformer puts a call of this at the start of each method, each closure and each round of a loop. */
@@ -168,6 +171,7 @@ class Machine {
         transformer.setConfiguration(new TransformerConfiguration().withSafepoint(Safepoint, 'safepoint'))
         configuration.addCompilationCustomizers(new ImportCustomizer().addImports(NonCPS.name), transformer)
         loader = new GroovyClassLoader(Machine.classLoader, configuration)
+        ['EnvVars', 'LauncherDecorator'].each { loader.parseClass("package hudson; interface $it {}") }
         vars.eachFileMatch(~/.*\.groovy/) { Seen.library[it.name - '.groovy'] = loader.parseClass(it) }
         CpsCallableInvocation.registerMismatchHandler { _a, expected, _b, actual ->
             Seen.mismatches << "$expected ran $actual".toString()
@@ -181,12 +185,12 @@ class Machine {
         }
         value instanceof Map ? value.collectEntries { key, each -> [key.toString(), plain(each)] }
             : value instanceof List ? value.collect { plain(it) }
-            : value instanceof CharSequence ? value.toString() : value
+            : value instanceof Class ? value.name : value instanceof CharSequence ? value.toString() : value
     }
 
     Continuable begin(Map command) {
         if (command.script != null) {
-            Seen.program = [fibres: [:], runnable: [] as Set, closures: [:], env: [:], description: null]
+            Seen.program = [fibres: [:], runnable: [] as Set, closures: [:], env: command.variables, description: null]
             Seen.of.keySet().retainAll([count])
             Seen.calls.clear()
             Seen.mismatches.clear()
