@@ -15,7 +15,7 @@ from jenkins_resilient.jenkins.build_watch import Sight, Watch
 from jenkins_resilient.jenkins.client import About, Build, JobClient
 from jenkins_resilient.jenkins.connection import Refused, Unavailable
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Value
-from jenkins_resilient.policy.scheduling.debts import MOST_LOSSES
+from jenkins_resilient.policy.scheduling.ladder import MOST_NO_RESULTS
 from jenkins_resilient.processes.host import Host
 
 _CONNECTIONS = 4
@@ -248,7 +248,7 @@ class BuildExecutor(Executor):
         self._events.append(JobLost(flight.job.id, reason))
         test = flight.job.assignments[0].case.id
         self._losses[test] += 1
-        self._hopeless += self._losses[test] == MOST_LOSSES
+        self._hopeless += self._losses[test] == MOST_NO_RESULTS
         # One test may keep killing its agent. If nothing else gets through either, the rest would fare no better.
         if self._hopeless > bool(self._durations):
             message = f"builds of {self._job.name} keep ending without a result: {reason}"

@@ -1,6 +1,6 @@
 """Plain values: what is planned, and what came of it."""
 
-from jenkins_resilient.model.attempts import Artifact, Attempt, Outcome, Phase
+from jenkins_resilient.model.attempts import Artifact, Attempt, NoResult, Outcome, Phase, Placement
 from jenkins_resilient.model.cases import DEFAULT_TIMEOUT, MOST_ATTEMPTS, Case, Isolation, QuarantineEntry, Rule, Tier
 from jenkins_resilient.model.examinations import (
     DEFAULT_REPEAT_TIME,
@@ -42,8 +42,10 @@ __all__ = [
     "FindingKind",
     "Insights",
     "Isolation",
+    "NoResult",
     "Outcome",
     "Phase",
+    "Placement",
     "Plan",
     "Problem",
     "QuarantineEntry",

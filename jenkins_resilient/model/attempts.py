@@ -22,6 +22,19 @@ class Phase(StrEnum):
     TEARDOWN = "teardown"
 
 
+class Placement(StrEnum):
+    """Where an execution ran, or is to run."""
+
+    FIRST = "first"
+    """Among the first attempts."""
+    SHARED = "shared"
+    """In a new process, which it may share with others of its kind, and in any free slot."""
+    ALONE = "alone"
+    """In a process of its own, with no other job beside it."""
+    UNIT = "unit"
+    """With the other tests of its unit, and no other job beside them."""
+
+
 class Artifact(Value, frozen=True):
     """A file that an attempt left."""
 
@@ -34,6 +47,8 @@ class Artifact(Value, frozen=True):
 
 
 class Attempt(Value, frozen=True):
+    """It never changes once the scheduler has recorded it."""
+
     outcome: Outcome
     seconds: float
     started: float = 0.0
@@ -55,44 +70,41 @@ class Attempt(Value, frozen=True):
     """The Jenkins build that ran it."""
     learned: bool = False
     """It was ended by a learned limit, short of the full one."""
-    hung: bool = False
-    """A retry then passed in the usual time, so the test is not merely slower. The scheduler sets it."""
-    outage: bool = False
-    """It failed along with many others, by one fault of the environment. The scheduler sets it."""
     final: bool = False
     """This failure, a data race say, must never be retried into a pass."""
     expected: bool = False
     """A skip that stands for an expected failure (xfail)."""
     static: bool = False
     """A skip that the framework knows to be declared in the source, so that no failure can have caused it."""
-    doubtful: bool = False
-    """A skip that followed a failure in its process, and so says nothing about the test. The scheduler sets it."""
-    late: bool = False
-    """It failed by an error in a thread or a destructor, which an earlier test may have left behind."""
-    apart: bool = False
-    """It did not run after the earlier tests of its file. The scheduler sets it."""
-    unfair: bool = False
-    """A failure that is not held against the test, which had to do without the earlier tests that it needs."""
-    spoiled: bool = False
-    """It failed in a session that was then found to be spoiled. The scheduler sets it."""
     shared_seconds: float = 0.0
     """The part of `seconds` spent on fixtures that serve other tests too."""
     overhead: float = 0.0
-    """For a retry, what its job took beyond `seconds`: mostly to start its process. The scheduler sets it."""
+    """For a retry, what its job took beyond `seconds`: mostly to start its process."""
     shared_with: tuple[str, ...] = ()
-    """It failed in tearing down what these tests had used before it, so any of them may be the cause."""
+    """The failure belongs to no single test: any of these, which ran in its process, may be the cause."""
     waits: tuple[tuple[str, float], ...] = ()
     """The name and duration of each `wait_until` that succeeded."""
     properties: tuple[tuple[str, str], ...] = ()
+    placement: Placement = Placement.FIRST
+    """The scheduler fills in this field and the four below, but not for a first attempt that did not fail."""
+    concurrent: bool = False
+    """Another job ran beside its own."""
+    had_predecessors: bool = False
+    """Tests of its unit had run before it in its process."""
+    lacked_predecessors: bool = False
+    """Some of the earlier tests of its unit had not run in its process, or had failed there."""
+    after_wait: bool = False
+    """The run had waited for an outage to pass since its test failed."""
 
     @property
     def failed(self) -> bool:
         return self.outcome is not Outcome.PASSED and self.outcome is not Outcome.SKIPPED
 
     @property
-    def own_failure(self) -> bool:
-        """Whether it failed by the test's own doing, and not by an outage or by the way in which jr ran it."""
-        return self.failed and not (self.unfair or self.outage or (self.learned and not self.hung))
+    def may_follow_from_a_failure(self) -> bool:
+        """Whether it is a skip that an earlier failure in its process can have caused."""
+        has_run = self.expected and self.phase is Phase.CALL
+        return self.outcome is Outcome.SKIPPED and not (self.static or has_run)
 
     @property
     def cost(self) -> float:
@@ -103,3 +115,20 @@ class Attempt(Value, frozen=True):
     def reach(self) -> tuple[int, int]:
         """How far it got: the phase, then the position in the test's body."""
         return list(Phase).index(self.phase), self.position
+
+    @property
+    def way(self) -> tuple[Outcome, Phase, int, str]:
+        """What tells one way of failing from another. A message is no part of it, as that may hold any value."""
+        return self.outcome, self.phase, self.position, self.error
+
+
+class NoResult(Value, frozen=True):
+    """A turn that says nothing about a test, and costs it no attempt."""
+
+    reason: str
+    lost: bool = False
+    """Its job vanished, perhaps while the test was running."""
+    after_failure_in_unit: bool = False
+    """Something had failed in its own unit, on which it may build."""
+    shared_with: tuple[str, ...] = ()
+    """For an ending, the tests that its checks never saw."""

@@ -74,7 +74,7 @@ class Case(Value, frozen=True):
     """It is no test, but stands for the way in which a process ended after several tests had run in it."""
 
     def together(self, isolation: Isolation) -> str:
-        """Cases with the same non-empty answer run in one job and are retried as one."""
+        """Cases with the same non-empty answer have their first attempts in one process."""
         if isolation is Isolation.TEST or self.isolated:
             return ""
         return self.group or (self.file or self.id if isolation is Isolation.FILE else "")

@@ -48,13 +48,17 @@ class Baseline(Value, frozen=True):
 
     before: Tally = Tally()
     """Its record."""
-    lately: Tally = Tally()
-    """The runs since then, from the first that raised a suspicion."""
+    carried: Tally = Tally()
+    """The evidence of an examination that had to stop. For a regression, the passes in a row since its last failure."""
     first_attempts: Tally = Tally()
-    """Those of the same runs."""
+    """Those of the latest runs, from the first that raised a suspicion. They are no part of `before`."""
     suspicion: Suspicion | None = None
-    """It is examined even if it passes at once."""
-    repeatable: bool = True
+    changed: bool = False
+    """It is new or edited in this very run."""
+    failed_last: bool = False
+    """It failed an attempt in its last run, so that nothing excuses a failure in this one."""
+    needs_unit: bool = False
+    """It has been seen to pass only along with the other tests of its unit."""
 
 
 class Examination(Value, frozen=True):

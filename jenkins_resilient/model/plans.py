@@ -1,7 +1,7 @@
 """What is to be run."""
 
 from jenkins_resilient.model.cases import DEFAULT_TIMEOUT, Case, Isolation, QuarantineEntry, Rule, Tier
-from jenkins_resilient.model.examinations import Baseline
+from jenkins_resilient.model.examinations import DEFAULT_REPEAT_TIME, Baseline
 from jenkins_resilient.model.results import Problem, TestResult
 from jenkins_resilient.model.values import Value
 
@@ -47,8 +47,11 @@ class Plan(Value, frozen=True):
     shared_environment: bool = False
     """Every retry runs alone."""
     rules: tuple[Rule, ...] = ()
-    urgent: frozenset[str] = frozenset()
-    """The cases that are new or edited, or have failed of late."""
+    vet: bool = False
+    """New and edited tests are repeated although they pass."""
+    repeat_time: float = DEFAULT_REPEAT_TIME
+    parallel: bool = False
+    """Its first attempts are to run side by side, so its tests are judged against such runs."""
     raised: dict[str, int] = {}  # noqa: RUF012
     """Attempts for the tests that `--target` gives more than `max_attempts`."""
     learned: dict[str, float] = {}  # noqa: RUF012

@@ -1,12 +1,16 @@
 """What came of a run. These values are the format of results.json."""
 
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
+from itertools import count, pairwise
+
+from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus
-from jenkins_resilient.model.attempts import Attempt
+from jenkins_resilient.model.attempts import Attempt, NoResult
 from jenkins_resilient.model.cases import Case, QuarantineEntry, Tier
-from jenkins_resilient.model.examinations import Conclusion, Examination
+from jenkins_resilient.model.examinations import Examination
 from jenkins_resilient.model.insights import FindingKind, Insights, RunEstimate
 from jenkins_resilient.model.values import Value
 
@@ -35,6 +39,13 @@ class TestResult(Value, frozen=True):
     repeats: tuple[Attempt, ...] = ()
     """The executions after its first pass by which it was examined. They are no retries."""
     examination: Examination | None = None
+    no_results: tuple[NoResult, ...] = ()
+    for_neighbours: tuple[Attempt, ...] = ()
+    """Its executions for another test's sake, which change no verdict."""
+    excused: bool = False
+    """It is flaky, but not by its own doing: it met an outage, has only become slower, or cannot run twice."""
+    unconfirmed: bool = False
+    """It has failed, but the run ended its retries before it had run alone. That does not enter its record."""
     why: str = ""
     """For a flaky or regressed test, the `jr why` command."""
     owners: tuple[str, ...] = ()
@@ -42,11 +53,24 @@ class TestResult(Value, frozen=True):
 
     @property
     def executions(self) -> tuple[Attempt, ...]:
-        """Its attempts, followed by its repeats if a failure among those is held against it."""
-        if not self.examination or self.examination.conclusion is Conclusion.UNREPEATABLE:
-            return self.attempts
-        has_failed = self.verdict is not Verdict.PASSED and any(each.failed for each in self.repeats)
-        return self.attempts + self.repeats if has_failed else self.attempts
+        """Its attempts, followed by its repeats if any of those has failed."""
+        return self.attempts + self.repeats if any(repeat.failed for repeat in self.repeats) else self.attempts
+
+    def with_executions(self, change: Callable[[int, Attempt], Attempt]) -> "TestResult":
+        """A copy for another place, in which `change` has had each execution of any kind and its number."""
+        numbers = count(1)
+
+        def changed(executions: tuple[Attempt, ...]) -> tuple[Attempt, ...]:
+            return tuple(change(next(numbers), execution) for execution in executions)
+
+        attempts, repeats, others = changed(self.attempts), changed(self.repeats), changed(self.for_neighbours)
+        return replace(self, attempts=attempts, repeats=repeats, for_neighbours=others)
+
+    @property
+    def shared_with(self) -> tuple[str, ...]:
+        """For a failure of no single test, or an ending without a result: the tests that it belongs to."""
+        turns: tuple[Attempt | NoResult, ...] = (*self.no_results, *self.attempts[:1])
+        return max((turn.shared_with for turn in turns), key=len, default=())
 
     @property
     def broken(self) -> bool:
@@ -55,7 +79,7 @@ class TestResult(Value, frozen=True):
 
     @property
     def failures(self) -> list[Attempt]:
-        return [attempt for attempt in self.executions if attempt.failed and not attempt.unfair]
+        return [attempt for attempt in self.executions if attempt.failed]
 
     @property
     def furthest(self) -> Attempt | None:
@@ -69,12 +93,18 @@ class TestResult(Value, frozen=True):
 
     @property
     def flaked(self) -> bool:
-        """Whether it is flaky by its own doing, and not just by an outage or because it has become slower."""
-        return self.verdict is Verdict.FLAKY and any(attempt.own_failure for attempt in self.executions)
+        """Whether it is flaky by its own doing."""
+        return self.verdict is Verdict.FLAKY and not self.excused
 
     @property
     def met_outage(self) -> bool:
-        return any(attempt.outage for attempt in self.attempts)
+        return self.excused and any(attempt.after_wait for attempt in self.attempts)
+
+    @property
+    def killed_before_failing(self) -> bool:
+        """Whether a learned limit ended an attempt, and the retry then failed in another way."""
+        pairs = pairwise(self.attempts)
+        return any(one.learned and then.failed and then.outcome is not one.outcome for one, then in pairs)
 
 
 class Problem(Value, frozen=True):
@@ -142,7 +172,7 @@ class RunRecord(Value, frozen=True):
         """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""
         if test.verdict is Verdict.NOT_RUN:
             return True
-        is_flaky = test.flaked or (test.verdict is Verdict.FLAKY and test.met_outage)
+        is_flaky = test.flaked or test.met_outage
         return not test.quarantined and (test.broken or (self.fail_on_flaky and is_flaky))
 
     @property

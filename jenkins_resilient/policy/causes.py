@@ -17,16 +17,18 @@ _VARYING = re.compile(
 )
 _TIMEOUT = "timeout"
 _DISTURBANCES = {
-    "connection refused": r"connection ?refused|ECONNREFUSED|actively refused|ConnectException|ConnectError"
+    "connection refused": r"connection[ _]?refused|ECONNREFUSED|actively refused|ConnectException|ConnectError"
     r"|(could ?n[o']t|can ?n?[o']t|failed to|unable to) (connect|establish a new connection)",
-    "connection reset": r"connection ?(was )?(reset|aborted)|ECONNRESET|broken ?pipe|socket hang up|RemoteDisconnected"
+    "connection reset": r"connection[ _]?(was )?(reset|aborted|closed)|ECONNRESET|broken ?pipe|socket hang up"
+    r"|RemoteDisconnected|ERR_EMPTY_RESPONSE|NS_ERROR_NET_RESET"
     r"|closed the connection unexpectedly|ConnectionError",
     "host not reachable": r"(network|host) is unreachable|no route to host|E(HOST|NET)UNREACH|EAI_AGAIN|ENOTFOUND"
+    r"|ERR_(NAME_NOT_RESOLVED|ADDRESS_UNREACHABLE|INTERNET_DISCONNECTED|NETWORK_CHANGED)|NS_ERROR_UNKNOWN_HOST"
     r"|UnknownHostException|in name resolution|name or service not known|no such host|could not resolve host",
     "service unavailable": r"service ?(temporarily )?unavailable|bad ?gateway|gateway time-?out|code = Unavailable"
     r"|(status|http|code|error|response)[^\d\n]{0,20}[ <\[(=]50[234]\b(?![.:]\d)"
     r"|\b50[234]\D{1,20}\b20[0-4]\b|\b20[0-4]\D{1,20}\b50[234]\b",
-    _TIMEOUT: r"timed out|Timeout(Error|Exception)|(Read|Connect|Pool)Timeout\b|ETIMEDOUT|i/o timeout"
+    _TIMEOUT: r"timed[ _]out|Timeout(Error|Exception)|(Read|Connect|Pool)Timeout\b|ETIMEDOUT|i/o timeout"
     r"|deadline.exceeded|exceeded timeout|timeout (of \S+ )?(exceeded|expired)",
 }
 _PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _DISTURBANCES.items()}
@@ -67,7 +69,7 @@ def by_cause(tests: Iterable[TestResult]) -> list[FailureGroup]:
     groups: dict[tuple[str, bool], list[str]] = {}
     for test in tests:
         if attempt := test.furthest:
-            text = disturbance_in(attempt) if attempt.outage else cause_of(attempt)
-            groups.setdefault((text, attempt.outage), []).append(test.id)
+            outage = disturbance_in(attempt) if test.met_outage else ""
+            groups.setdefault((outage or cause_of(attempt), bool(outage)), []).append(test.id)
     causes = (FailureGroup(text, outage, tuple(ids)) for (text, outage), ids in groups.items())
     return sorted(causes, key=lambda cause: -len(cause.tests))

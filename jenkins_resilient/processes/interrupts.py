@@ -1,7 +1,6 @@
 """Signals that ask a run to stop. They are noted, and acted on where the run is in a state to stop."""
 
 import math
-import os
 import signal
 import threading
 import time
@@ -12,17 +11,14 @@ from typing import Any, Self
 from jenkins_resilient.errors import Aborted
 from jenkins_resilient.store.trace import trace
 
-# Jenkins aborts by terminating one process after another. It waits up to 5 s for each, and 20 s for the whole step.
+# Jenkins aborts by terminating one process after another. It waits up to 5 s for each.
 _GAP_SECONDS = 6.0
-_WHOLE_ABORT_SECONDS = 20.0
 
 
 class Interrupts:
     def __init__(self) -> None:
         self.signal = 0
         """The first signal that came."""
-        self.doubtful_since = math.inf
-        """A time stamp. What failed after it may have failed because an abort had reached its server before us."""
         self._pending = False
         self._insisted = False
         self._patient = False
@@ -46,8 +42,6 @@ class Interrupts:
         trace.note("jr", f"got {signal.Signals(number).name}")
         if not self.signal:
             self.signal, self._pending = number, True
-            if "JENKINS_SERVER_COOKIE" in os.environ or time.monotonic() - self._suspected < _WHOLE_ABORT_SECONDS:
-                self.doubtful_since = time.time() - _WHOLE_ABORT_SECONDS
         elif number == signal.SIGINT:
             # Only Ctrl-C cuts the clean-up short: Jenkins repeats its SIGTERM unasked.
             self._pending = self._insisted = True

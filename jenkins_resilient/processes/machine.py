@@ -35,10 +35,6 @@ def slots_in_memory() -> int:
     return max(1, free_memory() // _MEMORY_PER_SLOT)
 
 
-def default_slots() -> int:
-    return min(available_cpus(), slots_in_memory())
-
-
 class IdleCpus:
     """Measures how many CPUs nobody uses, of those that this process may use."""
 

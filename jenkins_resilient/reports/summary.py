@@ -11,7 +11,6 @@ from jenkins_resilient.model import (
     Attempt,
     Finding,
     FindingKind,
-    Outcome,
     Phase,
     QuarantineEntry,
     RecentRuns,
@@ -232,14 +231,12 @@ def attempts_text(test: TestResult) -> str:
     if test.examination and (test.verdict is Verdict.REGRESSED or test.executions != test.attempts):
         return test.examination.evidence
     if test.verdict is Verdict.FLAKY:
-        passed = next((n for n, each in enumerate(test.attempts, 1) if each.outcome is Outcome.PASSED), made)
-        if made > passed + 1 or (passed == 1 and failures):
-            return f"{failures:,} of {made:,} attempts failed"
         excuse = ", after an outage" if test.met_outage else ", after a learned limit ended it"
-        return f"passed on attempt {passed}" + ("" if test.flaked else excuse)
+        return f"passed on attempt {made}" + ("" if test.flaked else excuse)
     if test.verdict is Verdict.NOT_RUN:
         return f"no verdict after {counted(made, 'attempt')}" if made else "did not run"
     if made == 1 and test.attempts[0].phase is Phase.COLLECT:
         return "could not be loaded"
     text = f"{counted(made, 'attempt')} failed" if failures == made else f"{failures} of {made} attempts failed"
+    text += "; unconfirmed, as it never ran alone" if test.unconfirmed else ""
     return f"{text}; it failed at different points" if test.varied else text

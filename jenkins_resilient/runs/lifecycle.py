@@ -18,13 +18,12 @@ from jenkins_resilient.events import Executor, Progress, Scheduling
 from jenkins_resilient.frameworks.loading import load
 from jenkins_resilient.model import Case, Coverage, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
-from jenkins_resilient.policy.scheduling.aborts import without_abort_failures
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import as_planned
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
-from jenkins_resilient.processes.machine import children_cpu_seconds, default_slots
+from jenkins_resilient.processes.machine import children_cpu_seconds
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
 from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.runs.advice import slots_advice
@@ -55,7 +54,7 @@ class Run:
         self.out = out
         self.progress = progress
         self.interrupts = interrupts
-        self.slots = settings.jobs or default_slots()
+        self.slots = settings.jobs or 1
         self.problems: list[Problem] = []
         self.notices: list[str] = []
         self.coverage: Coverage | None = None
@@ -164,6 +163,9 @@ class Run:
             max_failures=found.max_failures if settings.max_failures is None else settings.max_failures,
             last_failed=settings.last_failed or found.last_failed,
             shared_environment=settings.shared_environment,
+            vet=settings.vet,
+            repeat_time=settings.repeat_time,
+            parallel=self.slots_for(found) > 1,
             rules=settings.rule,
             tier=settings.tier,
         )
@@ -189,7 +191,8 @@ class Run:
                 self.notice(f"rule {number} of jr.toml matches no test")
 
     def slots_for(self, found: Discovery) -> int:
-        slots = found.usual_slots or self.slots
+        """Unless the user has chosen a number, the slots are those of the native tool."""
+        slots = self.settings.jobs or found.usual_slots or 1
         return min(slots, found.most_slots or slots)
 
     def execute(
@@ -208,9 +211,10 @@ class Run:
         self.progress.planned(plan, self.slots)
         self.drive(scheduler, executor)
         if executor is None:
-            entries = scheduler.ledger.entries.values()
-            red = (Verdict.FAILED, Verdict.REGRESSED, None)
-            self.finish(sum(entry.verdict in red and not entry.quarantined for entry in entries))
+            tests = (entry.test for entry in scheduler.ledger.entries.values())
+            self.finish(
+                sum((test.broken or test.verdict is Verdict.NOT_RUN) and not test.quarantined for test in tests)
+            )
 
     def drive(self, scheduler: Scheduling, executor: Executor | None = None) -> None:
         """Run a scheduler's jobs until it is done. On this machine, `discovery` must have found their tests."""
@@ -248,9 +252,7 @@ class Run:
         aborted = self.interrupts.signal
         cut_short = "the run ended early" if self.problems or scheduler.stopped else "not retried yet"
         cut_short = "the run was aborted" if aborted else cut_short
-        scheduler.examiner.finish()
         tests, containers = scheduler.ledger.results(cut_short)
-        tests = [without_abort_failures(test, self.interrupts.doubtful_since) for test in tests] if aborted else tests
         problems = [*plan.problems, *scheduler.problems, *self.problems]
         if self._scheduler is None and not (problems or aborted):
             problems.append(Problem("no test was run", "this is a fault in jr", ExitStatus.INFRASTRUCTURE))
@@ -261,7 +263,7 @@ class Run:
             framework=self.framework,
             started=round(self._started, 3),
             seconds=round(time.monotonic() - self._began, 3),
-            max_attempts=scheduler.ledger.max_attempts,
+            max_attempts=scheduler.ledger.plan.max_attempts,
             tests=tuple(self._with_command(test, shard) for test in tests),
             containers=tuple(containers),
             raised=plan.raised,

@@ -18,7 +18,6 @@ from jenkins_resilient.policy.shards.merging import (
     merge,
     owed_retries,
     with_retries,
-    with_unexamined_regressions,
 )
 from jenkins_resilient.reports.evidence import log_name
 from jenkins_resilient.runs import coverage
@@ -102,8 +101,7 @@ def _with_evidence(
         return replace(attempt, log=log)
 
     def copied(test: TestResult) -> TestResult:
-        made = tuple(copy(test.id, *numbered) for numbered in enumerate(test.attempts + test.repeats, 1))
-        return replace(test, attempts=made[: len(test.attempts)], repeats=made[len(test.attempts) :])
+        return test.with_executions(partial(copy, test.id))
 
     record = replace(record, tests=tuple(map(copied, record.tests)), containers=tuple(map(copied, record.containers)))
     notice = f"logs that the shards named but did not deliver: {lost:,}"
@@ -111,7 +109,7 @@ def _with_evidence(
 
 
 def _as_it_ended(record: RunRecord, run: Run) -> RunRecord:
-    return with_unexamined_regressions(replace(record, aborted=record.aborted or run.interrupts.signal))
+    return replace(record, aborted=record.aborted or run.interrupts.signal)
 
 
 def _retried(

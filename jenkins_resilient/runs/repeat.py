@@ -1,22 +1,25 @@
 """`jr run --repeat`: rounds of first attempts, each in new processes with new seeds. History is read, not written."""
 
+import os
 import random
 from collections.abc import Sequence
 from contextlib import nullcontext
 
 from msgspec.structs import replace
 
-from jenkins_resilient.errors import ExitStatus, InfrastructureError
+from jenkins_resilient.errors import ExitStatus, InfrastructureError, some
 from jenkins_resilient.events import Assignment, Event, Executor, Job, Progress
 from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
-from jenkins_resilient.model import Problem, RunRecord, TestResult, Tier, Verdict
+from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Tier, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.diagnosis.clues import on_record
 from jenkins_resilient.policy.diagnosis.rounds import count_of, join_rounds
+from jenkins_resilient.policy.scheduling.terms import Reason, Rulebook
 from jenkins_resilient.processes.load import busy_machine
 from jenkins_resilient.reports.diagnosis import against_record
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.settings import Settings
+from jenkins_resilient.store.files import relative
 
 MOST_ROUNDS = 10_000
 
@@ -48,6 +51,7 @@ class _Repetition:
         self._run, self._rounds, self._busy = run, rounds, busy
         self._results: list[TestResult] = []
         self._problems: list[Problem] = []
+        self._once: set[str] = set()
         self._settled: tuple[TestResult, ...] = ()
 
     def body(self, run: Run) -> None:
@@ -56,13 +60,12 @@ class _Repetition:
         problems = tuple(problem for problem in plan.problems if problem.status is ExitStatus.NO_TESTS)
         self._settled = plan.settled
         plan = replace(plan, learned={}, waits={}, raised={}, quarantine=(), problems=problems, settled=())
-        plan = replace(
-            plan, max_attempts=self._rounds, attempts_fixed=True, max_failures=0, urgent=frozenset(), baselines={}
-        )
+        plan = replace(plan, max_attempts=self._rounds, attempts_fixed=True, max_failures=0, baselines={})
         plain = run.suite.plain() if isinstance(run.suite, PytestExecutor) and plan.cases else None
         with busy_machine(run.host) if self._busy else nullcontext():
             for number in range(1, self._rounds + 1):
                 seeds = plain.seeds(random.randrange(1, 1 << 32)) if plain else {}
+                plan = plan if number == 1 else self._repeatable(plan)
                 try:
                     run.execute(plan, _RoundExecutor(run.suite, number, seeds), retries=False)
                 finally:
@@ -73,11 +76,27 @@ class _Repetition:
                     break
         run.finish(sum(test.verdict not in (Verdict.PASSED, Verdict.SKIPPED) for test in self._tests()))
 
+    def _repeatable(self, plan: Plan) -> Plan:
+        """Without the tests that may run only once, unless the user has named them one by one."""
+        settings, rulebook = self._run.settings, Rulebook(plan.rules, plan.timeout)
+        named = {relative(settings.cwd / path, settings.root).replace(os.sep, "/") for path in settings.paths}
+        barred = {
+            case.id
+            for case in plan.cases
+            if not rulebook.may_run_whole(case, Reason.REPEAT, named=case.id in named or case.id in settings.paths)
+        }
+        if barred:
+            self._once |= barred
+            self._run.notice(f"these run only once, since a rule or a marker forbids more: {some(barred)}")
+        return replace(plan, cases=tuple(case for case in plan.cases if case.id not in barred))
+
     def _tests(self) -> list[TestResult]:
         pasts = self._run.learning.history.tests
+        once = [test for test in self._results if (test.case.parent or test.id) in self._once]
+        others = [test for test in self._results if (test.case.parent or test.id) not in self._once]
         return [
             replace(test, note=test.note or against_record(count_of(test), on_record(pasts.get(test.id))))
-            for test in join_rounds(self._results, self._rounds)
+            for test in (*join_rounds(others, self._rounds), *join_rounds(once, 1))
         ]
 
     def record(self) -> RunRecord:

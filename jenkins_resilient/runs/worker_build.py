@@ -83,7 +83,7 @@ def _attempt(job: Job, run: Run) -> tuple[list[AttemptFinished], str]:
     for event in scheduler.events:
         if isinstance(event, AttemptFinished):
             attempts.append(event)
-        elif isinstance(event, EndingFailed) and not event.attempt.unfair:
+        elif isinstance(event, EndingFailed):
             run.problems.append(Problem(f"{event.case.id}: {event.attempt.message}"))
         elif isinstance(event, StopAsked):
             run.problems.append(Problem(event.reason))

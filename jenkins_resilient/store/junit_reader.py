@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import Attempt, Case, Outcome, TestResult, Value
 from jenkins_resilient.policy.ids import with_distinct_ids
-from jenkins_resilient.policy.scheduling.verdicts import final_verdict
+from jenkins_resilient.policy.scheduling.ladder import verdict_of
 from jenkins_resilient.store.files import read_bytes
 
 if TYPE_CHECKING:
@@ -231,6 +231,6 @@ def fold(report: Report) -> list[TestResult]:
     entries = [entry for suite in report.suites for entry in _tests(suite)]
     cases = with_distinct_ids([entry.case for entry in entries])
     return [
-        TestResult(case.id, final_verdict(entry.attempts), entry.attempts, case)
+        TestResult(case.id, verdict_of(entry.attempts), entry.attempts, case)
         for case, entry in zip(cases, entries, strict=True)
     ]

@@ -3,13 +3,13 @@
 from scipy.stats import binomtest
 
 from jenkins_resilient import success_probability
-from tests.policy.simulation import chaotic_run, green_count
+from tests.policy.oracle import chaotic_run, green_count
 
 RUNS = 100_000
 
 
 def main():
-    green = sum(chaotic_run(seed).green for seed in range(RUNS))
+    green = sum(chaotic_run(seed).record.green for seed in range(RUNS))
     print(f"{RUNS:,} runs under random faults broke no promise; {green:,} were green")
     for n, pf, k, runs in [(10, 0.3, 3, RUNS), (100, 0.03, 2, RUNS // 10), (500, 0.01, 2, RUNS // 50)]:
         count = green_count(runs, n, pf, k)

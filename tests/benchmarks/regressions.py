@@ -3,7 +3,8 @@
 Usage: python -m tests.benchmarks.regressions [FLAKE_RATES] [--bugs N] [--histories N] [--seed SEED]
 
 FLAKE_RATES is a CSV file of project,tests,failing_runs,total_runs; docs/estimate.md names its source. Every build goes
-through the real planning, scheduler and recording, which see only the outcomes of independent attempts.
+through the real planning, scheduler and recording, which see only the outcomes of independent attempts. A new
+bug strikes a test of 30 s, on any of ten lines.
 """
 
 import argparse
@@ -20,9 +21,12 @@ from msgspec.structs import replace
 from jenkins_resilient.model import Case, QuarantineEntry, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.planning import informed
-from tests.policy.series import FAIL, PASS, Series
+from tests.policy.series import Series
+from tests.policy.world import FAIL, PASS
 
 CLEAN_RUNS = 50
+SECONDS = 30.0
+FAILURES = [replace(FAIL, position=line) for line in range(1, 11)]
 BUILDS = 200
 TARGET = 0.999
 PLACES = 8
@@ -32,17 +36,17 @@ MOST_RED = 0.001
 
 
 def at_rates(rates, random):
-    return lambda assignment: FAIL if random.random() < rates[assignment.case.id] else PASS
+    return lambda execution: random.choice(FAILURES) if random.random() < rates[execution.id] else PASS
 
 
 def catches(rate, bugs, random):
     """The shares of bugs caught in their first build and within ten, and of rebuilds that then got through."""
-    clean = Series([Case("test")], start=0.5)
+    clean = Series([Case("test")], seconds=SECONDS)
     for _ in range(CLEAN_RUNS):
         clean.build(lambda _: PASS)
     behave, first, within_ten, rebuilds = at_rates({"test": rate}, random), 0, 0, []
     for _ in range(bugs):
-        series = Series(clean.plan.cases, history=clean.history, start=clean.start)
+        series = Series(clean.plan.cases, history=clean.history, seconds=SECONDS)
         for number in range(10):
             if not (record := series.build(behave)).green:
                 first, within_ten = first + (number == 0), within_ten + 1

@@ -98,7 +98,8 @@ def test_the_tests_in_a_report_speak_for_their_job_and_keep_their_names(reported
 
 
 def test_one_run_of_a_job_is_a_retry_of_all_its_failures(reported):
-    assert [reported.outcomes(name) for name in "cde"] == [["failed", "passed"]] * 2 + [["passed", "passed"]]
+    assert [reported.outcomes(name) for name in "cde"] == [["failed", "passed"]] * 2 + [["passed"]]
+    assert [each["outcome"] for each in reported.tests["e"]["for_neighbours"]] == ["passed"]
 
 
 def test_tests_that_first_appear_in_a_retry_are_counted(reported):

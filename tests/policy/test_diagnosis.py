@@ -14,7 +14,7 @@ from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.diagnosis.narrowing import narrow
 from jenkins_resilient.policy.diagnosis.trials import Ability, OutOfTime
 from jenkins_resilient.policy.history.past import History
-from jenkins_resilient.policy.regression.statistics import fisher
+from jenkins_resilient.policy.regression.gate import fisher
 
 SEEDS = range(25)
 

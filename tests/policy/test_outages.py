@@ -1,27 +1,18 @@
 """Causes of failures, and the waiting for an outage to pass."""
 
-from random import Random
+from datetime import date
 
 import pytest
 
-from jenkins_resilient.model import Attempt, Isolation, Outcome, Verdict
+from jenkins_resilient.model import Attempt, Outcome, QuarantineEntry, Verdict
 from jenkins_resilient.policy.causes import by_cause, cause_of, disturbance_in
-from tests.policy.making import recorded
-from tests.policy.timing import Timeline, suite
+from tests.policy.world import PASS, World, suite
 
 REFUSED = "ConnectionRefusedError: [Errno 111] Connection refused"
 
 
 def failure(message, detail=""):
     return Attempt(Outcome.FAILED, 1.0, message=message, detail=detail)
-
-
-def down(seconds, tests=range(100)):
-    return lambda test, _, now: REFUSED if test in tests and now < seconds else None
-
-
-def quick(_):
-    return 0.01
 
 
 @pytest.mark.parametrize(
@@ -44,6 +35,8 @@ def test_a_cause_leaves_out_what_varies(one, other):
         ("ConnectionRefusedError", "", "connection refused"),
         ("curl: (7) Failed to connect to db port 80", "", "connection refused"),
         ("no context", "Caused by: java.net.ConnectException: no", "connection refused"),
+        ("Page.goto: net::ERR_CONNECTION_REFUSED at http://shop/", "", "connection refused"),
+        ("page.goto: NS_ERROR_NET_RESET", "", "connection reset"),
         ("read ECONNRESET", "", "connection reset"),
         ("HTTP Error 503: busy", "", "service unavailable"),
         ("assert 503 == 200", "", "service unavailable"),
@@ -59,49 +52,43 @@ def test_what_looks_like_the_environment(message, detail, disturbance):
     assert disturbance_in(failure(message, detail)) == disturbance
 
 
-@pytest.mark.parametrize("sessions", [True, False])
-@pytest.mark.parametrize("slots", [1, 4])
-@pytest.mark.parametrize("terms", [{}, {"max_failures": 1}, {"shared_environment": True}])
-@pytest.mark.parametrize("seconds", [3, 20, 90])
-def test_an_outage_is_ridden_out_and_is_no_flake(sessions, slots, terms, seconds):
-    run = Timeline(suite(200, sessions=sessions, **terms), slots, down(seconds), quick)
-    assert run.record.green
-    assert run.now < 2 * seconds + 8
-    assert [(cause.text, cause.outage) for cause in by_cause(run.record.tests)] == [("connection refused", True)]
-    assert {past.marks for past in recorded(run.record).tests.values()} == {b"P"}
+def outage(seconds, tests=200, affected=100, slots=2, message=REFUSED, **terms):
+    def behave(execution):
+        return failure(message) if int(execution.id[1:]) < affected and execution.start < seconds else PASS
+
+    return World(suite(tests, **terms), behave, slots, lambda _: 0.01).run()
 
 
-@pytest.mark.parametrize("terms", [{"k": 2}, {"k": 3}, {"isolation": Isolation.FILE}])
-def test_few_attempts_are_not_used_up_before_the_deadline(terms):
-    assert Timeline(suite(6, **terms), 2, down(95), quick).record.green
+@pytest.mark.parametrize("slots", [1, 2, 40])
+@pytest.mark.parametrize("shared_environment", [False, True])
+def test_an_outage_is_waited_for_and_is_no_flake(slots, shared_environment):
+    world = outage(150 if slots == 1 else 90, slots=slots, shared_environment=shared_environment)
+    flaky = [test for test in world.record.tests if test.verdict is Verdict.FLAKY]
+    assert world.record.green and len(flaky) > 30
+    assert all(test.met_outage and not test.flaked for test in flaky)
+    assert [(cause.text, cause.outage) for cause in by_cause(flaky)] == [("connection refused", True)]
 
 
-def test_a_test_with_another_message_does_not_use_up_its_attempts_meanwhile():
-    run = Timeline(suite(60), 2, lambda test, _, now: (REFUSED if test else "wrong") if now < 20 else None, quick)
-    assert run.record.green
+def test_no_last_attempt_is_used_before_patience_is():
+    assert outage(100, tests=8, affected=8, k=3).record.green
 
 
-@pytest.mark.parametrize("slots", [1, 4])
-def test_a_refusal_that_stays_is_red_within_two_minutes(slots):
-    run = Timeline(suite(200, sessions=True), slots, down(10**6), quick)
-    assert (run.record.counts[Verdict.FAILED], 100 < run.now < 110) == (100, True)
+def test_an_outage_that_stays_is_red_within_two_minutes_of_the_first_attempts():
+    world = outage(1e9, slots=100)
+    assert not world.record.green and world.now < 3 + 120
 
 
-def test_a_few_refusals_are_not_waited_for():
-    run = Timeline(suite(200), 2, down(10**6, range(4)), quick)
-    assert (run.record.counts[Verdict.FAILED], run.now < 10) == (4, True)
-
-
-@pytest.mark.parametrize("seconds", [0.06, 0.075, 0.09, 0.3])
-def test_the_end_of_an_outage_does_not_make_a_session_look_spoiled(seconds):
-    run = Timeline(suite(200, sessions=True), 1, down(seconds), quick)
-    assert (run.record.green, run.sessions) == (True, [1])
+def test_other_words_only_shorten_the_wait():
+    world = outage(1e9, slots=100, message="assert 1 == 2")
+    assert not world.record.green and world.now < 20
 
 
 def test_tests_that_each_time_out_now_and_then_are_flakes():
-    def runs():
-        for seed in range(20):
-            draw = Random(seed).random
-            yield Timeline(suite(200, sessions=True), 8, lambda *_, draw=draw: "timed out" * (draw() < 0.05)).record
+    world = World(suite(100), lambda each: failure("timed out") if each.number == 1 else PASS, 4).run()
+    assert all(test.flaked for test in world.record.tests)
 
-    assert all(test.flaked for record in runs() for test in record.tests if test.verdict is Verdict.FLAKY)
+
+def test_a_failure_in_quarantine_is_not_waited_for():
+    plan = suite(500, quarantine=(QuarantineEntry("t0", "its service is gone", date.min, 7),))
+    world = World(plan, lambda each: failure(REFUSED) if each.id == "t0" else PASS, seconds=lambda _: 0.001).run()
+    assert world.record.green and world.now < 10

@@ -169,12 +169,6 @@ def test_quarantine_and_release_are_suggested():
     assert findings_after("KFK" + "P" * 10, quarantine=quarantine("t")) == {FindingKind.RELEASE_CANDIDATE}
 
 
-def test_new_edited_and_lately_failed_tests_are_urgent():
-    history = history_of(old="FPPP", flaked="PPKP", failed="PPPF", edited="PPPP")
-    suite = plan("old", "flaked", "failed", case("edited", "v2"), "new")
-    assert informed(suite, history, 50, None, latest(history)).urgent == {"flaked", "failed", "edited", "new"}
-
-
 def test_last_failed_keeps_the_tests_that_build_on_each_other_together():
     history = history_of(a="PP", b="PF", c="FP", d="PK")
     suite = plan(case("a", group="g"), case("b", group="g"), "c", "d", last_failed=True)

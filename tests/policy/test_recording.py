@@ -28,8 +28,8 @@ def test_a_broken_branch_a_skip_and_a_lost_job_are_no_evidence():
 
 
 def test_a_strike_of_a_learned_limit_is_neither_a_flake_nor_a_failure():
-    passed = TestResult("t", Verdict.FLAKY, (STRIKE, Attempt(Outcome.PASSED, 12.0)), case("t"))
-    aborted = TestResult("t", Verdict.FAILED, (STRIKE,), case("t"))
+    passed = TestResult("t", Verdict.FLAKY, (STRIKE, Attempt(Outcome.PASSED, 12.0)), case("t"), excused=True)
+    aborted = TestResult("t", Verdict.FAILED, (STRIKE,), case("t"), unconfirmed=True)
     past = recorded(run(passed), run(aborted, aborted=15)).tests["t"]
     assert (past.marks, past.durations(9)) == (b"P", [12.0])
 

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from jenkins_resilient.model import Case, Isolation, Plan, Rule
+from jenkins_resilient.model import Case, Isolation, Placement, Plan, Rule
 from jenkins_resilient.policy.history.planning import remembered_plan
 from jenkins_resilient.policy.shards.sizing import MoreSlots, expected_times, fewest_shards, longest_shard, more_slots
 from tests.policy.making import recorded, result, run
@@ -61,6 +61,8 @@ def test_more_slots_are_advised_only_as_far_as_they_would_save_time(plan, most, 
 
 
 def test_a_file_whose_test_needs_the_earlier_ones_is_expected_to_take_their_time_on_any_number_of_slots():
-    history = recorded(run(result("a.py::first"), result("a.py::second", unfair=True), result("b.py::other")))
+    history = recorded(
+        run(result("a.py::first"), result("a.py::second", "K", placement=Placement.UNIT), result("b.py::other"))
+    )
     times = expected_times(remembered_plan(history, (), Isolation.AUTO))
     assert (times[0].seconds, times[-1].seconds) == (3, 2)

@@ -71,17 +71,16 @@ def test_a_terminated_nursery_reaps_its_keepers_before_it_leaves(project):
     assert (project.finish(process).status, left) == (128 + signal.SIGTERM, [])
 
 
-@pytest.mark.parametrize("on_jenkins", [True, False])
-def test_a_test_whose_server_is_terminated_first_is_blamed_only_if_no_abort_can_be_the_cause(project, on_jenkins):
+def test_a_failure_that_an_abort_keeps_from_running_alone_is_unconfirmed_and_stays_off_the_record(project):
     project.write("test_it.py", SERVED)
-    process = started(project, "server", "-j1", **{"JENKINS_SERVER_COOKIE": "durable-1"} if on_jenkins else {})
+    process = started(project, "server", "-j1")
     first = (project.path / "server").read_text()
     psutil.Process(int(first)).terminate()
     eventually(lambda: (project.path / "server").read_text() != first)
     process.terminate()
     ran = project.finish(process)
-    assert ran.verdicts == {"test_quick": "passed", "test_served": "not_run" if on_jenkins else "failed"}
-    assert (ran.junit.find(".//failure") is None) == on_jenkins
+    assert ran.verdicts == {"test_quick": "passed", "test_served": "failed"}
+    assert ran.tests["test_served"]["unconfirmed"] and "test_served" not in project.jr("history", "show").stdout
 
 
 def test_an_abort_during_collection_blames_no_file(project):

@@ -60,7 +60,9 @@ def result(name, *attempts, **fields):
         verdict = Verdict(attempts[-1].outcome)
     case = Case(f"tests/test_a.py::{name}", "tests/test_a.py", "tests.test_a", name, "pytest")
     reproduce = f"pytest {case.id}" if verdict in (Verdict.FAILED, Verdict.FLAKY) else ""
-    return TestResult(case.id, attempts=attempts, **{"verdict": verdict, "case": case, "reproduce": reproduce} | fields)
+    excused = verdict is Verdict.FLAKY and all(attempt.learned for attempt in attempts[:-1])
+    usual = {"verdict": verdict, "case": case, "reproduce": reproduce, "excused": excused}
+    return TestResult(case.id, attempts=attempts, **usual | fields)
 
 
 def record(*tests, **fields):

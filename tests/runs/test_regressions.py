@@ -46,7 +46,7 @@ def test_a_regression_is_red_in_every_report_and_stays_so_until_it_is_quarantine
     ran = shop.jr("run", "-j1", env=EVERY_OTHER)
     assert (ran.status, ran.verdicts) == (1, {"test_steady": "passed", "test_total": "regressed"}), ran.text
     assert_agreement(ran.status, ran.stdout, ran.out)
-    evidence = "failed 5 of 9 now, 0 of 50 before"
+    evidence = "failed 5 of 10 now, 0 of 50 before"
     assert evidence in ran.stdout and evidence in (ran.out / "report.html").read_text("utf-8")
     assert evidence in ran.junit.find(".//failure").get("message")
     assert "adding up" in (ran.out / ran.tests["test_total"]["repeats"][0]["log"]).read_text("utf-8")
@@ -72,7 +72,7 @@ def test_a_sharded_run_finds_the_regression_on_the_shard_or_in_the_merge(shop, o
     ran = shop.jr("merge", "--plan", "plan.json", "shard", env=EVERY_OTHER)
     assert (ran.status, ran.verdicts["test_total"], ran.results["problems"]) == (1, "regressed", []), ran.text
     logs = {repeat["log"] for repeat in ran.tests["test_total"]["repeats"]}
-    assert len(logs) == 7 and all((ran.out / log).is_file() for log in logs)
+    assert len(logs) == 8 and all((ran.out / log).is_file() for log in logs)
 
 
 def test_repeats_run_as_jenkins_builds_and_the_description_names_the_test(shop, tmp_path):
@@ -82,14 +82,14 @@ def test_repeats_run_as_jenkins_builds_and_the_description_names_the_test(shop, 
     with StandIn(tmp_path / "jenkins") as jenkins:
         shop.env |= jenkins.env | {"no_proxy": "127.0.0.1"}
         shop.jr("jenkins", "create-job", "worker")
-        ran = shop.jr("jenkins", "run", "--job", "worker")
+        ran = shop.jr("jenkins", "run", "--job", "worker", "-j1")
         published = shop.jr("jenkins", "publish", "--job", "worker", "--build", 1)
     assert (ran.status, ran.verdicts["test_total"]) == (1, "regressed"), ran.text
-    assert len({repeat["url"] for repeat in ran.tests["test_total"]["repeats"]}) == 7
+    assert len({repeat["url"] for repeat in ran.tests["test_total"]["repeats"]}) == 8
     assert "regressed (test_total)" in published.stdout
 
 
-def test_a_new_test_that_passes_once_and_never_again_is_named_and_green(shop):
+def test_a_new_test_that_cannot_run_twice_is_repeated_only_if_it_is_to_be_vetted(shop):
     shop.write(
         "test_new.py",
         """
@@ -101,5 +101,9 @@ def test_a_new_test_that_passes_once_and_never_again_is_named_and_green(shop):
     )
     ran = shop.jr("run", "-j1")
     assert (ran.status, set(ran.verdicts.values())) == (0, {"passed"}), ran.text
-    assert "test_new.py::test_signs_up: it is not repeatable" in ran.stdout
     assert "(0 of 3 tests)" in ran.stdout and not ran.junit.xpath("//flakyFailure | //rerunFailure")
+    (shop.path / "account").rmdir()
+    shop.write("test_new.py", "import os\ndef test_signs_up(): os.mkdir('account')")
+    vetted = shop.jr("run", "-j1", "--vet", "--repeat-time", 2)
+    assert (vetted.status, vetted.verdicts["test_signs_up"]) == (0, "flaky"), vetted.text
+    assert "repeats" not in vetted.tests["test_total"]

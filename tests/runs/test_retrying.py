@@ -47,7 +47,7 @@ def test_a_rule_retries_only_the_output_that_it_names(project):
 
 def test_an_outage_is_one_cause_in_every_report_and_no_flake_in_history(project):
     project.write("jr.toml", 'command = "sh call.sh {}"\nlist-command = "seq 8"\nattempts = 4')
-    project.write("call.sh", 'echo >> calls; [ $(wc -l < calls) -gt 9 ] || { echo "$1: Connection refused"; exit 7; }')
+    project.write("call.sh", 'echo >> calls; [ $(wc -l < calls) -gt 14 ] || { echo "$1: Connection refused"; exit 7; }')
     ran = project.jr("run", "-j1")
     (cause,) = ran.results["failure_causes"]
     assert (ran.status, cause["text"], cause["outage"], len(cause["tests"])) == (0, "connection refused", True, 8)

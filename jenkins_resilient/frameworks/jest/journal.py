@@ -9,7 +9,6 @@ from typing import Any
 
 from jenkins_resilient.frameworks.protocol import Ended, Reading
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase
-from jenkins_resilient.policy.scheduling.verdicts import after_failure
 from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import MEGABYTE
 from jenkins_resilient.store.outputs import file_chunks
@@ -71,7 +70,6 @@ def _parts(file: Case, tests: list[dict[str, Any]], ended: Ended) -> tuple[Readi
     tests = sorted(tests, key=lambda test: test["order"])
     suite = tests[0]["names"][0] if tests and len(tests[0]["names"]) > 1 else "undefined"
     parts = []
-    failure = any(test["status"] == "failed" for test in tests)
     for test in tests:
         if not test["deselected"]:
             *blocks, title = test["names"]
@@ -79,8 +77,7 @@ def _parts(file: Case, tests: list[dict[str, Any]], ended: Ended) -> tuple[Readi
             case = Case(f"{file.id}::{' > '.join(test['names'])}", file.file, name, name, suite, key, file.source)
             start, end = test.get("from", 0), test.get("to", 0)
             chunks = file_chunks(ended.output, max(start, end - _MOST_OUTPUT), end) if end > start else ()
-            # The order of the source is not that of the run under --randomize, so any failure may have come first.
-            attempt = after_failure(_attempt(test, case)) if failure else _attempt(test, case)
+            attempt = _attempt(test, case)
             output = b"".join(chunks).decode(errors="replace")
             parts.append(Reading(case, attempt, output, files=test.get("files", "")))
     return tuple(parts)

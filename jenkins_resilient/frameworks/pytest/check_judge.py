@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from jenkins_resilient.events import Assignment, AttemptFinished, EndingFailed, Event, Job
+from jenkins_resilient.events import Assignment, AttemptFinished, EndingFailed, EndingUnchecked, Event, Job
 from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.frameworks.pytest.endings import Checks
 from jenkins_resilient.model import Attempt, Case, Outcome
@@ -49,14 +49,14 @@ class CheckJudge:
         failures = [attempt for check, attempt in _failures(job, checks) if _counts(check, counted)]
         if failures or checks.ended:
             passed = Attempt(Outcome.PASSED, 0.0, round(time.time(), 3), job.place)
-            attempt = replace(failures[0], unfair=False, shared_with=()) if failures else passed
+            attempt = replace(failures[0], static=False, shared_with=()) if failures else passed
             yield AttemptFinished(job.id, ending.case.id, self._out.keep(ending, attempt))
 
     def judge(self, job: Job, checks: Checks, counted: list[str] | None) -> Iterator[Event]:
         for check, attempt in _failures(job, checks):
             if _counts(check, counted):
-                doubt = attempt.unfair or self.continues_the_one_session(job)
-                yield self._failed(job, check, replace(attempt, unfair=doubt, final=attempt.final and not doubt))
+                doubt = attempt.static or self.continues_the_one_session(job)
+                yield self._failed(job, check, replace(attempt, static=doubt, final=attempt.final and not doubt))
             else:
                 yield from self._doubt(job, check, attempt)
 
@@ -66,12 +66,14 @@ class CheckJudge:
             first = self.first_sessions.get(assignment.case.id)
             if first and check not in first.doubted:
                 first.doubted.add(check)
-                yield self._failed(job, check, replace(attempt, unfair=True, final=False, shared_with=tuple(first.ran)))
+                yield self._failed(job, check, replace(attempt, static=True, final=False, shared_with=tuple(first.ran)))
 
     def _failed(self, job: Job, check: str, attempt: Attempt) -> Event:
         name = f"{attempt.shared_with[-1]} ({check})"
         self._names[name] += 1
         case = reading.ending(name, self._names[name], check)
+        if attempt.static:
+            return EndingUnchecked(job.id, case, attempt.shared_with, attempt.message)
         return EndingFailed(job.id, case, self._out.keep(Assignment(case, 1, 0), attempt))
 
 

@@ -63,9 +63,8 @@ class Checks:
                         phase=Phase.TEARDOWN,
                         message=failure["message"],
                         detail=failure["detail"],
-                        late=check == messages.LATE and until is not None,
                         final=failure["final"],
-                        unfair=failure["doubt"],
+                        static=failure["doubt"],
                         shared_with=tests,
                     ),
                 )

@@ -6,6 +6,7 @@ from jenkins_resilient.model import RunEstimate, RunRecord, Verdict
 from jenkins_resilient.policy.chance.beta import interval
 from jenkins_resilient.policy.chance.odds import Budgets, Odds
 from jenkins_resilient.policy.history.flakiness import false_failures
+from jenkins_resilient.policy.history.kinds import of_kind
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.runs import recent_runs
 
@@ -19,7 +20,8 @@ def estimate_from_run(
         for test in record.tests
         if test.verdict in (Verdict.PASSED, Verdict.FLAKY) and not (test.quarantined or test.case.ending)
     ]
-    pasts = {test.id: past for test in record.tests if (past := history.tests.get(test.id)) and not past.container}
+    alike = of_kind(history, parallel=record.parallel).tests
+    pasts = {test.id: past for test in record.tests if (past := alike.get(test.id)) and not past.container}
     if record.aborted or not (passed and pasts):
         return None
     failures = sum(false_failures(test) for test in passed if test.verdict is Verdict.FLAKY)

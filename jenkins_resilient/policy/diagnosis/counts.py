@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from jenkins_resilient.model import Tally
-from jenkins_resilient.policy.regression.statistics import fisher
+from jenkins_resilient.policy.regression.gate import fisher
 
 _BLOCK = 8
 """Eight failures in eight runs against none in eight is proof: at any one rate, luck does that once in 65,536."""

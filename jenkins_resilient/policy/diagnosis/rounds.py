@@ -14,8 +14,10 @@ def count_of(test: TestResult) -> Tally:
 
 
 def _joined(results: Sequence[TestResult], rounds: int) -> TestResult:
-    attempts = tuple(replace(attempt, unfair=False) for result in results for attempt in result.attempts)
-    test = replace(results[0], attempts=attempts, note="", reproduce=max(result.reproduce for result in results))
+    attempts = tuple(attempt for result in results for attempt in result.attempts)
+    test = replace(
+        results[0], attempts=attempts, note="", unconfirmed=False, reproduce=max(result.reproduce for result in results)
+    )
     count, missed = count_of(test), [result for result in results if result.verdict is Verdict.NOT_RUN]
     if count.failed:
         return replace(test, verdict=Verdict.FLAKY if count.passed else Verdict.FAILED)

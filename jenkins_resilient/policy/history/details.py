@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from jenkins_resilient.model import Outcome, RunRecord, TestResult, Value, Verdi
 from jenkins_resilient.policy.causes import cause_of
 
 _ENTRY = struct.Struct("<If")
+_KEY = struct.Struct("<I")
 MOST_RED = 100
 _MOST_WORD_FOR_WORD = 100
 _MOST_MESSAGES = 300
@@ -40,6 +41,10 @@ class Details(Value, frozen=True):
     """The first of them."""
     messages: dict[str, bytes] = {}  # noqa: RUF012
     """For each message of a failure, the attempts that had it, packed; see `failures`."""
+    parallel: bool | None = None
+    """None if the run did not note its kind."""
+    unproven: bytes = b""
+    """The `key_of` each test, packed, whose failure was unconfirmed or that had a part in a failed ending."""
 
     def failures(self) -> Iterator[tuple[int, str, float]]:
         """For each failed attempt: its test's `key_of`, its message, and the seconds of the retry that followed."""
@@ -47,8 +52,13 @@ class Details(Value, frozen=True):
             for key, seconds in _ENTRY.iter_unpack(entries):
                 yield key, message, seconds
 
+    def unproven_keys(self) -> Iterator[int]:
+        return (key for (key,) in _KEY.iter_unpack(self.unproven))
+
     @property
     def intact(self) -> bool:
+        if len(self.unproven) % _KEY.size:
+            return False
         return not any(len(entries) % _ENTRY.size for entries in self.messages.values())
 
 
@@ -73,6 +83,15 @@ def _messages(tests: Iterable[TestResult]) -> dict[str, bytes]:
     return {text: bytes(entries) for text, entries in messages.items()}
 
 
+def _unproven(tests: Sequence[TestResult]) -> bytes:
+    """A test in a container can be chosen only along with it."""
+    planned_as = {test.id: test.case.parent or test.id for test in tests}
+    failed = [test for test in tests if test.verdict is Verdict.FAILED]
+    ids = {planned_as[test.id] for test in failed if test.unconfirmed}
+    ids.update(planned_as.get(other, other) for test in failed for other in test.shared_with)
+    return b"".join(map(_KEY.pack, sorted(map(key_of, ids))))
+
+
 def details_of(record: RunRecord, revision: Revision, now: float) -> Details:
     troubled = [test for test in record.tests if test.attempts and test.verdict is not Verdict.PASSED]
     red = sorted(test.id for test in troubled if record.gates(test))
@@ -87,6 +106,8 @@ def details_of(record: RunRecord, revision: Revision, now: float) -> Details:
         revision=revision,
         red_tests=tuple(red[:MOST_RED]),
         messages=_messages(troubled),
+        parallel=record.parallel,
+        unproven=_unproven(record.tests),
     )
 
 
@@ -101,5 +122,6 @@ def bounded(details: Mapping[int, Details], times: Mapping[int, float]) -> dict[
     for key in sorted(details.keys() & times.keys(), key=lambda key: (times[key], key), reverse=True):
         each = details[key]
         size += len("".join((*each.red_tests, *each.messages)).encode()) + sum(map(len, each.messages.values()))
-        kept[key] = each if size <= _MOST_BYTES else replace(each, red_tests=(), messages={})
+        size += len(each.unproven)
+        kept[key] = each if size <= _MOST_BYTES else replace(each, red_tests=(), messages={}, unproven=b"")
     return kept

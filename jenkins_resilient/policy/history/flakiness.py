@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
+from itertools import takewhile
 
-from jenkins_resilient.model import Outcome, TestResult, Value
+from jenkins_resilient.model import Outcome, Placement, TestResult, Value
 from jenkins_resilient.policy.history.past import FLAKY, PASSED, REGRESSED, Past
 
 _CHANGE = 0.001
@@ -36,13 +37,12 @@ class Evidence(Value, frozen=True):
 
 
 def false_failures(test: TestResult) -> int:
-    """The test's own failures before its first pass."""
-    failures = 0
-    for attempt in test.attempts:
-        if attempt.outcome is Outcome.PASSED:
-            return failures
-        failures += attempt.own_failure
-    return 0
+    """The test's own failures before its first pass. If only its unit let it pass, its lone retries had no chance."""
+    if not test.flaked:
+        return 0
+    if test.attempts[-1].placement is Placement.UNIT:
+        return 1
+    return sum(attempt.failed for attempt in takewhile(lambda each: each.outcome is not Outcome.PASSED, test.attempts))
 
 
 def _passes(letters: bytes) -> int:

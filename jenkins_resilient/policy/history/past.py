@@ -5,6 +5,7 @@ import operator
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -62,9 +63,7 @@ class Past(Value, frozen=True):
     missed: int = 0
     """Runs since then that should have held it."""
     together: bool = False
-    """It has been seen to need the earlier tests of its file."""
-    after_files: bool = False
-    """Likewise, tests in earlier files."""
+    """It has been seen to pass only along with the other tests of its unit."""
     markers: str = ""
     """Separated by spaces. With `attempts`, as in its case: what decides how often it may be tried."""
     attempts: int = 0
@@ -72,6 +71,8 @@ class Past(Value, frozen=True):
     """In its last run a retry failed after a learned limit had ended the attempt before it."""
     examined: bytes = b""
     """The latest runs in which it was examined for a regression, oldest first; see `Examined`."""
+    failed_last: bool = False
+    """An attempt failed in its last run, even if that was excused."""
 
     @property
     def regressed(self) -> bool:
@@ -99,6 +100,10 @@ class Past(Value, frozen=True):
         return trailing(self.marks, PASSED)
 
     @property
+    def first_run(self) -> int:
+        return int.from_bytes(self.runs[:4], "little")
+
+    @property
     def last_run(self) -> int:
         return int.from_bytes(self.runs[-4:], "little")
 
@@ -106,6 +111,22 @@ class Past(Value, frozen=True):
         """The passing durations among its latest runs."""
         count = min(latest, len(self.marks))
         return list(filter(None, struct.unpack_from(f"<{count}e", self.seconds, len(self.seconds) - 2 * count)))
+
+    def only(self, wanted: Sequence[bool]) -> "Past":
+        """Its past in the runs that are wanted."""
+
+        def kept(array: bytes, kind: str) -> bytes:
+            items = tuple(compress(struct.unpack(f"{len(self.marks)}{kind}", array), wanted))
+            return struct.pack(f"{len(items)}{kind}", *items)
+
+        return replace(
+            self,
+            runs=kept(self.runs, "I"),
+            marks=kept(self.marks, "B"),
+            false_failures=kept(self.false_failures, "B"),
+            allowed=kept(self.allowed, "B"),
+            seconds=kept(self.seconds, "H"),
+        )
 
     def case(self, test: str) -> Case:
         """As much of its case as the rules read."""
@@ -207,7 +228,7 @@ def _interleaved(first: _Arrays, second: _Arrays, times: Mapping[int, float]) ->
 def _united(older: Past, newer: Past, times: Mapping[int, float]) -> _Arrays:
     one = _Arrays(older.runs, older.marks, older.false_failures, older.allowed, older.seconds)
     other = _Arrays(newer.runs, newer.marks, newer.false_failures, newer.allowed, newer.seconds)
-    start = int.from_bytes(newer.runs[:4], "little")
+    start = newer.first_run
     if (times[older.last_run], older.last_run) < (times[start], start):
         return one.then(other)
     # Two copies of one history differ only in their last few runs, and only those need to be taken apart.
@@ -227,7 +248,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         return one
     older, newer = sorted((one, other), key=lambda past: (times[past.last_run], past.last_run, past.source, past.seen))
     if older.edited(newer.source):
-        older = replace(older, marks=older.marks.lower(), waits=(), together=False, after_files=False)
+        older = replace(older, marks=older.marks.lower(), waits=(), together=False)
     runs, marks, failures, allowed, seconds = _united(older, newer, times)
     named = newer if newer.framework or not older.framework else older
     seen, missed = max((one.seen, one.missed), (other.seen, other.missed))
@@ -247,9 +268,9 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         seen,
         missed,
         older.together or newer.together,
-        older.after_files or newer.after_files,
         markers=named.markers,
         attempts=named.attempts,
         full_limit=newer.full_limit,
+        failed_last=newer.failed_last,
         examined=latest_examined(examined, keys_in(runs)) if any(examined) else b"",
     )

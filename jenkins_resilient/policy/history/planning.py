@@ -8,15 +8,15 @@ from jenkins_resilient.model import Case, Isolation, Plan, Rule, Tier
 from jenkins_resilient.policy.chance.odds import MOST_RAISED, Budgets, Odds
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
-from jenkins_resilient.policy.history.past import FAILED, FLAKY, REGRESSED, History, Past
+from jenkins_resilient.policy.history.baselines import with_baselines
+from jenkins_resilient.policy.history.details import key_of
+from jenkins_resilient.policy.history.kinds import of_kind
+from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
-from jenkins_resilient.policy.regression.baselines import with_baselines
-from jenkins_resilient.policy.scheduling.file_order import EARLIER_FILES
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 
 _UNKNOWN = Past()
-_RECENT_RUNS = 3
 
 
 def budgets_of(cases: Sequence[Case], rules: Sequence[Rule], attempts_fixed: bool) -> Budgets:
@@ -42,11 +42,22 @@ def _left_out(plan: Plan, kept: Sequence[Case], history: History) -> list[Case]:
     return _tests_in([case for case in plan.cases if case.id not in ids], history)
 
 
+def _unproven(plan: Plan, history: History) -> set[str]:
+    """The cases whose last run ended in a failure that is not on their record."""
+    by_time = sorted(history.details, key=history.times.__getitem__)
+    since = {key: history.times[run] for run in by_time for key in history.details[run].unproven_keys()}
+
+    def last_run(test: str) -> float:
+        return history.times[history.tests[test].last_run] if test in history.tests else 0.0
+
+    return {case.id for case in plan.cases if since and since.get(key_of(case.id), -1.0) >= last_run(case.id)}
+
+
 def _for_the_daily_tier(plan: Plan, history: History, streak: int, now: float) -> Plan:
     """It runs the new cases, the edited ones, and those that are not long stable."""
     stable = tiers.nightly(history, streak, plan.quarantine)
     due = {case.id for case in plan.cases if case.id not in stable or history.tests[case.id].edited(case.source)}
-    cases = plan.along_with(due)
+    cases = plan.along_with(due | _unproven(plan, history))
     left_out = _left_out(plan, cases, history)
     notices = list(plan.notices)
     if left_out and not cases:
@@ -59,7 +70,7 @@ def _for_the_daily_tier(plan: Plan, history: History, streak: int, now: float) -
 def _for_the_last_failed(plan: Plan, history: History) -> Plan:
     """As in pytest, everything runs if nothing has failed."""
     failed = {past.parent or test for test, past in history.tests.items() if not past.gone and _has_failed(past)}
-    cases = plan.along_with(failed)
+    cases = plan.along_with(failed | _unproven(plan, history))
     if not cases:
         notice = "--last-failed leaves nothing out, as history knows of no failed test among these"
         return replace(plan, last_failed=False, notices=(*plan.notices, notice))
@@ -68,23 +79,6 @@ def _for_the_last_failed(plan: Plan, history: History) -> Plan:
 
 def _has_failed(past: Past) -> bool:
     return past.marks[-1:].upper() == FAILED or past.regressed
-
-
-def _with_urgent_tests(plan: Plan, history: History) -> Plan:
-    """Without history every test is new, and so none is urgent."""
-    if not history.tests:
-        return plan
-    troubled = {
-        past.parent or test
-        for test, past in history.tests.items()
-        if not past.gone and any(mark in past.marks[-_RECENT_RUNS:].upper() for mark in (FAILED, FLAKY, REGRESSED))
-    }
-    urgent = (
-        case.id
-        for case in plan.cases
-        if case.id in troubled or case.id not in history.tests or history.tests[case.id].edited(case.source)
-    )
-    return replace(plan, urgent=frozenset(urgent))
 
 
 def _for_the_target(plan: Plan, history: History, target: float) -> Plan:
@@ -126,15 +120,11 @@ def _with_timings(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
 
 
 def _with_files_kept_together(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
-    needy = [(place, past) for place, case in enumerate(plan.cases) if (past := pasts.get(case.id)) and past.together]
-    if not needy:
+    """A file is not split between slots or shards once one of its tests has needed the others."""
+    files = {case.file for case in plan.cases if case.file and pasts.get(case.id, _UNKNOWN).together}
+    if not files:
         return plan
-    groups = {plan.cases[place].file: plan.cases[place].file for place, _ in needy}
-    last = max((place for place, past in needy if past.after_files), default=-1)
-    groups |= dict.fromkeys((case.file for case in plan.cases[: last + 1]), EARLIER_FILES)
-    cases = (
-        replace(case, group=case.group or groups[case.file]) if case.file in groups else case for case in plan.cases
-    )
+    cases = (replace(case, group=case.group or case.file) if case.file in files else case for case in plan.cases)
     return replace(plan, cases=tuple(cases))
 
 
@@ -151,11 +141,11 @@ def informed(plan: Plan, history: History, streak: int, target: float | None, no
     if not plan.attempts_fixed and plan.cases:
         known = max_attempts(len(_tests_in(plan.cases, history)))
         plan = replace(plan, max_attempts=max(plan.max_attempts, known))
-    plan = with_baselines(_with_files_kept_together(plan, history.tests), history.tests)
+    plan = with_baselines(_with_files_kept_together(plan, history.tests), history)
     if plan.last_failed:
         plan = _for_the_last_failed(plan, history)
     if plan.tier is Tier.DAILY:
         plan = _for_the_daily_tier(plan, history, streak, now)
     if target is not None:
-        plan = _for_the_target(plan, history, target)
-    return _with_timings(_with_urgent_tests(plan, history), history.tests)
+        plan = _for_the_target(plan, of_kind(history, parallel=plan.parallel), target)
+    return _with_timings(plan, history.tests)

@@ -12,8 +12,8 @@ from jenkins_resilient.model import (
     Conclusion,
     Outcome,
     Phase,
+    Placement,
     RunRecord,
-    Suspicion,
     TestResult,
     Value,
     Verdict,
@@ -37,8 +37,6 @@ from jenkins_resilient.policy.history.past import (
     run_key,
     runs_used,
 )
-from jenkins_resilient.policy.scheduling.file_order import EARLIER_FILES
-from jenkins_resilient.policy.scheduling.verdicts import killed_before_failing
 
 DAY = 86400.0
 _MISSED_UNTIL_FORGOTTEN = 50
@@ -61,11 +59,11 @@ class ImportedRun(Value, frozen=True):
 
 
 def _mark(test: TestResult) -> bytes | None:
-    """None if the run says nothing about the test: it was lost, cut short, or ended only by our own learned limit."""
-    if test.verdict is Verdict.NOT_RUN:
+    """None if the run says nothing about the test: it has no result, or its failure was never confirmed."""
+    if test.verdict is Verdict.NOT_RUN or test.unconfirmed:
         return None
     if test.verdict is Verdict.FAILED:
-        return None if test.attempts and all(attempt.learned for attempt in test.attempts) else FAILED
+        return FAILED
     if test.verdict is Verdict.SKIPPED:
         return SKIPPED
     if test.verdict is Verdict.REGRESSED:
@@ -75,10 +73,11 @@ def _mark(test: TestResult) -> bytes | None:
 
 def _examined(test: TestResult, key: int) -> bytes:
     found = test.examination
-    # A regression stays the last word until an examination has come to another end.
-    if found is None or (found.suspicion is Suspicion.REGRESSED and found.conclusion is Conclusion.WAITING):
+    if found is None:
         return b""
-    return Examined(key, found.suspicion, found.conclusion, found.now, found.first_failed).packed()
+    # A regression that has yet to be cleared stays the last word.
+    conclusion = Conclusion.REGRESSED if test.verdict is Verdict.REGRESSED else found.conclusion
+    return Examined(key, found.suspicion, conclusion, found.now, found.first_failed).packed()
 
 
 def _stands_for_a_file(test: TestResult) -> bool:
@@ -97,7 +96,6 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
     seconds = passing.seconds - passing.shared_seconds if passing and (framework or passing.seconds) else None
     failures = min(false_failures(test), MOST_ATTEMPTS) if mark == FLAKY else 0
     runs = key.to_bytes(4, "little")
-    needs_others = any(attempt.unfair for attempt in test.attempts)
     return Past(
         runs,
         mark,
@@ -112,11 +110,11 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
         test.case.container,
         now,
         examined=_examined(test, key),
-        together=needs_others,
-        after_files=needs_others and test.case.group == EARLIER_FILES,
+        together=passing is not None and passing.placement is Placement.UNIT and len(test.attempts) > 1,
         markers=sys.intern(" ".join(sorted(test.case.markers))),
         attempts=test.case.attempts,
-        full_limit=killed_before_failing(test.attempts) is not None,
+        full_limit=test.killed_before_failing,
+        failed_last=any(attempt.failed for attempt in test.attempts),
     )
 
 

@@ -9,7 +9,7 @@ from jenkins_resilient.policy.history.flakiness import evidence_of, newly_flaky
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, History, Past, trailing
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import drift
-from jenkins_resilient.policy.regression.weighing import PASSES_TO_RECOVER
+from jenkins_resilient.policy.regression.gate import PASSES_TO_RECOVER
 
 RECENT = 30
 _RELEASE_STREAK = 10

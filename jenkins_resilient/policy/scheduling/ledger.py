@@ -1,264 +1,170 @@
-"""Every test's attempts so far, and how many more it is allowed."""
+"""Every test's result so far, and what each is still owed."""
 
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Attempt, Case, Outcome, Plan, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, NoResult, Placement, Plan, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.quarantine import in_quarantine
-from jenkins_resilient.policy.scheduling import file_order
-from jenkins_resilient.policy.scheduling.entries import Entry
-from jenkins_resilient.policy.scheduling.outages import Outages
-from jenkins_resilient.policy.scheduling.terms import Rulebook
-from jenkins_resilient.policy.scheduling.verdicts import (
-    hangs,
-    in_doubt,
-    judge,
-    killed_before_failing,
-    with_hangs_marked,
-)
-
-MOST_CONFIRMATIONS = 5
-_MASS_FAILURE = 100
-_MOST_SECONDS_OF_EARLIER_FILES = 30.0
+from jenkins_resilient.policy.ids import numbered
+from jenkins_resilient.policy.scheduling.breaker import Breaker
+from jenkins_resilient.policy.scheduling.judging import judged
+from jenkins_resilient.policy.scheduling.terms import Rulebook, Terms
 
 
-def _need(entry: Entry) -> str:
-    needed = "tests in earlier files" if entry.company == "suite" else "the earlier tests of its file"
-    return f"it needs {needed}, which jr keeps together with it from now on"
+@dataclass(slots=True, eq=False)
+class Entry:
+    test: TestResult
+    terms: Terms
+    place: int
+    """In the native order. The tests found in containers come after those of the plan."""
+    step: Placement | None = Placement.FIRST
+    """Where it runs next; None once it has its verdict."""
+    not_before: float = 0.0
+    """When the delay that it wants after a failure is over."""
+    has_waited: bool = False
+    """It was owed a retry while the run waited for an outage."""
+
+    @property
+    def case(self) -> Case:
+        return self.test.case
+
+    @property
+    def is_dealt(self) -> bool:
+        """Whether it waits for its first turn, which the dispatcher gives it."""
+        return self.step is Placement.FIRST and not self.test.no_results
 
 
 class Ledger:
-    def __init__(self, plan: Plan, earlier: Iterable[TestResult], files: file_order.Files) -> None:
-        self._plan, self._files = plan, files
+    def __init__(self, plan: Plan, breaker: Breaker) -> None:
+        self.plan = plan
+        """Its `max_attempts` grows as containers turn out to hold more tests."""
+        self._breaker = breaker
         self.rulebook = Rulebook(plan.rules, plan.timeout)
         self._quarantined = in_quarantine(plan.quarantine)
+        self.entries: dict[str, Entry] = {}
+        self._tests = 0
+        self.to_rerun: dict[str, Entry] = {}
+        """The tests that are owed a result."""
+        self.to_retry: dict[str, Entry] = {}
+        self.to_repeat: dict[str, Entry] = {}
         self.failures = sum(result.verdict is Verdict.FAILED for result in plan.settled)
         """How many tests that gate have failed for good."""
         self.red = bool(plan.problems or self.failures)
         """Whether the build is red for sure."""
-        self._failed_confirmations = 0
-        self._failed_in_company = 0
-        """Second attempts in a row that have failed beside other jobs."""
-        self._failed_files: set[str] = set()
-        self._tests = 0
-        self.max_attempts = plan.max_attempts
-        self.entries: dict[str, Entry] = {}
-        self.unsettled: dict[str, Entry] = {}
-        """The tests that have failed and are owed another attempt."""
-        self.doubted: dict[str, Entry] = {}
-        """The tests that have only been skipped after a failure in their process, and are owed their turn."""
-        self.endings: dict[str, Entry] = {}
-        """The failed endings that are owed their one repeat."""
         self.settled: list[TestResult] = []
-        """Verdicts that nobody has collected yet."""
-        self.notices: list[str] = []
-        """Likewise."""
-        self.outages = Outages(plan.isolation)
-        for case in plan.cases:
-            self.entry(case)
-        for result in earlier:
-            entry = self.entry(result.case)
-            entry.attempts = list(result.attempts)
-            if entry.attempts:
-                self.outages.observe(entry)
-                self.review(entry)
-            else:
-                self.give_up(entry, result.note)
+        """The verdicts that nobody has collected yet."""
 
     def entry(self, case: Case) -> Entry:
+        """A test that is not known yet is added."""
         if case.id not in self.entries:
-            terms = self.rulebook.terms(case)
-            self.entries[case.id] = Entry(case, terms, case.id in self._quarantined, len(self.entries))
+            test = TestResult(case.id, Verdict.NOT_RUN, (), case, case.id in self._quarantined)
+            self.entries[case.id] = Entry(test, self.rulebook.terms(case), len(self.entries))
             self._tests += not (case.container or case.ending)
-            if case.parent and not self._plan.attempts_fixed:
-                self.max_attempts = max(self.max_attempts, max_attempts(max(1, self._tests) * self._plan.shards))
+            if self._tests > len(self.plan.cases) or case.parent:
+                self._raise_attempts()
         return self.entries[case.id]
 
-    def _budget(self, entry: Entry) -> int:
-        least = 0 if self._plan.attempts_fixed else entry.case.attempts
-        budget = entry.terms.attempts or max(self.max_attempts, self._plan.raised.get(entry.case.id, 0), least)
-        return budget + entry.missed
+    def _raise_attempts(self) -> None:
+        needed = max_attempts(max(1, self._tests) * self.plan.shards)
+        if needed > self.plan.max_attempts and not self.plan.attempts_fixed:
+            self.plan = replace(self.plan, max_attempts=needed)
 
-    def allowed(self, entry: Entry) -> int:
-        """Once the build is red for sure, more attempts would only cost time."""
-        if not self.red:
-            return self._budget(entry)
-        # A retry that ran beside other jobs confirms nothing.
-        before = max(entry.missed + 1, entry.crowded_attempt)
-        return min(self._budget(entry), before + (self._failed_confirmations < MOST_CONFIRMATIONS))
-
-    def spare(self, entry: Entry) -> int:
-        """How many more attempts it can fail without a verdict."""
-        return self.allowed(entry) - len(entry.attempts) - 1
-
-    def is_late(self, entry: Entry) -> bool:
-        """Whether its next attempt is a third or later one, or may be its last. Those run alone, in a new process."""
-        return len(entry.attempts) > 1 or self.spare(entry) < 1 or entry.attempts[-1].outcome is Outcome.TIMED_OUT
-
-    def add(self, case: Case, attempt: Attempt) -> None:
-        entry = self.entry(case)
-        is_owed = case.id in self.unsettled and not entry.quarantined
-        # The probes of an outage that never ends have confirmed its failures by the time the build is red.
-        confirming = is_owed and (self.red or entry.attempts[-1].outage)
-        entry.attempts.append(attempt)
-        if entry.attempts[0].learned and (limit := self._plan.learned.get(case.parent or case.id)):
-            entry.attempts = with_hangs_marked(entry.attempts, limit)
-        self.outages.observe(entry)
+    def resume(self, test: TestResult) -> None:
+        """Go on from what a test has done in another scheduler."""
+        entry = self.entry(test.case)
+        entry.test = test
         self.review(entry)
-        if confirming:
-            self._count_confirmation(passed=entry.verdict is Verdict.FLAKY)
-        elif is_owed and len(entry.attempts) == entry.crowded_attempt:
-            self._failed_in_company = self._failed_in_company + 1 if attempt.failed else 0
 
-    def _count_confirmation(self, *, passed: bool) -> None:
-        """In a mass failure, one that fails alone shows that those before it did not fail for lack of room."""
-        if passed:
-            self._failed_confirmations = self._failed_in_company = 0
-        elif len(self.unsettled) >= _MASS_FAILURE:
-            self._failed_confirmations += 1 + self._failed_in_company
-            self._failed_in_company = 0
-        else:
-            self._failed_confirmations += 1
+    def add_attempt(self, entry: Entry, attempt: Attempt, now: float) -> None:
+        test = entry.test
+        entry.test = replace(test, attempts=(*test.attempts, attempt))
+        if attempt.failed:
+            entry.not_before = now + max([entry.terms.retry_delay, *test.case.delays[: len(test.attempts) + 1][-1:]])
+        if test.attempts and not test.quarantined:
+            self._breaker.hear(attempt)
+        self.review(entry)
+
+    def add_no_result(self, entry: Entry, no_result: NoResult) -> None:
+        entry.test = replace(entry.test, no_results=(*entry.test.no_results, no_result))
+        self.review(entry)
+
+    def ending(self, case: Case) -> Entry:
+        """The entry for a failed or unchecked ending. One that has its verdict keeps it, and this one gets a number."""
+        ids = (numbered(case.id, number) for number in count(1))
+        free = next(each for each in ids if each not in self.entries or self.entries[each].step)
+        return self.entry(replace(case, id=free))
+
+    def add_unchecked(self, entry: Entry, no_result: NoResult) -> None:
+        """Several jobs may find one ending unchecked before it has its turn. The last names all of its tests."""
+        entry.test = replace(entry.test, no_results=(*entry.test.no_results[1:], no_result))
+        self.review(entry)
+
+    def add_repeat(self, entry: Entry, repeat: Attempt) -> None:
+        entry.test = replace(entry.test, repeats=(*entry.test.repeats, repeat))
+        self.review(entry)
+
+    def add_run_for_a_neighbour(self, entry: Entry, execution: Attempt) -> None:
+        entry.test = replace(entry.test, for_neighbours=(*entry.test.for_neighbours, execution))
 
     def review(self, entry: Entry) -> None:
-        # A failed test stays failed even if it passes when its file runs again for another test's sake.
-        if entry.verdict is Verdict.FAILED:
+        """Ask what comes next for it, as the build's colour and the breaker now stand."""
+        test, step = judged(entry.test, self.plan, entry.terms, red=self.red, confirming=not self._breaker.is_open)
+        entry.test, entry.step = test, step
+        if step is None:
+            self.close(entry)
             return
-        if entry.case.ending:
-            self._review_ending(entry)
-            return
-        if in_doubt(entry.attempts):
-            if entry.verdict is None:
-                self.doubted[entry.case.id] = entry
-            return
-        self.doubted.pop(entry.case.id, None)
-        verdict = self._judge(entry)
-        if verdict is Verdict.FAILED and (company := self._missed_company(entry)):
-            entry.company, entry.attempts, verdict = company, file_order.as_apart(entry.attempts), None
-        if verdict is None:
-            entry.verdict = None
-            self.unsettled[entry.case.id] = entry
-        elif verdict is not entry.verdict:
-            self._settle(entry, verdict, self._explain(entry, verdict))
+        owed = self.to_repeat if test.examination else self.to_retry if test.attempts else self.to_rerun
+        if test.id not in owed:
+            self._forget(entry)
+            owed[test.id] = entry
 
-    def _missed_company(self, entry: Entry) -> Literal["", "file", "suite"]:
-        """Before a failure turns the build red: might it have lacked what earlier tests provide when they pass?"""
-        attempts = entry.attempts
-        if self.red or entry.company or entry.case.group or entry.quarantined or self._budget(entry) < 2:
-            return ""
-        if not all(attempt.outcome is Outcome.FAILED and not attempt.final for attempt in attempts):
-            return ""
-        if self._plan.sessions and not entry.followed_the_suite and file_order.may_lack_state(attempts):
-            earlier = self._files.before(entry.case, in_any_file=True)
-            seconds = sum(map(self._usual_seconds, earlier))
-            if len(earlier) > len(self._files.before(entry.case)) and seconds < _MOST_SECONDS_OF_EARLIER_FILES:
-                return "suite"
-        earlier = self._files.before(entry.case) if not attempts[0].apart else ()
-        flaked = (self.entries[case.id].verdict is Verdict.FLAKY for case in earlier if case.id in self.entries)
-        return "file" if any(flaked) else ""
+    def _forget(self, entry: Entry) -> None:
+        for owed in (self.to_rerun, self.to_retry, self.to_repeat):
+            owed.pop(entry.test.id, None)
 
-    def _usual_seconds(self, case: Case) -> float:
-        entry = self.entries.get(case.id)
-        return entry.attempts[-1].seconds if entry and entry.attempts else self._plan.estimates.get(case.id, 1.0)
-
-    def _judge(self, entry: Entry) -> Verdict | None:
-        allowed, timeout = self.allowed(entry), entry.terms.timeout
-        if not any(attempt.apart and attempt.failed for attempt in entry.attempts):
-            return judge(entry.attempts, allowed, timeout)
-        if file_order.needs_earlier_tests(entry.attempts):
-            if not any(attempt.unfair for attempt in entry.attempts):
-                self.notices.append(f"{entry.case.id}: {_need(entry)}")
-            if entry.company == "suite":
-                entry.case = replace(entry.case, group=file_order.EARLIER_FILES)
-            entry.attempts = file_order.with_failures_apart_unfair(entry.attempts)
-        verdict = judge(entry.attempts, allowed, timeout)
-        if verdict is Verdict.FLAKY and entry.verdict is None:
-            if file_order.awaits_confirmation(entry.attempts):
-                return None
-            if file_order.passed_by_luck(entry.attempts, self._budget(entry)):
-                return Verdict.FAILED
-        may_go_on = allowed > 1 + entry.missed and not hangs(entry.attempts, timeout)
-        # Running a broken file again for each of its tests would only cost time.
-        may_go_on = may_go_on and entry.case.file not in self._failed_files
-        if verdict is Verdict.FAILED and may_go_on and file_order.is_owed_company(entry.attempts):
-            return None
-        return verdict
-
-    def _review_ending(self, entry: Entry) -> None:
-        first, last = entry.attempts[0], entry.attempts[-1]
-        if last.outcome is Outcome.PASSED:
-            self._settle(entry, Verdict.PASSED if first.unfair else Verdict.FLAKY, "")
-        elif len(entry.attempts) > 1 or first.final or self._budget(entry) < 2:
-            self.fail_ending(entry, "")
-        else:
-            self.endings[entry.case.id] = entry
-
-    def fail_ending(self, entry: Entry, note: str) -> None:
-        entry.attempts = [replace(attempt, unfair=False) for attempt in entry.attempts]
-        self._settle(entry, Verdict.FAILED, note)
-
-    def dismiss_ending(self, entry: Entry) -> None:
-        self._settle(entry, Verdict.PASSED, "")
-
-    def give_up(self, entry: Entry, reason: str) -> None:
-        """No attempt can be had, or no further one."""
-        if entry.verdict is None:
-            if entry.case.ending:
-                self.fail_ending(entry, f"it could not be retried: {reason}")
-            elif in_doubt(entry.attempts):
-                # Where the failure makes the build red, the tests that it kept from running need not share the blame.
-                verdict = Verdict.SKIPPED if self.failures else Verdict.NOT_RUN
-                self._settle(entry, verdict, f"it was skipped after a failure in its process, and {reason}")
-            elif entry.attempts:
-                self._settle(entry, Verdict.FAILED, f"it could not be retried: {reason}")
-            else:
-                self._settle(entry, Verdict.NOT_RUN, reason)
-
-    def _explain(self, entry: Entry, verdict: Verdict) -> str:
-        if any(attempt.unfair for attempt in entry.attempts):
-            return _need(entry)
-        if struck := killed_before_failing(entry.attempts):
-            return (
-                f"it failed after an attempt was ended ({struck.message}), which may have left something behind;"
-                " it has its full limit in the next run"
-            )
-        if verdict is Verdict.FLAKY and entry.attempts[-1].failed:
-            return "it passed, then failed when it ran again for another test's sake"
-        if verdict is not Verdict.FAILED:
-            return ""
-        if any(attempt.final for attempt in entry.attempts):
-            return "a failure of this kind is never retried"
-        if entry.attempts[-1].outcome is Outcome.PASSED:
-            return "it passed only after its attempts were used up"
-        if len(entry.attempts) >= self._budget(entry):
-            return ""
-        if hangs(entry.attempts, entry.terms.timeout):
-            return "retries stopped after it hung twice"
-        return "retries stopped early, as the build was already red"
-
-    def _settle(self, entry: Entry, verdict: Verdict, note: str) -> None:
-        first = entry.verdict is None
-        if verdict is Verdict.FAILED and entry.verdict is not verdict and not entry.quarantined:
-            self.failures += 1
-            self._failed_files.add(entry.case.file)
-        entry.verdict, entry.note = verdict, note
-        self.unsettled.pop(entry.case.id, None)
-        self.doubted.pop(entry.case.id, None)
-        self.endings.pop(entry.case.id, None)
-        self.outages.forget(entry)
-        if verdict is Verdict.NOT_RUN or self.failures:
+    def close(self, entry: Entry, note: str = "") -> None:
+        """It runs no more, so its result stands as it is."""
+        self._forget(entry)
+        test = entry.test = replace(entry.test, note=note) if note else entry.test
+        entry.step = None
+        if self._has_a_row(test):
+            self.settled.append(test)
+        gates = test.broken and not test.quarantined
+        self.failures += gates
+        if (gates or test.verdict is Verdict.NOT_RUN) and not self.red:
             self.red = True
-        if first and not entry.stands_aside:
-            self.settled.append(entry.result())
+            # The retries that have made it red say nothing of the other failures.
+            self._breaker.close()
+            self.review_all()
+
+    def review_all(self) -> None:
+        for entry in self.owed():
+            if entry.step:
+                self.review(entry)
+
+    def owed(self) -> list[Entry]:
+        """The tests that are owed a retry or a result."""
+        return [*self.to_retry.values(), *self.to_rerun.values()]
+
+    def _has_a_row(self, test: TestResult) -> bool:
+        """A container that ran to its end has none, as its tests speak for it. Nor has a clean ending.
+
+        An ending that was never checked adds nothing to a build that a test has made red.
+        """
+        if test.case.ending and not test.attempts:
+            return not self.failures
+        return not ((test.case.container or test.case.ending) and test.verdict is Verdict.PASSED)
 
     def results(self, unfinished: str) -> tuple[Sequence[TestResult], Sequence[TestResult]]:
-        """The tests and the containers that stand aside, in the plan's order. `unfinished` is for those cut short."""
-        place = {case.id: index for index, case in enumerate(self._plan.cases)}
-        last = len(place)
-        entries = sorted(self.entries.values(), key=lambda entry: place.get(entry.case.parent or entry.case.id, last))
-        tests = [entry.result(unfinished) for entry in entries if not entry.stands_aside]
-        containers = [entry.result() for entry in entries if entry.stands_aside and entry.case.container]
-        return [*self._plan.settled, *tests], containers
+        """The tests, and the containers that ran to their end. Those that were cut short get the note `unfinished`."""
+        everything = list(self._in_order(self.entries.values(), unfinished))
+        containers = [test for test in everything if test.case.container and not self._has_a_row(test)]
+        return [*self.plan.settled, *filter(self._has_a_row, everything)], containers
+
+    def _in_order(self, entries: Iterable[Entry], unfinished: str) -> Iterator[TestResult]:
+        for entry in sorted(entries, key=lambda entry: (self.entries.get(entry.case.parent) or entry).place):
+            yield replace(entry.test, note=unfinished) if entry.step and not entry.test.examination else entry.test

@@ -1,11 +1,9 @@
 """The scheduler: events and the time go in, jobs come out. It serves local runs, shards and Jenkins builds."""
 
-import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
-from msgspec.structs import replace
-
+from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.events import (
     Assignment,
     AttemptFinished,
@@ -18,24 +16,21 @@ from jenkins_resilient.events import (
     MoreWanted,
     StopAsked,
 )
-from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Plan, Problem, TestResult
-from jenkins_resilient.policy.causes import disturbance_in
-from jenkins_resilient.policy.regression.examiner import Examiner
-from jenkins_resilient.policy.scheduling.assigning import Assigner
-from jenkins_resilient.policy.scheduling.debts import Debts
-from jenkins_resilient.policy.scheduling.failure_limit import FailureLimit
-from jenkins_resilient.policy.scheduling.file_order import Files
-from jenkins_resilient.policy.scheduling.first_wave import FirstWave
-from jenkins_resilient.policy.scheduling.flights import Flight
-from jenkins_resilient.policy.scheduling.ledger import Ledger
-from jenkins_resilient.policy.scheduling.retries import Retries, Retry
-from jenkins_resilient.policy.scheduling.second_attempts import SecondAttempts
-from jenkins_resilient.policy.scheduling.units import SPLIT_SECONDS
-from jenkins_resilient.policy.scheduling.verdicts import after_failure
+from jenkins_resilient.model import Attempt, Case, NoResult, Placement, Plan, Problem, TestResult, Verdict
+from jenkins_resilient.policy.scheduling.breaker import Breaker
+from jenkins_resilient.policy.scheduling.dispatcher import Dispatcher
+from jenkins_resilient.policy.scheduling.judging import allowed_attempts
+from jenkins_resilient.policy.scheduling.ledger import Entry, Ledger
+from jenkins_resilient.policy.scheduling.reruns import Rerun, Reruns
+from jenkins_resilient.policy.scheduling.running import RunningJob
+from jenkins_resilient.policy.scheduling.units import Units
+
+_GRACE = (0.05, 0.25)
+"""The share that is added to a learned limit. It is random, so that tests that hang together do not end together."""
 
 
 class Scheduler:
-    """With `retries` off it stops after the first wave; `earlier` results let another scheduler go on from there.
+    """With `retries` off it makes first attempts only; `earlier` results let another scheduler go on from there.
 
     `suite` is all that was found on this machine, where the plan holds only a part of it.
     """
@@ -50,295 +45,277 @@ class Scheduler:
         earlier: Iterable[TestResult] = (),
         suite: Sequence[Case] = (),
     ) -> None:
-        self._plan = plan
-        self._may_retry = retries
-        self._files = Files((suite or plan.cases) if plan.isolation.shares else ())
-        self.ledger = Ledger(plan, earlier, self._files)
-        entries = self.ledger.entries
-        untried = [entry.case for entry in entries.values() if not entry.attempts and not entry.verdict]
-        self._wave = FirstWave(untried, plan, lambda case: entries[case.id].terms, slots)
-        self._retries = Retries(plan, self.ledger, self._files, slots)
-        side_by_side = retries and slots > 1 and not plan.shared_environment
-        self._second = SecondAttempts(plan, self.ledger, self._retries, enabled=side_by_side)
-        self._limit = FailureLimit(plan.max_failures if retries else 0, self.ledger, self._second)
-        self._assigner = Assigner(plan, self.ledger, random)
-        self._alone = [entries[case.id] for case in untried if entries[case.id].terms.alone and slots > 1]
-        self.examiner = Examiner(plan, self.ledger, self._files)
-        self._slots = slots
-        self._free = list(range(1, slots + 1))
-        self._flights: dict[int, Flight] = {}
+        self._plan, self._random = plan, random
+        self._max_failures = plan.max_failures if retries else 0
+        self._breaker = breaker = Breaker()
+        self.ledger = ledger = Ledger(plan, breaker)
+        self._units = Units(ledger)
+        self._dispatcher = Dispatcher(
+            plan, slots, lambda c: ledger.entries[c.id].terms, lambda c: ledger.entries[c.id].place
+        )
+        self._reruns = Reruns(ledger, self._units, breaker, self._dispatcher, retries=retries)
+        self._running: dict[int, RunningJob] = {}
         self._asking: list[MoreWanted] = []
         self._last_job = 0
-        self._last_end = self._now = 0.0
+        self._notices: list[str] = []
         self.stopped = ""
         """Why nothing more is started, if that is so."""
         self.wake_at: float | None = None
-        """When a pause ends, if the scheduler is in one."""
         self.problems: list[Problem] = []
-        self._debts = Debts(self.ledger, self._wave, self.problems)
+        self._units.add(suite)
+        for case in plan.cases:
+            ledger.entry(case)
+        for test in earlier:
+            self._units.add([test.case] if test.case.parent else [])
+            ledger.resume(test)
+        self.add(plan.cases)
+
+    def add(self, cases: Sequence[Case]) -> None:
+        """Queue first attempts. A run in stages adds each stage once the scheduler is `done` with the one before."""
+        self._units.add(cases)
+        self._dispatcher.add([entry.case for entry in map(self.ledger.entry, cases) if entry.is_dealt])
+
+    @property
+    def slots(self) -> int:
+        return self._dispatcher.slots
+
+    @slots.setter
+    def slots(self, slots: int) -> None:
+        self._dispatcher.slots = slots
+
+    @property
+    def red(self) -> bool:
+        """Whether the build is red for sure."""
+        return self.ledger.red or bool(self.problems)
 
     @property
     def done(self) -> bool:
-        owes_more = self._may_retry and (self._retries or not self.examiner.finished)
-        return not self._flights and bool(self.stopped or not (self._wave or owes_more))
+        return not self._running and bool(self.stopped or not (self._dispatcher.has_work or self._reruns.are_owed))
 
     def jobs(self, now: float) -> list[Job]:
         """The jobs to start now."""
-        self._now, self.wake_at = now, None
-        self.ledger.outages.pass_time(now)
+        self.wake_at = None
         self._stop_at_the_limit()
-        if self.stopped or any(flight.alone for flight in self._flights.values()):
+        if self.stopped or not self._dispatcher.free_slots:
             return []
-        jobs = [job for event in list(self._asking) if event.doubting and (job := self._check_for(event))]
-        exclusive = self._is_exclusive()
-        if self._free and not exclusive:
-            jobs += self._second_attempts(now)
-        paused = self._limit.needs_quiet
-        while self._free and self._wave and not (paused or (exclusive and self._flights)):
-            if (start := self._wave.start(self._last_job + 1, now)) is None:
-                break
-            jobs.append(self._launch(start[0], retry=False, extensible=start[1]))
-        if self._may_retry and not self._flights and (paused or not self._wave):
-            jobs += self._lone_retry(now)
-            # Once the build is red, looking for a retry gives verdicts to the tests that get none.
-            self._stop_at_the_limit()
-        idle = self._may_retry and not (self._flights or self._wave or self._retries or self.stopped)
-        if repeat := self.examiner.next(self._last_job + 1, now, idle=idle):
-            self._last_job += 1
-            jobs.append(repeat)
+        has_first_attempts = self._dispatcher.has_work and not self._must_confirm_failures()
+        # One slot runs the native order from end to end, before any retry.
+        jobs = list(self._shared_reruns(now, may_retry=self.slots > 1 or not has_first_attempts))
+        if has_first_attempts:
+            jobs += self._first_attempts(now)
+        elif not self._running:
+            if rerun := self._reruns.lone_job(now, repeats=not self._dispatcher.has_work):
+                jobs.append(self._launch_rerun(rerun, now, alone=True))
+            self.wake_at = self._reruns.wake_at or (None if jobs else now)
         return jobs
 
     def _stop_at_the_limit(self) -> None:
-        if self._limit.is_reached and not self.stopped and (self._wave or self.ledger.unsettled or self._flights):
+        is_unfinished = self._running or self._dispatcher.has_work or self.ledger.to_retry
+        if 0 < self._max_failures <= self.ledger.failures and is_unfinished and not self.stopped:
             self.stopped = "it reached its limit of failed tests"
-            self.ledger.notices.append(f"the run stops at its limit of failed tests ({self._plan.max_failures:,})")
+            self._notices.append(f"the run stops at its limit of failed tests ({self._max_failures:,})")
 
-    def _is_exclusive(self) -> bool:
-        """Whether a test that must have nothing beside it is still to have its first attempt. Those come first."""
-        while self._alone and (self._alone[-1].attempts or self._alone[-1].verdict):
-            self._alone.pop()
-        return bool(self._alone)
+    def _failures_to_the_limit(self) -> int:
+        """How many more tests must fail for the limit to be reached, if none of those that have passes a retry."""
+        suspects = sum(not entry.test.quarantined for entry in self.ledger.to_retry.values())
+        return self._max_failures - self.ledger.failures - suspects
 
-    def _locks(self, retry: Retry) -> frozenset[str]:
-        entries = self.ledger.entries
-        tests = (test for case in retry.cases for test in (case.id, case.parent) if test in entries)
-        return frozenset[str]().union(*(entries[test].terms.locks for test in tests))
+    def _must_confirm_failures(self) -> bool:
+        """Whether first attempts wait, because retries may show that the run is to stop."""
+        return bool(self._max_failures) and self._failures_to_the_limit() <= 0
 
-    def _second_attempts(self, now: float) -> Iterator[Job]:
-        for _, retry in self._second.ready(now):
-            if self._wave.are_free(locks := self._locks(retry)):
-                job = self._launch(retry.cases, retry=True)
-                self._wave.lock(job.id, locks)
-                self._second.started(job.id, retry)
-                yield job
-                if not self._free:
-                    return
+    def _first_attempts(self, now: float) -> Iterator[Job]:
+        while self._dispatcher.free_slots and (start := self._dispatcher.start(self._last_job + 1, now)):
+            cases, extensible = start
+            halts_at = self._failures_to_the_limit() if self._max_failures and extensible else 0
+            job = self._launch(
+                [self._first_assignment(case, halts_at) for case in cases], Placement.FIRST, now, extensible
+            )
+            self._running[job.id].halts_at = halts_at
+            self._running[job.id].subjects = dict.fromkeys(case.id for case in cases)
+            yield job
 
-    def _lone_retry(self, now: float) -> Iterator[Job]:
-        """While an outage lasts, only its probes run: any other failure might be its doing too."""
-        outages = self.ledger.outages
-        probe = None if self.ledger.red else outages.next_probe(self.ledger.spare, self._last_end, now)
-        if probe and probe.entry:
-            retry = self._retries.of(probe.entry)
-            start = max(probe.at, retry.not_before)
-        elif probe:
-            self.wake_at = probe.at
-            return
-        elif found := self._retries.next():
-            retry, start = found, max(self._last_end + found.pause, found.not_before)
-        else:
-            return
-        if now < start:
-            self.wake_at = start
-            return
-        if probe:
-            outages.probed()
-        self.ledger.notices += filter(None, [retry.notice])
-        entries = (self.ledger.entries[case.id] for case in retry.cases if case.id in self.ledger.entries)
-        job = self._launch(retry.cases, retry=True, fresh=any(map(self.ledger.is_late, entries)))
-        self._flights[job.id].alone = True
-        yield job
-
-    def _check_for(self, event: MoreWanted) -> Job | None:
-        """Retry the last failure of a job that may be spoiled, in that job's place. It must not be the last attempt."""
-        waiting = self._flights[event.job]
-        entry = self.ledger.unsettled.get(waiting.last.id) if waiting.last else None
-        if entry is None or entry.case.group or entry.delay or self.ledger.is_late(entry):
-            return None
-        if self._second.room <= 0 or self._second.is_running(entry) or (entry.terms.alone and self._slots > 1):
-            return None
-        self._asking.remove(event)
-        job = self._launch([entry.case], retry=True, beside=waiting.job.slot)
-        self._flights[job.id].checks = event
-        self._second.started(job.id, Retry([entry.case]))
-        return job
-
-    def _launch(
-        self, cases: Sequence[Case], *, retry: bool, fresh: bool = False, extensible: bool = False, beside: int = 0
-    ) -> Job:
-        self._last_job += 1
-        halts_at = self._limit.margin if extensible else 0
-        assignments = tuple(
-            self._assigner.assign(case, retry=retry, ending=cases[-1].ending, halts_at=halts_at) for case in cases
+    def _first_assignment(self, case: Case, halts_at: int) -> Assignment:
+        """Only a first attempt has learned limits, and only if a retry can follow."""
+        entry = self.ledger.entries[case.id]
+        terms, learned, waits = entry.terms, None, {}
+        if allowed_attempts(entry.test, self.ledger.plan, terms) > 1:
+            limit = self._plan.learned.get(case.id, terms.timeout) * (1 + self._random.uniform(*_GRACE))
+            learned, waits = limit if limit < terms.timeout else None, self._plan.waits.get(case.id, {})
+        return Assignment(
+            case,
+            1,
+            terms.timeout,
+            learned,
+            waits,
+            terms.no_retry_output,
+            retry_only_output=terms.retry_only_output,
+            halts_at=0 if entry.test.quarantined else halts_at,
         )
-        slot = self._slots + beside if beside else heapq.heappop(self._free)
-        may_check = self._slots == 1 or not self._plan.shared_environment
-        may_doubt = extensible and may_check and self._may_retry and self.ledger.max_attempts > 2
-        job = Job(self._last_job, slot, assignments, fresh, extensible, may_doubt, beside)
-        owed = {assignment.case.id: assignment for assignment in assignments}
-        self._flights[job.id] = Flight(job, owed, retry, self._now, halts_at)
+
+    def _shared_reruns(self, now: float, *, may_retry: bool) -> Iterator[Job]:
+        if self.ledger.to_rerun or self.ledger.to_retry:
+            running = {test for job in self._running.values() for test in job.subjects}
+            retries = sum(len(job.subjects) for job in self._running.values() if job.placement is Placement.SHARED)
+            room = self._breaker.room - retries if may_retry else 0
+            for rerun in self._reruns.shared_jobs(running, room, now):
+                yield self._launch_rerun(rerun, now, alone=False)
+
+    def _launch_rerun(self, rerun: Rerun, now: float, *, alone: bool) -> Job:
+        subjects = {entry.case.id: entry for entry in rerun.subjects}
+        repeats = bool(rerun.subjects[0].test.examination)
+        assignments = [self._assignment(case, subjects, repeats) for case in self._units.as_job(rerun.tests)]
+        self._dispatcher.seat(self._last_job + 1, rerun.locks, now, alone=alone)
+        job = self._launch(assignments, rerun.placement, now, extensible=False)
+        self._running[job.id].subjects = dict.fromkeys(subjects)
+        self._running[job.id].repeats = repeats
         return job
 
-    def hear(self, event: Event, now: float) -> Assignment | None:
-        self._now = now
-        match event:
-            case AttemptFinished():
-                return self.record(event)
-            case MoreWanted():
-                self.ask(event)
-            case EndingFailed():
-                self.record_ending(event)
-            case EndingUnchecked():
-                doubt = Attempt(Outcome.FAILED, 0.0, message=event.reason, unfair=True, shared_with=event.tests)
-                self.record_ending(EndingFailed(event.job, event.case, doubt))
-            case StopAsked():
-                self.stop(event)
-            case _:
-                self.end(event, now)
-        return None
+    def _assignment(self, case: Case, subjects: dict[str, Entry], repeats: bool) -> Assignment:
+        """For any execution but a first attempt. A neighbour sees the number of the attempt that it passed."""
+        terms, entry = self.ledger.rulebook.terms(case), self.ledger.entries.get(case.id)
+        test = entry.test if entry else TestResult(case.id, Verdict.NOT_RUN, (), case)
+        own = [test] if case.id in subjects else []
+        if case.container:
+            own += (each.test for each in subjects.values() if each.case.parent == case.id)
+        return Assignment(
+            case,
+            1 + len(test.attempts) + len(test.repeats) + len(test.for_neighbours),
+            min(terms.timeout, self._plan.repeat_time) if repeats else terms.timeout,
+            no_retry_output=terms.no_retry_output,
+            retry=True,
+            seen_as=max((1 + len(each.attempts) + len(each.repeats) for each in own), default=len(test.attempts)),
+            retry_only_output=terms.retry_only_output,
+        )
 
-    def news(self) -> list[str | TestResult]:
-        ledger = self.ledger
-        news: list[str | TestResult] = [*ledger.notices, *ledger.outages.notices, *ledger.settled]
-        ledger.notices, ledger.outages.notices, ledger.settled = [], [], []
-        return news
-
-    def ask(self, event: MoreWanted) -> None:
-        flight = self._flights[event.job]
-        self._wave.give_back(event.job, [flight.owed.pop(test).case for test in event.returned])
-        self._asking.append(event)
+    def _launch(self, assignments: Sequence[Assignment], placement: Placement, now: float, extensible: bool) -> Job:
+        self._last_job += 1
+        job = Job(
+            self._last_job,
+            self._dispatcher.seats[self._last_job].slot,
+            tuple(assignments),
+            fresh=placement is not Placement.FIRST,
+            extensible=extensible,
+        )
+        for other in self._running.values():
+            other.concurrent = True
+        self._running[job.id] = RunningJob(job, placement, now, concurrent=bool(self._running))
+        return job
 
     def answers(self, now: float) -> list[tuple[int, list[Assignment]]]:
-        """Further tests for each job that has asked and need wait no longer. Call it after `jobs`."""
+        """Further tests for each job that has asked."""
         answers = []
         for event in self._asking:
-            flight = self._flights[event.job]
-            cases = self._wave.more(event.job, event.most, now) if self._goes_on(flight, event, now) else []
-            further = [self._assigner.assign(case, retry=False, halts_at=flight.halts_at) for case in cases]
-            flight.owed.update((assignment.case.id, assignment) for assignment in further)
+            running = self._running[event.job]
+            if self.stopped or self._must_confirm_failures():
+                self._dispatcher.dismiss(event.job)
+            cases = self._dispatcher.more(event.job, event.most, now)
+            further = [self._first_assignment(case, running.halts_at) for case in cases]
+            running.extend(further)
             answers.append((event.job, further))
         self._asking.clear()
         return answers
 
-    def _goes_on(self, flight: Flight, event: MoreWanted, now: float) -> bool:
-        if self.stopped or flight.spoiled or not flight.job.extensible:
-            return False
-        if event.returned and self.ledger.entries[event.returned[0]].case.group:
-            return True
-        if self._limit.needs_quiet:
-            return False
-        return not (self._needs_a_slot(now) and self._wave.leave_early(event.job))
+    def news(self) -> list[str | TestResult]:
+        news: list[str | TestResult] = [*self._notices, *self._reruns.notices, *self.ledger.settled]
+        self._notices, self._reruns.notices, self.ledger.settled = [], [], []
+        return news
 
-    def _needs_a_slot(self, now: float) -> bool:
-        """Whether a second attempt would end after the first ones if it waited for them, or may stop the run."""
-        least = 0.0 if self._limit.is_near else max(SPLIT_SECONDS, self._wave.seconds_left)
-        if self._second.longest < least or self._is_exclusive():
-            return False
-        pressing = sum(
-            entry.attempts[-1].seconds >= least and self._wave.are_free(self._locks(retry))
-            for entry, retry in self._second.ready(now)
-        )
-        return min(pressing, self._second.room) > len(self._free) + self._wave.closing_jobs
-
-    def record(self, event: AttemptFinished) -> Assignment | None:
-        """Return the assignment that the attempt answers. One that answers none is not believed."""
-        flight = self._flights.get(event.job)
-        assignment = flight.owed.get(event.id) if flight else None
-        if flight is None or assignment is None:
-            return self.examiner.record(event)
-        case = assignment.case
-        must_be_disproved = case.ending and not self.ledger.entries[case.id].attempts[0].unfair
-        if must_be_disproved and flight.failed and not event.attempt.failed:
-            return None  # A test that failed on the way may not have got as far as its leak.
-        del flight.owed[event.id]
-        flight.last = case
-        flight.spent += event.attempt.seconds
-        attempt = flight.placed(self._files, case, event.attempt)
-        if case.id not in self.ledger.entries:
-            flight.failed |= attempt.failed
+    def hear(self, event: Event, now: float) -> Assignment | None:
+        """For an attempt, return the assignment that it answers. What answers none is not believed."""
+        running = self._running.get(event.job)
+        if running is None:
             return None
-        entry = self.ledger.entries[case.id]
-        entry.followed_the_suite |= flight.follows(self._files, case)
-        if entry.company and len(flight.job.assignments) == 1:
-            attempt = replace(attempt, apart=True)
-        self._wave.timed(event.job, case, attempt)
-        self._add(flight, case, attempt, event.parts)
-        if flight.retry and self._plan.isolation is Isolation.FILE:
-            found = {case.id for case, _ in event.parts}
-            for entry in list(self.ledger.unsettled.values()):
-                absent = entry.case.parent == event.id and entry.case.id not in found
-                if absent and event.id not in self.ledger.unsettled:
-                    self.ledger.give_up(entry, "it did not appear when its file ran again")
-        return assignment
+        match event:
+            case AttemptFinished():
+                return self._hear_attempt(running, event, now)
+            case MoreWanted():
+                self._dispatcher.give_back(event.job, running.withdraw(event.returned), extensible=True)
+                self._asking.append(event)
+            case EndingFailed():
+                running.has_failed_ending = True
+                self.ledger.add_attempt(self.ledger.ending(event.case), event.attempt, now)
+            case EndingUnchecked():
+                no_result = NoResult(event.reason, shared_with=event.tests)
+                self.ledger.add_unchecked(self.ledger.ending(event.case), no_result)
+            case StopAsked():
+                self._stop(event.reason)
+            case _:
+                self._end(running, event, now)
+        return None
 
-    def _add(self, flight: Flight, case: Case, attempt: Attempt, parts: Sequence[tuple[Case, Attempt]]) -> None:
-        """Parts come in the order in which they ran. Where the case itself ran among them is not known."""
-        any_failed = flight.failed or any(each.failed for _, each in parts)
-        self.ledger.add(case, after_failure(attempt) if any_failed else attempt)
-        flight.failed |= attempt.failed
-        for part, each in parts:
-            self.ledger.add(part, after_failure(each) if flight.failed else each)
-            flight.failed |= each.failed
-        for failed in (each for each, made in ((case, attempt), *parts) if made.failed):
-            flight.failures.append(failed.id)
-            self.ledger.entries[failed.id].failed_at = self._now
-            self._second.offer(self.ledger.entries[failed.id])
+    def _hear_attempt(self, running: RunningJob, event: AttemptFinished, now: float) -> Assignment | None:
+        assignment = running.owed.pop(event.id, None)
+        if assignment is None:
+            return None
+        if not assignment.retry:
+            self._dispatcher.timed(event.job, assignment.case, event.attempt, now)
+        self._units.add(case for case, _ in event.parts)
+        is_shown = bool(event.parts) or event.id in running.subjects
+        # Parts come in the order in which they ran. Where the case itself ran among them is not known.
+        follows_a_failure = any(attempt.failed for _, attempt in event.parts)
+        self._record(running, assignment.case, event.attempt, now, follows_a_failure)
+        for case, attempt in event.parts:
+            self._record(running, case, attempt, now, False)
+        return assignment if is_shown else None
 
-    def record_ending(self, event: EndingFailed) -> None:
-        if event.job in self._flights:
-            self.ledger.add(event.case, event.attempt)
-
-    def stop(self, event: StopAsked) -> None:
-        if not self.stopped:
-            self.stopped = event.reason
-            self.problems.append(Problem(f"the run was stopped: {event.reason}", "the tests after that did not run"))
-
-    def end(self, event: JobEnded | JobLost, now: float) -> None:
-        flight = self._flights.pop(event.job, None)
-        if flight is None:
-            self.examiner.end(event.job, now)
-            return
-        self._asking = [asking for asking in self._asking if asking.job != event.job]
-        self._last_end = now
-        if flight.retry:
-            self._second.ended(event.job, passed=bool(flight.last) and not flight.failed)
-            self._charge_overhead(flight, now)
-        if flight.checks:
-            self._conclude_check(flight, flight.checks)
+    def _record(self, running: RunningJob, case: Case, attempt: Attempt, now: float, follows_a_failure: bool) -> None:
+        ledger, unit = self.ledger, self._units.name_of(case)
+        is_subject = case.id in running.subjects
+        running.subjects.pop(case.id, None)
+        entry = ledger.entry(case) if case.parent else ledger.entries.get(case.id)
+        follows_a_failure |= bool(running.failed_units)
+        placed = running.placed(attempt, unit, self._units.predecessors(case), now, bool(entry and entry.has_waited))
+        if entry is None:
+            pass
+        elif entry.step and not entry.test.examination:
+            running.has_advanced = True
+            if follows_a_failure and attempt.may_follow_from_a_failure:
+                reason = "it was skipped after another test had failed in its process"
+                ledger.add_no_result(
+                    entry, NoResult(reason, after_failure_in_unit=bool(unit) and unit in running.failed_units)
+                )
+            elif follows_a_failure and case.ending and entry.test.attempts and not attempt.failed:
+                ledger.close(entry, "a test failed in its retry, and may not have got as far as the cause")
+            else:
+                ledger.add_attempt(entry, placed, now)
+        elif entry.step and is_subject:
+            running.has_advanced = True
+            ledger.add_repeat(entry, placed)
         else:
-            heapq.heappush(self._free, flight.job.slot)
-        if flight.owed and not self.stopped:
-            self._debts.account_for(flight, event)
-        self._wave.release(event.job)
+            ledger.add_run_for_a_neighbour(entry, placed)
+        running.note(attempt, unit or case.id)
 
-    def _charge_overhead(self, flight: Flight, now: float) -> None:
-        if flight.last and (entry := self.ledger.entries.get(flight.last.id)):
-            overhead = round(max(0.0, now - flight.launched - flight.spent), 3)
-            entry.attempts[-1] = replace(entry.attempts[-1], overhead=overhead)
+    def _stop(self, reason: str) -> None:
+        if not self.stopped:
+            self.stopped = reason
+            self.problems.append(Problem(f"the run was stopped: {reason}", "the tests after that did not run"))
 
-    def _conclude_check(self, flight: Flight, waiting: MoreWanted) -> None:
-        if (session := self._flights.get(waiting.job)) is None:
-            return
-        self._asking.append(replace(waiting, doubting=False))
-        if flight.last is None or flight.failed:
-            return
-        if disturbance_in(self.ledger.entries[flight.last.id].attempts[0]) and not session.suspected:
-            session.suspected = True
-            return
-        session.spoiled = True
-        for entry in map(self.ledger.entries.__getitem__, session.failures):
-            entry.attempts[0] = replace(entry.attempts[0], spoiled=True)
-        self.ledger.notices.append(
-            f"the session in slot {flight.job.beside} is replaced, as it seems spoiled: tests failed in a row"
-            f" there, and {flight.last.id} then passed in a process of its own"
-        )
+    def _end(self, running: RunningJob, event: JobEnded | JobLost, now: float) -> None:
+        """A job that got somewhere has only not reached the tests that it owes. Any other leaves them no result."""
+        del self._running[event.job]
+        self._asking = [asking for asking in self._asking if asking.job != event.job]
+        if running.repeats:
+            self._reruns.repeat_seconds_left -= now - running.started
+        owed = [entry for test in running.subjects if (entry := self.ledger.entries[test]).step]
+        if isinstance(event, JobLost) and not self.stopped:
+            self._lose(owed, event.reason)
+        elif running.has_advanced or self.stopped:
+            unreached = [entry.case for entry in owed if entry.is_dealt]
+            self._dispatcher.give_back(event.job, unreached, extensible=running.job.extensible)
+        else:
+            reason = event.reason or "its job ended without running it"
+            self._leave_without_result(owed, NoResult(reason, after_failure_in_unit=running.has_failed_ending))
+        self._dispatcher.release(event.job)
+
+    def _leave_without_result(self, entries: Sequence[Entry], no_result: NoResult) -> None:
+        for entry in entries:
+            if entry.step:
+                self.ledger.add_no_result(entry, no_result)
+
+    def _lose(self, entries: Sequence[Entry], reason: str) -> None:
+        self._leave_without_result(entries, NoResult(f"its job was lost: {reason}", lost=True))
+        given_up = next((entry for entry in entries if entry.step is None and not entry.test.examination), None)
+        if given_up and not self.problems:
+            message = f"the job for {given_up.case.id} was lost, and is not run again: {reason}"
+            self.problems.append(Problem(message, "check the machine that ran it", ExitStatus.INFRASTRUCTURE))

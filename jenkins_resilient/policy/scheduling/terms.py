@@ -67,6 +67,14 @@ class Rulebook:
             )
         ]
 
+    def may_run_whole(self, case: Case, reason: Reason, *, named: bool = False) -> bool:
+        """Whether it may run again, and in a container so may each test that a rule names."""
+        inside = [rule.tests for rule, _ in self._rules if case.container and (rule.tests or "").startswith(case.id)]
+        parts = [Case(test or "", parent=case.id) for test in inside]
+        if not all(may_run_again(self.terms(part), reason) for part in parts if part.id != case.id):
+            return False
+        return may_run_again(self.terms(case), reason, named=named)
+
     def isolates(self, case: Case) -> bool:
         asked = [rule.isolation for rule in self.matching(case) if rule.isolation]
         return asked[-1:] == [Isolation.TEST]

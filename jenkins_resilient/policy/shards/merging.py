@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus, some
-from jenkins_resilient.model import Conclusion, Plan, Problem, RunRecord, Suspicion, TestResult, Value, Verdict
+from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Value, Verdict
 from jenkins_resilient.policy.history.quarantine import in_quarantine
-from jenkins_resilient.policy.regression.weighing import examined_verdict
-from jenkins_resilient.policy.scheduling.verdicts import final_verdict, in_doubt
+from jenkins_resilient.policy.scheduling.judging import judged
+from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.splitting import Shard
 
 _RERUN = "run that shard again with this plan"
@@ -52,16 +52,15 @@ def admit(
     return admitted, problems
 
 
-def _is_proven(test: TestResult, plan: Plan) -> bool:
+def _is_proven(test: TestResult, plan: Plan, rulebook: Rulebook) -> bool:
     """A verdict that lets the run be green must follow from the attempts and the repeats."""
     if test.broken or test.verdict is Verdict.NOT_RUN:
         return True
-    return examined_verdict(plan, test, final_verdict(test.attempts)) is test.verdict
+    return judged(test, plan, rulebook.terms(test.case))[0].verdict is test.verdict
 
 
 def _on_shard(test: TestResult, number: int) -> TestResult:
-    attempts, repeats = (tuple(replace(one, shard=number) for one in each) for each in (test.attempts, test.repeats))
-    return replace(test, attempts=attempts, repeats=repeats)
+    return test.with_executions(lambda _, execution: replace(execution, shard=number))
 
 
 def _believed(
@@ -69,13 +68,13 @@ def _believed(
 ) -> tuple[list[TestResult], list[TestResult]]:
     """The tests and containers of a shard's record that are its own, given once, and proven."""
     mine, everything = set(shard.tests), (*record.tests, *record.containers)
-    times = Counter(test.id for test in everything)
+    times, rulebook = Counter(test.id for test in everything), Rulebook(plan.rules, plan.timeout)
     strangers = [test for test in everything if (test.case.parent or test.id) not in mine]
     faults = {
         "has results that were not planned for it": [test.id for test in strangers if not test.case.ending],
         "has more than one verdict": [test for test, count in times.items() if count > 1],
         "has a verdict that its attempts do not bear out": [
-            *(test.id for test in everything if not _is_proven(test, plan)),
+            *(test.id for test in everything if not _is_proven(test, plan, rulebook)),
             *(test.id for test in record.containers if not test.case.container or test.verdict is not Verdict.PASSED),
         ],
         "is truncated, with no verdict": [test for test in shard.tests if test not in times],
@@ -141,6 +140,7 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
         containers=_in_order(plan, containers),
         raised=plan.raised,
         slots=max(1, sum(record.slots for record in records)),
+        parallel=any(record.parallel for record in records),
         fail_on_flaky=plan.fail_on_flaky,
         tier=plan.tier,
         left_out=plan.left_out,
@@ -152,28 +152,13 @@ def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now
     )
 
 
-def _waits_for_repeats(test: TestResult) -> bool:
-    return test.examination is not None and test.examination.conclusion is Conclusion.WAITING
-
-
-def with_unexamined_regressions(record: RunRecord) -> RunRecord:
-    """A test that has regressed must not get through on one lucky attempt because nobody made its repeats."""
-    waiting = (test for test in record.tests if _waits_for_repeats(test))
-    ids = [test.id for test in waiting if test.examination and test.examination.suspicion is Suspicion.REGRESSED]
-    if not (ids and record.green):
-        return record
-    problem = Problem(f"regressed in an earlier run, and not repeated now: {some(ids)}", "merge without --no-retries")
-    return replace(record, problems=(problem,))
-
-
 def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResult]] | None:
     """The plan and the earlier results with which one scheduler goes on from the shards' first attempts."""
-    # Tests that never ran stay out: the scheduler would cut the others' retries short, and history would blame them.
-    tried = [test for test in (*first_wave.tests, *first_wave.containers) if test.attempts]
-    failed = {test.case.parent or test.id for test in tried if test.verdict is Verdict.FAILED}
-    failed |= {other for test in tried if test.verdict is Verdict.FAILED for other in test.attempts[0].shared_with}
-    failed |= {test.case.parent or test.id for test in tried if in_doubt(test.attempts)}
-    failed |= {test.case.parent or test.id for test in tried if _waits_for_repeats(test)}
+    # The tests of a missing shard stay out: the merge runs only what follows from the shards' results.
+    tried = [test for test in (*first_wave.tests, *first_wave.containers) if test.attempts or test.no_results]
+    rulebook, whole = Rulebook(plan.rules, plan.timeout), replace(plan, max_attempts=first_wave.max_attempts)
+    owed = [test for test in tried if judged(test, whole, rulebook.terms(test.case))[1] or test.broken]
+    failed = {test.case.parent or test.id for test in owed} | {other for test in owed for other in test.shared_with}
     wanted = {case.id for case in plan.along_with(failed)}
     earlier = [test for test in tried if (test.case.parent or test.id) in wanted or test.case.ending]
     if first_wave.aborted or not earlier:
@@ -187,10 +172,10 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
 
 def with_retries(plan: Plan, first_wave: RunRecord, again: RunRecord) -> RunRecord:
     """Where the retries never began, `again` has no attempts, and the first wave's results stand."""
-    tests = [test for test in again.tests if test.attempts]
+    tests = [test for test in again.tests if test.attempts or test.no_results]
     newer = {test.id for test in (*tests, *again.containers)}
     if tests:
-        # An ending that was only a doubt leaves no row once it is dispelled.
+        # An ending that had no result leaves no row once it has passed.
         newer |= {test.id for test in first_wave.tests if test.case.ending}
     return replace(
         first_wave,
