@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from jenkins_resilient.events import Progress
 from jenkins_resilient.model import RunRecord
@@ -23,7 +23,7 @@ def run(
     *,
     cwd: StrPath | None = None,
     args: Sequence[str] = (),
-    jobs: int | None = None,
+    jobs: int | Literal["auto"] | None = None,
     attempts: int | None = None,
     target: float | None = None,
     timeout: float | None = None,

@@ -1,6 +1,7 @@
 """Every option of a run. `store.settings_file` reads them from jr.toml and from the caller."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -22,7 +23,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     junit: Path | None = None
     paths: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
-    jobs: int | None = None
+    jobs: int | Literal["auto"] | None = None
     attempts: int | None = None
     target: float | None = None
     timeout: float = DEFAULT_TIMEOUT

@@ -44,7 +44,9 @@ def _choice(values: Any) -> click.Choice[str]:
 
 
 history_option = click.option("--history", metavar="FILE", help="The history file.  [default: .jr/history.db]")
-jobs_option = click.option("-j", "--jobs", type=int, metavar="N", help="Slots.  [default: as CPUs and memory allow]")
+jobs_option = click.option(
+    "-j", "--jobs", metavar="N|auto", help="Slots; auto finds them by measurement.  [default: the native tool's]"
+)
 output_options = _all_of(
     click.option("--out", metavar="DIR", help="The folder for reports and logs.  [default: jr-results]"),
     click.option("--junit", metavar="FILE", help="Also write the JUnit XML here."),

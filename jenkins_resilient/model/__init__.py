@@ -22,6 +22,7 @@ from jenkins_resilient.model.insights import (
 )
 from jenkins_resilient.model.plans import Discovery, Plan
 from jenkins_resilient.model.results import Coverage, Problem, RunRecord, Selection, TestResult, Verdict
+from jenkins_resilient.model.slots import Bound, SlotChoice
 from jenkins_resilient.model.values import Value
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Artifact",
     "Attempt",
     "Baseline",
+    "Bound",
     "Case",
     "Conclusion",
     "Coverage",
@@ -55,6 +57,7 @@ __all__ = [
     "RunEstimate",
     "RunRecord",
     "Selection",
+    "SlotChoice",
     "Suspicion",
     "Tally",
     "TestResult",

@@ -3,6 +3,7 @@
 from jenkins_resilient.model.cases import DEFAULT_TIMEOUT, Case, Isolation, QuarantineEntry, Rule, Tier
 from jenkins_resilient.model.examinations import DEFAULT_REPEAT_TIME, Baseline
 from jenkins_resilient.model.results import Problem, TestResult
+from jenkins_resilient.model.slots import SlotChoice
 from jenkins_resilient.model.values import Value
 
 
@@ -52,6 +53,8 @@ class Plan(Value, frozen=True):
     repeat_time: float = DEFAULT_REPEAT_TIME
     parallel: bool = False
     """Its first attempts are to run side by side, so its tests are judged against such runs."""
+    slot_choice: SlotChoice | None = None
+    """What the last run of the same selection has found."""
     raised: dict[str, int] = {}  # noqa: RUF012
     """Attempts for the tests that `--target` gives more than `max_attempts`."""
     learned: dict[str, float] = {}  # noqa: RUF012

@@ -12,6 +12,7 @@ from jenkins_resilient.model.attempts import Attempt, NoResult
 from jenkins_resilient.model.cases import Case, QuarantineEntry, Tier
 from jenkins_resilient.model.examinations import Examination
 from jenkins_resilient.model.insights import FindingKind, Insights, RunEstimate
+from jenkins_resilient.model.slots import SlotChoice
 from jenkins_resilient.model.values import Value
 
 
@@ -151,6 +152,9 @@ class RunRecord(Value, frozen=True):
     slots: int = 1
     parallel: bool = False
     """Whether first attempts ran side by side on a machine. A test is judged against runs of the same kind."""
+    slot_choice: SlotChoice | None = None
+    load: float = 0.0
+    """How many processes wanted each CPU in its last minute, and at least 1; 0 if that is not known."""
     fail_on_flaky: bool = False
     tier: Tier = Tier.NIGHTLY
     left_out: int = 0

@@ -8,10 +8,12 @@ from jenkins_resilient.model import Case, RunRecord, Tally, Verdict
 from jenkins_resilient.policy.diagnosis.counts import ceiling, interval
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis, Explanation
 from jenkins_resilient.reports.screen import Line
+from jenkins_resilient.reports.slots import COLLISION_REMEDIES
 from jenkins_resilient.reports.wording import block, duration, first_line, inline
 from jenkins_resilient.store.settings_file import toml_string
 
 _MOST_LISTED = 30
+_OVERLOADED = 2.0  # Processes for each CPU. Whatever computes then takes twice as long.
 
 
 def _rate(share: float) -> str:
@@ -113,6 +115,8 @@ def remedy(found: Explanation, test: Case, written: Sequence[str], proof: str) -
             return _for_pollution(found, test, files)
         case Cause.NEEDS:
             return f"Move what it needs from {others}{files} into a fixture or set-up that both use."
+        case Cause.COLLISION if found.sharers:
+            return f"{found.sharers:,} tests of that run collided, so mend the suite as a whole: {COLLISION_REMEDIES}."
         case Cause.COLLISION:
             text = (
                 "Give each its own port, file or account; JR_SLOT differs between them. Until then, add to jr.toml:\n"
@@ -135,7 +139,7 @@ def remedy(found: Explanation, test: Case, written: Sequence[str], proof: str) -
                 " earlier run left in the project may be the cause, which a clean checkout would show."
             )
         case Cause.NONE:
-            return "Run jr why on the machine where it flaked, with the results of that run."
+            return f"Read the log of the attempt that failed. To catch a rarer failure, repeat it with:\n{proof}"
 
 
 def notes(found: Explanation, ever_failed: bool, has_setup: bool) -> Iterator[str]:
@@ -148,6 +152,14 @@ def notes(found: Explanation, ever_failed: bool, has_setup: bool) -> Iterator[st
         yield "it failed in some experiments, but too seldom to prove a cause; a larger --budget may help"
     if has_setup and found.cause in (Cause.POLLUTED, Cause.NEEDS, Cause.SEED, Cause.LEFTOVER, Cause.BROKEN):
         yield "the command does not run the setup of jr.toml"
+
+
+def overloads(then: float, now: float) -> Iterator[str]:
+    """Each figure is the number of processes that wanted each CPU: in the run that is explained, and here."""
+    if then > _OVERLOADED:
+        yield f"the machine was overloaded in that run, with {then:.1f} processes for each CPU; try fewer slots"
+    if now > _OVERLOADED:
+        yield f"this machine was overloaded before the trials, with {now:.1f} processes for each CPU"
 
 
 def unfinished(condition: str) -> str:

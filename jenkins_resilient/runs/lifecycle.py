@@ -23,14 +23,14 @@ from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import as_planned
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
-from jenkins_resilient.processes.machine import children_cpu_seconds
+from jenkins_resilient.processes.machine import contention
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
 from jenkins_resilient.processes.slots import LocalExecutor
-from jenkins_resilient.runs.advice import slots_advice
 from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.runs.owners import with_owners
 from jenkins_resilient.runs.selection import selection_of
+from jenkins_resilient.runs.slots import Slots
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -54,14 +54,14 @@ class Run:
         self.out = out
         self.progress = progress
         self.interrupts = interrupts
-        self.slots = settings.jobs or 1
+        self.slots = Slots(settings, lambda: self.learning.history, plan)
+        self._most_slots = 1
         self.problems: list[Problem] = []
         self.notices: list[str] = []
         self.coverage: Coverage | None = None
         self.runs_here = True
         """Whether first attempts will follow on this machine, once the tests are found."""
         self._started, self._began = time.time(), time.monotonic()
-        self._cpu_before = children_cpu_seconds()
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
@@ -78,7 +78,7 @@ class Run:
 
     def perform(self, body: Callable[["Run"], _Result]) -> _Result:
         """Call `body` between setup and teardown. However it ends, no process is left. An abort raises `Aborted`."""
-        self.host = Host(self.settings, self.slots, self.interrupts, self.notice)
+        self.host = Host(self.settings, self.slots.asked, self.interrupts, self.notice)
         with self.host, setup_and_teardown(self.host, self.out, self.complain):
             try:
                 result = body(self)
@@ -165,7 +165,8 @@ class Run:
             shared_environment=settings.shared_environment,
             vet=settings.vet,
             repeat_time=settings.repeat_time,
-            parallel=self.slots_for(found) > 1,
+            parallel=self.slots.most(found) > 1,
+            slot_choice=self.slots.before,
             rules=settings.rule,
             tier=settings.tier,
         )
@@ -190,25 +191,20 @@ class Run:
             if not any(map(Rulebook([rule], self.settings.timeout).matching, cases)):
                 self.notice(f"rule {number} of jr.toml matches no test")
 
-    def slots_for(self, found: Discovery) -> int:
-        """Unless the user has chosen a number, the slots are those of the native tool."""
-        slots = self.settings.jobs or found.usual_slots or 1
-        return min(slots, found.most_slots or slots)
-
     def execute(
         self, plan: Plan, executor: Executor | None = None, *, retries: bool = True, earlier: Iterable[TestResult] = ()
     ) -> None:
         """Run a plan, on this machine unless another executor is given. See `Scheduler` for the options."""
         self._plan = plan
         found = self.discovery if plan.cases else Discovery(())
-        self.slots = self.slots_for(found)
+        self._most_slots = self.slots.most(found)
         plan = replace(plan, whole_batches=found.whole_batches)
         suite = as_planned(found.cases, plan.cases)
-        scheduler = Scheduler(plan, self.slots, Random(), retries=retries, earlier=earlier, suite=suite)
+        scheduler = self.slots.scheduler(plan, found, retries=retries, earlier=earlier, suite=suite)
         self._scheduler = scheduler
         for text in plan.notices:
             self.notice(text)
-        self.progress.planned(plan, self.slots)
+        self.progress.planned(plan, scheduler.slots)
         self.drive(scheduler, executor)
         if executor is None:
             tests = (entry.test for entry in scheduler.ledger.entries.values())
@@ -225,13 +221,11 @@ class Run:
         self._finished = True
         self.problems += self.suite.finish(failed)
 
-    def advised(self, record: RunRecord) -> RunRecord:
-        """Call it once every process has ended, since only then is their CPU time known."""
-        used = children_cpu_seconds() - self._cpu_before
-        if not (used and self._finished and self._plan.cases) or record.aborted:
+    def with_slot_choice(self, record: RunRecord) -> RunRecord:
+        """The record with what a run that came to its end on this machine has shown about its slots."""
+        if record.aborted or not (self._finished and self._plan.cases):
             return record
-        advice = slots_advice(self._plan, record, used, self.discovery.most_slots)
-        return replace(record, notices=(*record.notices, advice)) if advice else record
+        return self.slots.conclude(record, self._plan, self.discovery)
 
     @cached_property
     def _invocation(self) -> Invocation:
@@ -267,8 +261,9 @@ class Run:
             tests=tuple(self._with_command(test, shard) for test in tests),
             containers=tuple(containers),
             raised=plan.raised,
-            slots=self.slots,
-            parallel=self.slots > 1,
+            slots=self._most_slots,
+            parallel=self._most_slots > 1,
+            load=round(contention(), 1),
             fail_on_flaky=plan.fail_on_flaky,
             tier=plan.tier,
             left_out=plan.left_out,
@@ -323,4 +318,4 @@ def conduct(
         finally:
             if preloading.ident:
                 preloading.join()
-        return run.publish(run.advised(run.record(shard)))
+        return run.publish(run.with_slot_choice(run.record(shard)))

@@ -19,6 +19,7 @@ from jenkins_resilient.policy.shards.merging import (
     owed_retries,
     with_retries,
 )
+from jenkins_resilient.policy.slots.choices import most_careful
 from jenkins_resilient.reports.evidence import log_name
 from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, open_run
@@ -150,6 +151,8 @@ def merge_shards(
     records = [record for _, delivery in sorted(admitted.items()) if (record := delivery.record)]
     record = merge(plan, file.shards, records, time.time(), int(signal.SIGTERM) if aborted else 0)
     record = replace(record, problems=(*problems, *record.problems), selection=file.selection)
+    record = replace(record, slot_choice=most_careful(each.slot_choice for each in records))
+    record = replace(record, load=max((each.load for each in records), default=0.0))
     sources = {number: Path(delivery.folder).resolve() for number, delivery in admitted.items()}
     owed = owed_retries(plan, record) if retries else None
     with open_run(replace(settings, jobs=1), progress, owed[0] if owed else plan) as run:

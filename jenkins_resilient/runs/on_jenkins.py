@@ -50,7 +50,8 @@ def _isolation(chosen: Isolation, framework: str) -> Isolation:
 
 
 def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRecord:
-    slots, framework = settings.jobs or IN_FLIGHT, frameworks.recognise(settings)
+    slots = settings.jobs if isinstance(settings.jobs, int) else IN_FLIGHT
+    is_auto, framework = settings.jobs == "auto", frameworks.recognise(settings)
     settings = replace(settings, jobs=slots, isolation=_isolation(settings.isolation, framework))
     # The checks come before the setup command, which may be slow, but must not leave an earlier run's green behind.
     with OutputFolder(settings.out, Masker(os.environ), settings.junit):
@@ -66,6 +67,8 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRec
         if isinstance(about, InfrastructureError):
             raise about
         run.notice(f"testing commit {checkout.commit[:12]} in builds of {job.url()}")
+        if is_auto:
+            run.notice(f"-j auto cannot measure other agents, so up to {slots} builds run at once")
         if checkout.untracked:
             run.notice(f"worker builds do not see these uncommitted files: {some(checkout.untracked, 5)}")
         if os.environ.get("PYTEST_ADDOPTS") and run.framework == "pytest":

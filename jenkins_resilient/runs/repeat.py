@@ -16,6 +16,7 @@ from jenkins_resilient.policy.diagnosis.clues import on_record
 from jenkins_resilient.policy.diagnosis.rounds import count_of, join_rounds
 from jenkins_resilient.policy.scheduling.terms import Reason, Rulebook
 from jenkins_resilient.processes.load import busy_machine
+from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.reports.diagnosis import against_record
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.settings import Settings
@@ -114,6 +115,9 @@ class _Repetition:
 def repeat_suite(settings: Settings, rounds: int, progress: Progress, *, busy: bool = False) -> RunRecord:
     """Any failure makes it red."""
     check_count("repeat", rounds, MOST_ROUNDS)
+    if settings.jobs == "auto":
+        # Stepping down for failures would hide the very ones that the repeats are to show.
+        settings = replace(settings, jobs=available_cpus())
     with open_run(replace(settings, tier=Tier.NIGHTLY), progress) as run:
         repetition = _Repetition(run, rounds, busy)
         run.perform_for_record(repetition.body, repetition.record, InfrastructureError)

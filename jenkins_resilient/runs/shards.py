@@ -31,7 +31,7 @@ def _plan_only(run: Run) -> Plan:
 
 
 def _count_within(run: Run, plan: Plan, most: int, within: float) -> int:
-    slots = run.slots_for(run.discovery)
+    slots = run.slots.first(plan, run.discovery)
     count = fewest_shards(plan, most, slots, within)
     if is_timed(plan):
         seconds = longest_shard(plan, count, slots)

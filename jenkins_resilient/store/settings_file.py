@@ -39,6 +39,13 @@ def parse_probability(name: str, text: str) -> float:
     return value
 
 
+def _parse_jobs(text: str, where: str) -> int | str:
+    word = text.strip().lower()
+    if not re.fullmatch(r"auto|-?[0-9]{1,9}", word):
+        raise UsageError(f"jobs in {where} is {text!r}", "give a number of slots, or auto")
+    return word if word == "auto" else int(word)
+
+
 def parse_toml(path: Path, text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
@@ -114,7 +121,7 @@ def _check_rule(rule: Rule, where: str) -> None:
 
 def _check(settings: Settings, where: str) -> None:
     _check_terms(settings, where)
-    if settings.jobs is not None:
+    if isinstance(settings.jobs, int):
         check_count(f"jobs in {where}", settings.jobs, MOST_JOBS)
     check_count(f"nightly-streak in {where}", settings.nightly_streak, WINDOW)
     check_count(f"quarantine-days in {where}", settings.quarantine_days, 36_500)
@@ -150,6 +157,8 @@ def _read(table: Mapping[str, Any], base: Path, cwd: Path, where: str) -> dict[s
             values[key] = base / Path(value).expanduser()
         elif key == "python" and isinstance(value, str | os.PathLike):
             values[key] = str(base / Path(value).expanduser()) if os.path.dirname(value) else os.fspath(value)
+        elif key == "jobs" and isinstance(value, str):
+            values[key] = _parse_jobs(value, where)
         elif key == "target" and isinstance(value, str):
             values[key] = parse_probability(f"target in {where}", value)
         elif key == "paths":

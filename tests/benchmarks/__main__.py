@@ -7,6 +7,7 @@ ALL = [
     "pytest_peers",
     "pytest_costs",
     "public_suites",
+    "auto_slots",
     "why_peer",
     "command_peer",
     "go_peer",

@@ -3,7 +3,6 @@
 import statistics
 import subprocess
 import sys
-import tarfile
 
 from lxml import etree
 
@@ -33,8 +32,7 @@ def unpack(requirement):
             requirement.split("=")[0],
         ]
         subprocess.run([*download, "-d", WORKSPACE, requirement], check=True)
-        with tarfile.open(f"{folder}.tar.gz") as archive:
-            archive.extractall(WORKSPACE, filter="data")
+        subprocess.run(["tar", "-xf", f"{folder}.tar.gz", "-C", WORKSPACE], check=True)
     return folder
 
 

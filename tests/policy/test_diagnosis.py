@@ -219,3 +219,13 @@ def test_clues_come_from_the_failures_own_machine_and_slot():
     suite = [test.case for test in tests if test.id != "deleted"]
     clues = clues_for(victim.case, suite, RunRecord("run", "pytest", 0, 20, 2, tuple(tests)), History())
     assert (clues.before, clues.beside) == (("first", "second"), ("meanwhile",))
+
+
+def test_a_flake_of_a_parallel_run_is_tried_beside_others_first_and_a_lead_outlives_the_deadline():
+    suite = Suite(Random(1), rate=lambda _, trial: float(trial.beside == suite.others[0]))
+    found = suite.inquire(beside=tuple(suite.others[:2]), concurrent=True, colliding=40)
+    assert (found.cause, found.culprits, found.sharers, found.notes) == (Cause.COLLISION, (suite.others[0],), 40, ())
+    assert suite.trials < 25
+    suite.clock = 0.0
+    hurried = suite.inquire(0.155, beside=tuple(suite.others[:2]), concurrent=True)
+    assert (hurried.cause, "before this was proved" in hurried.notes[0]) == (Cause.COLLISION, True)

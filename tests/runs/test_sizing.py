@@ -18,7 +18,7 @@ def waited(tmp_path_factory):
 
 def test_a_run_whose_tests_wait_says_what_more_slots_would_save(waited):
     _, ran = waited
-    assert (ran.status, "the tests mostly wait: with -j " in ran.stdout) == (0, True), ran.text
+    assert (ran.status, "with -j auto or -j " in ran.stdout) == (0, True), ran.text
 
 
 def test_the_estimate_has_the_time_by_agents_and_slots(waited):

@@ -195,7 +195,8 @@ def test_a_test_that_fails_on_a_busy_machine(project):
 def test_the_command_undoes_the_plugins_that_would_hide_the_failure(suite):
     suite.write("pytest.ini", "[pytest]\npythonpath = .\naddopts = -p xdist -p randomly -n2 -x\n")
     found = why(suite, "test_currency")
-    assert (found["with"], found["notes"]) == (["test_a.py::test_sets_the_currency"], [])
+    notes = [note for note in found["notes"] if "overloaded" not in note]
+    assert (found["with"], notes) == (["test_a.py::test_sets_the_currency"], [])
     reproduced(suite, found["reproduce"])
 
 
@@ -217,6 +218,13 @@ def test_a_test_that_works_only_in_its_own_folder_is_tried_there(project):
     found = why(project, "test_reads")
     assert found["with"] == ["test_it.py::test_pollutes"]
     assert "does not work in a copy" in found["left_out"][-1]
+
+
+def test_it_says_when_the_run_was_on_an_overloaded_machine(project):
+    project.write("a.sh", "false\n")
+    ran = project.jr("run", "--attempts", "1", "--command", "sh {}", "a.sh")
+    (ran.out / "results.json").write_text(json.dumps(ran.results | {"load": 7.5}))
+    assert "overloaded in that run, with 7.5" in why(project, "a.sh", "--command", "sh {}")["notes"][0]
 
 
 def test_any_command_gets_the_experiments_that_it_allows(project):

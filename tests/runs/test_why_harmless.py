@@ -48,7 +48,8 @@ def test_it_keeps_to_the_selection_of_the_run_and_says_so_first(shop):
     shop.project.jr("run", "--attempts", "1", "it", "--", "-m", "not destructive")
     assert shop.why() == {"near"}
     before_any_trial = shop.ran.stderr.partition("trying it")[0]
-    assert "1 other test of those that ran in the last run (it -- -m 'not destructive')" in before_any_trial
+    assert "finding the tests of it -- -m 'not destructive'" in before_any_trial
+    assert "1 other test that ran in the last run" in before_any_trial
 
 
 def test_results_without_a_selection_and_wider_paths_add_no_test(shop):

@@ -25,7 +25,7 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(tmp_path):
         ("[[rule]]\nlok = 'a'", "rule 1.*did you mean 'lock'"),
         ("[[rule]]\njobs = 2", "move it above"),
         ("isolation = 'files'", "did you mean 'file'"),
-        ("jobs = 'two'", "'jobs'.*expected int"),
+        ("jobs = 'two'", "number of slots, or auto"),
         ("jobs = true", "'jobs'"),
         ("out = 5", "'out'"),
         ("attempts = 0", "attempts.*from 1"),

@@ -61,13 +61,16 @@ class Maven:
                 optional = holder.fork.selects_groups and not holder.fork.on_platform
                 cases += [holder.case(*each, optional=optional) for each in self._methods[identity]]
         self._unrun = {case.id: self._holders[selector_of(case).holder] for case in cases}
-        serial = any(is_serial(holder.fork.execution, settings.jobs) for holder in self._unrun.values())
+        serial = any(
+            is_serial(holder.fork.execution, self._tools.slots if settings.jobs else None)
+            for holder in self._unrun.values()
+        )
         most = max_failures(holder.fork.execution for holder in self._unrun.values())
         return Discovery(tuple(cases), max_failures=most, most_slots=int(serial), whole_batches=serial)
 
     def _name_replaced(self, executions: Iterable[Execution]) -> None:
         for execution in executions:
-            for text in replaced(execution, self._tools.settings.jobs):
+            for text in replaced(execution, self._tools.slots if self._tools.settings.jobs else None):
                 self._tools.notice(text)
 
     def _holders_of(self, fork: Fork, namer: Namer) -> list[Holder]:

@@ -1,5 +1,6 @@
 """Makes trials within a deadline, keeps their counts, and proves that a condition matters."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from random import Random
@@ -20,6 +21,8 @@ class Bench:
         """Whether it failed, for each time that it ran alone."""
         self.screened = Tally()
         """The trials of the present search for a lead."""
+        self.tallies: dict[Trial, Tally] = defaultdict(Tally)
+        """Of each kind of trial that has been made."""
         self._search_deadline = deadline
 
     @property
@@ -27,8 +30,13 @@ class Bench:
         """Whether it has always done the same alone."""
         return len(set(self.alone)) == 1
 
+    def _make(self, trial: Trial, deadline: float) -> bool:
+        failed = self.lab.fails(trial, deadline)
+        self.tallies[trial] += tally_of([failed])
+        return failed
+
     def fails(self, trial: Trial) -> bool:
-        failed = self.lab.fails(trial, self.deadline)
+        failed = self._make(trial, self.deadline)
         if trial in (ALONE, Trial(untidy=True)):
             self.alone.append(failed)
         return failed
@@ -39,7 +47,7 @@ class Bench:
         self._search_deadline = (self.lab.now() + self.deadline) / 2
 
     def screen(self, trial: Trial) -> bool:
-        failed = self.lab.fails(trial, self._search_deadline)
+        failed = self._make(trial, self._search_deadline)
         self.screened += tally_of([failed])
         return failed
 

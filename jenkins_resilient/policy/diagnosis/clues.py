@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from jenkins_resilient.model import Attempt, Case, RunRecord, Tally, TestResult, Value
 from jenkins_resilient.policy.history.flakiness import evidence_of
 from jenkins_resilient.policy.history.past import FLAKY, History, Past, keys_in
+from jenkins_resilient.policy.slots.collisions import colliding
 
 _CLOCK_SLACK = 0.05
 _MOST_FELLOWS = 10
@@ -23,6 +24,10 @@ class Clues(Value, frozen=True):
     """What ran before it in its slot when it failed, in that order."""
     beside: tuple[str, ...] = ()
     """What ran meanwhile, and what has flaked in the same runs."""
+    concurrent: bool = False
+    """It failed while other jobs ran beside it."""
+    colliding: int = 0
+    """How many tests of that run collided, if it was one of them."""
     kept_apart: frozenset[str] = frozenset()
     """The tests that the rules never let run beside it."""
     record: Tally = Tally()
@@ -89,6 +94,7 @@ def clues_for(test: Case, suite: Sequence[Case], last_run: RunRecord | None, his
     others = {case.id for case in suite} - {test.id, test.parent}
     before = ran_before(results, result) if result else ()
     beside = [*(_ran_beside(results, result) if result else ()), *_fellows(history, test.id)]
+    collided = colliding(last_run) if last_run else ()
     order = [case.id for case in suite]
     if test.id not in order:
         order.insert(order.index(test.parent) + 1 if test.parent in order else len(order), test.id)
@@ -99,5 +105,7 @@ def clues_for(test: Case, suite: Sequence[Case], last_run: RunRecord | None, his
         container=test.parent if test.parent in order else "",
         before=tuple(other for other in before if other in others),
         beside=tuple(other for other in dict.fromkeys(beside) if other in others),
+        concurrent=bool(result and any(failure.concurrent for failure in result.failures)),
+        colliding=len(collided) if result in collided else 0,
         record=on_record(history.tests.get(test.id)),
     )

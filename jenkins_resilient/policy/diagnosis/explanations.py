@@ -47,6 +47,8 @@ class Explanation(Value, frozen=True):
     """What the culprits or the test itself leave is not gone with their process."""
     out_of_reach: bool = False
     """It changed once and for all, through something that no trial could set back."""
+    sharers: int = 0
+    """For a collision, how many tests of the run had the same trouble."""
     notes: tuple[str, ...] = ()
     unfinished: tuple[str, ...] = ()
     """The searches that the deadline cut short."""

@@ -14,6 +14,7 @@ from jenkins_resilient.policy.diagnosis.counts import tally_of
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation, Observation
 from jenkins_resilient.policy.diagnosis.narrowing import Items
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability, Lab, OutOfTime, Trial
+from jenkins_resilient.policy.regression.gate import fisher
 
 _FIRST_RUNS = 5
 _ENOUGH_RUNS = 30
@@ -25,6 +26,8 @@ _SEEDS = 20
 _BUSY_RUNS = 6
 _MOST_NEIGHBOURS = 40
 _TRIES = 3
+_LIKELY = 0.05
+"""A lead that luck explains less often than this is worth telling, though it is no proof."""
 
 Search = Callable[[], Explanation | None]
 
@@ -82,6 +85,9 @@ class Inquiry:
         able, passes = self._lab.abilities, not self._fails_alone
         imports = ("with only its own file loaded", self._imports)
         unusual = ("after other tests, in unusual orders", self._unusual_orders)
+        collisions = [("beside other tests", self._collisions)] if Ability.TWO_SLOTS in able and passes else []
+        if self._clues.concurrent:
+            yield from collisions
         yield "after itself", self._after_itself
         if Ability.PLAIN in able and not passes:
             yield imports
@@ -95,8 +101,8 @@ class Inquiry:
             yield "with other seeds", self._seeds
         if passes:
             yield "on a busy machine", self._load
-        if Ability.TWO_SLOTS in able and passes:
-            yield "beside other tests", self._collisions
+        if not self._clues.concurrent:
+            yield from collisions
         if not is_quick:
             yield unusual
         if Ability.PLAIN in able and passes:
@@ -231,11 +237,21 @@ class Inquiry:
             beside = Trial(beside=other)
             if not any(self._is_lead(beside) for _ in range(tries)):
                 continue
-            if found := self._orders([(other,)]):
-                return found
-            if proof := self._bench.prove(beside, ALONE, fails=True):
+            notes: tuple[str, ...] = ()
+            try:
+                if found := self._orders([(other,)]):
+                    return found
+                proof = self._bench.prove(beside, ALONE, fails=True)
+            except OutOfTime:
+                proof = self._bench.tallies[beside], tally_of(self._bench.alone)
+                if fisher(*proof) > _LIKELY:
+                    self._tried.append(Observation.of(f"beside {other}", proof[0]))
+                    raise
+                notes = ("the time ran out before this was proved; give more seconds with --budget",)
+            if proof:
                 evidence = Observation.of(f"beside {other}", proof[0]), Observation.of("alone", proof[1])
-                return Explanation(Cause.COLLISION, evidence, (other,), beside)
+                sharers = self._clues.colliding
+                return Explanation(Cause.COLLISION, evidence, (other,), beside, sharers=sharers, notes=notes)
         return None
 
     @property

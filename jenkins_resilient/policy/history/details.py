@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Outcome, RunRecord, TestResult, Value, Verdict
+from jenkins_resilient.model import Outcome, RunRecord, SlotChoice, TestResult, Value, Verdict
 from jenkins_resilient.policy.causes import cause_of
 
 _ENTRY = struct.Struct("<If")
@@ -45,6 +45,7 @@ class Details(Value, frozen=True):
     """None if the run did not note its kind."""
     unproven: bytes = b""
     """The `key_of` each test, packed, whose failure was unconfirmed or that had a part in a failed ending."""
+    slots: SlotChoice | None = None
 
     def failures(self) -> Iterator[tuple[int, str, float]]:
         """For each failed attempt: its test's `key_of`, its message, and the seconds of the retry that followed."""
@@ -107,6 +108,7 @@ def details_of(record: RunRecord, revision: Revision, now: float) -> Details:
         red_tests=tuple(red[:MOST_RED]),
         messages=_messages(troubled),
         parallel=record.parallel,
+        slots=record.slot_choice,
         unproven=_unproven(record.tests),
     )
 

@@ -68,9 +68,12 @@ def fewest_shards(plan: Plan, most: int, slots: int, within: float) -> int:
 
 
 def more_slots(measured: Plan, slots: int, most: int, cpus: int, cpu_seconds: float) -> MoreSlots | None:
-    """What more slots would have saved a run whose tests mostly waited. Its estimates are what the tests took."""
+    """What more slots would have saved a run that had one, or whose tests mostly waited.
+
+    Its estimates are what the tests took.
+    """
     total = sum(measured.estimates.values())
-    if total < _LEAST_SAVED_SECONDS or 2 * cpu_seconds > total:
+    if total < _LEAST_SAVED_SECONDS or (slots > 1 and 2 * cpu_seconds > total):
         return None
     sizes = _sizes(measured)
     saturating = int(cpus * total / cpu_seconds) if cpu_seconds else most

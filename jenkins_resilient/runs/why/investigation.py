@@ -18,6 +18,8 @@ from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.diagnosis.trials import ALONE, OutOfTime
 from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.processes.machine import contention
+from jenkins_resilient.reports.diagnosis import overloads
 from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.runs.why import subject
 from jenkins_resilient.runs.why.answering import answer
@@ -37,6 +39,7 @@ class _Investigation:
         self._deadline: float | None = None
         self._diagnosis: Diagnosis | None = None
         self._has_copied = False
+        self._overloads = tuple(overloads(record.load if record else 0.0, contention()))
 
     def conduct(self) -> Diagnosis:
         """If the test cannot be run in a copy or always fails there, the copy may be to blame, so it is left."""
@@ -73,10 +76,11 @@ class _Investigation:
         if self._diagnosis and lab.fails(ALONE, deadline):
             return
         found = Inquiry(lab, self._clues(run, lab.test), deadline, Random(), self._progress.noticed).conclude()
+        found = replace(found, notes=(*found.notes, *self._overloads))
         self._diagnosis = answer(run, lab, place, found, time.monotonic() - self._began)
 
     def _open_lab(self, run: Run, place: Place) -> ProcessLab:
-        self._progress.noticed("finding the tests")
+        self._progress.noticed(run.out.masker.text(f"finding the tests of {self._scope.selection}"))
         began = time.monotonic()
         found = run.discovery
         start_seconds = time.monotonic() - began

@@ -40,7 +40,7 @@ class Scope:
         self._inside: dict[str, list[Case]] = defaultdict(list)
         for result in self._results:
             self._inside[result.case.parent].append(result.case)
-        explains = bool(matching(given, [result.id for result in self._results]))
+        self._explains = explains = bool(matching(given, [result.id for result in self._results]))
         has_named_paths = settings.paths != self._usual.paths
         self._keeps_to_record = bool(record) and (explains or not has_named_paths)
         self._keeps_to_folder = not (explains or settings.paths or settings.list_command)
@@ -119,14 +119,16 @@ class Scope:
 
         return [case for case in found if case.id == test.id or (is_selected(case) and self.may_run(case))]
 
+    @property
+    def selection(self) -> str:
+        """The paths and arguments with which the tests are collected, in words."""
+        paths = some(self.settings.paths) if self.settings.paths else "the usual paths"
+        args = f" -- {command_line(self.settings.args)}" if self.settings.args else ""
+        return paths + args + (" (that run did not record its arguments)" if self._lacks_selection else "")
+
     def describe(self, test: Case, others: int) -> str:
         """What will run, for the user to read before it does."""
-        settings, source = self.settings, "the selection"
+        text = f"will repeat {test.id} and up to {counted(others, 'other test')}"
         if self._keeps_to_record:
-            source = "those that ran in the last run"
-        elif self._keeps_to_folder:
-            source = "its folder"
-        paths = some(settings.paths) if settings.paths else "the usual paths"
-        args = f" -- {command_line(settings.args)}" if settings.args else ""
-        unknown = "; that run did not record its arguments" if self._lacks_selection else ""
-        return f"will repeat {test.id} and up to {counted(others, 'other test')} of {source} ({paths}{args}{unknown})"
+            return f"{text} that ran in the last run" + " (name paths to allow others)" * (not self._explains)
+        return f"{text} of its folder" if self._keeps_to_folder else text

@@ -1,0 +1,1 @@
+"""How many slots a run should have, and whether its tests collide."""
