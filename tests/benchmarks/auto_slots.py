@@ -106,7 +106,7 @@ def jest():
 
 def scripts():
     folder, names = command_peer.scripts("auto-scripts", [f"sleep {seconds}\n" for seconds in SECONDS[:200]])
-    peer = Contender("GNU parallel", ["parallel", "--will-cite", "sh", ":::", *names], folder)
+    peer = Contender("xargs, one for each CPU", ["sh", "-c", f"ls *.sh | xargs -n1 -P{os.cpu_count()} sh"], folder)
     compare("200 made-up scripts that wait", folder, [peer], ["--command", "sh {}", *names])
 
 

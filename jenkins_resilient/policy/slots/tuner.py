@@ -122,12 +122,12 @@ class Tuner:
         """A process that starts keeps a CPU busy, so each idle one is given one new slot."""
         if self.slots >= self._troubled:
             self.safe = 0  # The failures have not come back.
-        if look.idle_cpus < _IDLE_SHARE * self._cpus:
+        if self.slots >= self.most:
+            self.bound = Bound.CAP
+        elif look.idle_cpus < _IDLE_SHARE * self._cpus:
             self.bound = Bound.CPUS
         elif 4 * sum(self._slower) >= 3 * _COMPARED:
             self.bound = Bound.SLOWER
-        elif self.slots >= self.most:
-            self.bound = Bound.CAP
         elif not room:
             self.bound = Bound.MEMORY
         else:
