@@ -1,10 +1,10 @@
 """Finds the traces of all secrets in one pass, and tells them from ordinary text by what stands around them."""
 
 import re
+import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-
-from ahocorasick_rs import BytesAhoCorasick
+from itertools import compress, count
 
 from jenkins_resilient.store.masking.traces import Trace, traces
 
@@ -18,6 +18,12 @@ _FOLDER = re.compile(rb"[/\\]\w{1,30}\d{1,4}(?![\w.])")
 _LONG = re.compile(rb".{24}|.*[A-Za-z0-9]{16}", re.DOTALL)
 _SHORTEST_COMPARED = 10
 _NEAR = 1000
+_WORD = 4
+"""The bytes in a word. Data is looked through a word at a time, which is four times as fast as byte by byte."""
+
+
+def _words(data: bytes) -> memoryview:
+    return memoryview(data)[: len(data) - len(data) % _WORD].cast("I")
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
@@ -48,10 +54,31 @@ def _in_folder(data: bytes, start: int, end: int) -> bool:
 
 class Search:
     def __init__(self, secrets: Iterable[str]) -> None:
-        found = sorted({each for secret in secrets for each in traces(secret)})
-        self._traces = [trace for _, trace in found]
-        self._automaton = BytesAhoCorasick([text for text, _ in found])
+        found = {each for secret in secrets for each in traces(secret)}
         self.longest = max(len(text) for text, _ in found)
+        self._short: list[tuple[bytes, Trace]] = []
+        self._by_word: dict[int, list[tuple[int, bytes, Trace]]] = {}
+        """Wherever a longer text lies, one of the data's words starts within its first four bytes."""
+        for text, trace in found:
+            if len(text) < 2 * _WORD - 1:
+                self._short.append((text, trace))
+                continue
+            for lead in range(_WORD):
+                word = int.from_bytes(text[lead : lead + _WORD], sys.byteorder)
+                self._by_word.setdefault(word, []).append((lead, text, trace))
+
+    def _hits(self, data: bytes) -> Iterator[tuple[Trace, int, int]]:
+        """Every place at which a trace lies, overlapping ones included."""
+        words = _words(data)
+        for index in compress(count(), map(self._by_word.__contains__, words)):
+            for lead, text, trace in self._by_word[words[index]]:
+                start = index * _WORD - lead
+                if start >= 0 and data.startswith(text, start):
+                    yield trace, start, start + len(text)
+        for text, trace in self._short:
+            start = -1
+            while (start := data.find(text, start + 1)) >= 0:
+                yield trace, start, start + len(text)
 
     def _judged(self, data: bytes, hits: Iterable[tuple[Trace, int, int]]) -> Iterator[Span]:
         for trace, start, end in hits:
@@ -69,8 +96,7 @@ class Search:
     def spans(self, data: bytes) -> list[Span]:
         """What to hide, in order."""
         sure, plain, others = [], [], []
-        for index, start, end in self._automaton.find_matches_as_indexes(data, overlapping=True):
-            trace = self._traces[index]
+        for trace, start, end in self._hits(data):
             if trace is Trace.SURE:
                 sure.append((start, end))
             elif trace is Trace.PLAIN_PIECE:
