@@ -37,25 +37,14 @@ class Job(Value, frozen=True):
     slot: int
     """From 1."""
     assignments: tuple[Assignment, ...]
-    fresh: bool = False
-    """Start a new interpreter, where a warm one would otherwise be forked."""
     extensible: bool = False
     """The job may ask for further tests."""
-    may_doubt: bool = False
-    """It may ask whether it is spoiled; see `MoreWanted`."""
-    beside: int = 0
-    """It runs in this slot's place while that slot's job waits. Its own `slot` is then above those of the run."""
     env: dict[str, str] = {}  # noqa: RUF012
     """Further variables, which its process has from its start. Under pytest that takes a new interpreter."""
 
     @property
     def retry(self) -> bool:
         return any(assignment.retry for assignment in self.assignments)
-
-    @property
-    def place(self) -> int:
-        """The slot as tests and reports know it."""
-        return self.beside or self.slot
 
 
 class AttemptFinished(Value, frozen=True):
@@ -73,8 +62,6 @@ class MoreWanted(Value, frozen=True):
     most: int = 1
     returned: tuple[str, ...] = ()
     """Tests that it was given earlier and has not begun."""
-    doubting: bool = False
-    """Many tests in a row have failed in it. It has torn down its fixtures, and gets no more if it is spoiled."""
 
 
 class EndingFailed(Value, frozen=True):

@@ -14,7 +14,11 @@ from jenkins_resilient.store.outputs import OutputFolder
 def load(name: str, host: Host, out: OutputFolder) -> LocalExecutor:
     traits = traits_of(name)
     traits.check_arguments(host.settings.args)
-    adapter = import_module(traits.package).create(host)
+    package = import_module(traits.package)
+    if hasattr(package, "create_executor"):
+        executor: LocalExecutor = package.create_executor(host, out)
+        return executor
+    adapter = package.create(host)
     if not isinstance(adapter, Adapter):
         return CommandExecutor(host, out, adapter)
     return AdapterExecutor(host, out, adapter, traits)

@@ -60,10 +60,8 @@ class Case(Value, frozen=True):
     """The id of the container in which it was found."""
     isolated: bool = False
     """A rule gives it a process of its own."""
-    pinned: bool = False
-    """Its file drew random values as it was imported, so it belongs in the session that collected the suite."""
     drawn: bool = False
-    """Its parameter may be such a random value, which no other process has."""
+    """Its function's parameters are drawn anew in each process, so one process must run them all."""
     attempts: int = 0
     """What its own marker or a plugin's option asks for: 1 forbids retries, and more is the least that it gets."""
     known_flaky: bool = False

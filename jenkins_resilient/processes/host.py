@@ -7,10 +7,10 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.model import DEFAULT_TIMEOUT
@@ -36,7 +36,9 @@ _STDERR = "nursery-stderr"
 class Process:
     """One command under a keeper of its own."""
 
-    def __init__(self, host: "Host", program: Program, *, linger: bool = False, shelter: bool = False) -> None:
+    def __init__(
+        self, host: "Host", program: Program, *, linger: bool = False, shelter: bool = False, parent: Link | None = None
+    ) -> None:
         self.terminated = False
         """Somebody else has terminated it or its keeper."""
         self._interrupts = host.interrupts
@@ -44,7 +46,7 @@ class Process:
         self.refusal = ""
         self.unwritten = ""
         """Why some of its output is missing, if any is."""
-        self.keeper = host.keeper(self._hear)
+        self.keeper = host.keeper(self._hear, parent)
         self.keeper.send(ToKeeper(start=program, linger=linger, shelter=shelter))
 
     @property
@@ -108,6 +110,10 @@ class Host:
         self.interrupts = interrupts
         self.environment = dict(os.environ)
         self.coverage_part: Path | None = None
+        self.run_id = ""
+        """Seeds are made from it, so that they are the same on every machine of the run."""
+        self.purpose: Literal["run", "list", "experiment"] = "run"
+        """What the tests are found for. Set it before that."""
         self._slot_numbers = SlotNumbers(notice)
         self.slot_number: Callable[[int], int] = self._slot_numbers.of
         """What the tests of a slot see in JR_SLOT."""
@@ -163,9 +169,7 @@ class Host:
             self._nurseries.append((link, process))
         return self._nurseries[-1][0]
 
-    def keeper(
-        self, listener: Listener, parent: Link | None = None, request: Mapping[str, object] | None = None
-    ) -> Link:
+    def keeper(self, listener: Listener, parent: Link | None = None) -> Link:
         """A new keeper: a copy of `parent`, or a plain one that runs commands."""
 
         def hear(message: FromKeeper | None) -> None:
@@ -176,7 +180,7 @@ class Host:
 
         parent = parent or self._nursery()
         link = self.board.expect("keeper", hear, started_by=parent)
-        parent.send({"keeper": link.address, **(request or {})})
+        parent.send({"keeper": link.address})
         link.send(ToKeeper(if_terminated=[("SIGTERM", self.settings.abort_timeout)], tracing=trace.on))
         self._keepers = [keeper for keeper in self._keepers if not keeper.closed] + [link]
         return link

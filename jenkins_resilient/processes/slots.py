@@ -104,6 +104,10 @@ class LocalExecutor(Executor):
     def release(self) -> None:
         """Let the framework stop what it started, when the tests were only listed or the run was cut short."""
 
+    def seeds(self, seed: int) -> dict[str, str]:
+        """The variables that give a job other random seeds than the run's, if the framework has any."""
+        return {}
+
     def inspect(self, running: Running) -> None:
         """Take one more look at a job before its limit is checked."""
         return
@@ -118,7 +122,7 @@ class LocalExecutor(Executor):
     def variables(self, job: Job) -> dict[str, str]:
         """What a job adds to the run's environment, whatever the framework."""
         number = max(each.seen_as or each.number for each in job.assignments if not each.case.ending)
-        variables = {"JR_ATTEMPT": str(number), "JR_SLOT": str(self.host.slot_number(job.place))}
+        variables = {"JR_ATTEMPT": str(number), "JR_SLOT": str(self.host.slot_number(job.slot))}
         if job.retry:
             # It must not find what its earlier attempt left in the temporary folder.
             folder = self.host.path("tmp")

@@ -59,8 +59,6 @@ class Run:
         self.problems: list[Problem] = []
         self.notices: list[str] = []
         self.coverage: Coverage | None = None
-        self.runs_here = True
-        """Whether first attempts will follow on this machine, once the tests are found."""
         self._started, self._began = time.time(), time.monotonic()
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
@@ -79,6 +77,7 @@ class Run:
     def perform(self, body: Callable[["Run"], _Result]) -> _Result:
         """Call `body` between setup and teardown. However it ends, no process is left. An abort raises `Aborted`."""
         self.host = Host(self.settings, self.slots.asked, self.interrupts, self.notice)
+        self.host.run_id = self._plan.run_id
         with self.host, setup_and_teardown(self.host, self.out, self.complain):
             try:
                 result = body(self)
@@ -129,11 +128,7 @@ class Run:
     @property
     def suite(self) -> LocalExecutor:
         """The executor for this machine. It can run only what `discovery` has found."""
-        if self._suite is None and self.framework == "pytest":
-            from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
-
-            self._suite = PytestExecutor(self.host, self.out, self._plan.run_id, self.runs_here)
-        elif self._suite is None:
+        if self._suite is None:
             self._suite = load(self.framework, self.host, self.out)
         return self._suite
 

@@ -75,7 +75,7 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRec
             run.notice("worker builds do not see this PYTEST_ADDOPTS; set it in the worker job, or use jr.toml")
         if not about.concurrent_build and slots > 1:
             run.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
-        run.runs_here = False
+        run.host.purpose = "list"
         coverage.measure_a_part(run)
         # A build is no session that goes on, so a file's tests need not wait for each other.
         plan = replace(run.plan(), sessions=False)

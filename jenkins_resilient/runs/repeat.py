@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus, InfrastructureError, some
 from jenkins_resilient.events import Assignment, Event, Executor, Job, Progress
-from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
 from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Tier, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.diagnosis.clues import on_record
@@ -35,7 +34,7 @@ class _RoundExecutor:
         return tuple(replace(assignment, number=self._number, seen_as=1) for assignment in assignments)
 
     def start(self, job: Job) -> None:
-        self._executor.start(replace(job, assignments=self._numbered(job.assignments), fresh=True, env=self._env))
+        self._executor.start(replace(job, assignments=self._numbered(job.assignments), env=self._env))
 
     def extend(self, job: int, assignments: Sequence[Assignment]) -> None:
         self._executor.extend(job, self._numbered(assignments))
@@ -62,10 +61,9 @@ class _Repetition:
         self._settled = plan.settled
         plan = replace(plan, learned={}, waits={}, raised={}, quarantine=(), problems=problems, settled=())
         plan = replace(plan, max_attempts=self._rounds, attempts_fixed=True, max_failures=0, baselines={})
-        plain = run.suite.plain() if isinstance(run.suite, PytestExecutor) and plan.cases else None
         with busy_machine(run.host) if self._busy else nullcontext():
             for number in range(1, self._rounds + 1):
-                seeds = plain.seeds(random.randrange(1, 1 << 32)) if plain else {}
+                seeds = run.suite.seeds(random.randrange(1, 1 << 32))
                 plan = plan if number == 1 else self._repeatable(plan)
                 try:
                     run.execute(plan, _RoundExecutor(run.suite, number, seeds), retries=False)

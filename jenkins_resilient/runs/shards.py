@@ -26,6 +26,7 @@ _MOST_LOG_BYTES = 100_000
 
 
 def _plan_only(run: Run) -> Plan:
+    run.host.purpose = "list"
     coverage.measure_a_part(run)
     return run.plan()
 
@@ -47,7 +48,6 @@ def _count_within(run: Run, plan: Plan, most: int, within: float) -> int:
 
 def _planned(run: Run, count: int, within: float | None, no_empty: bool) -> PlanFile:
     settings, out = run.settings, run.out
-    run.runs_here = False
     plan = run.perform(_plan_only)
     shards = split(plan, _count_within(run, plan, count, within) if within else count)
     if no_empty:

@@ -76,7 +76,6 @@ def _attempt(job: Job, run: Run) -> tuple[list[AttemptFinished], str]:
     assignments = tuple(_located(job, run))
     if not assignments:
         return [], _why_missing(job, run.discovery)
-    # The interpreter that has just collected is as fresh as any.
     scheduler = OneJob(Job(job.id, job.slot, assignments, env=job.env))
     run.drive(scheduler)
     attempts, reason = [], ""
@@ -122,7 +121,6 @@ def _carry_out_order(out: OutputFolder) -> Result:
     run_id = ticket.partition("-")[0] if not order.job.retry else ticket
     settings = worker_settings(order.selection, top, out.path)
     with open_run(settings, Progress(), Plan(run_id, "", (), 1), out) as run:
-        run.runs_here = False
         (attempts, reason), covered = run.perform(lambda run: (_attempt(order.job, run), coverage.measured(run)))
         result = Result(orders.FORMAT, ticket, commit, tuple(attempts), reason, tuple(run.problems), covered)
         orders.write_result(Path(orders.RESULT).absolute(), result, out)

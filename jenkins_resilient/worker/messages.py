@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 ARTIFACTS_VARIABLE = "JR_ARTIFACTS"
 
@@ -18,7 +18,7 @@ class Program(TypedDict):
 
 
 class ToKeeper(TypedDict, total=False):
-    start: Any  # A `Program`, or a pytest job for a keeper that forks.
+    start: Program
     linger: bool  # What it leaves running is not ended.
     shelter: bool  # A terminated keeper lets it finish.
     end: list[tuple[str, float]]  # Signals, or "" for none, each with the seconds to wait. SIGKILL follows.

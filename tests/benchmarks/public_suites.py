@@ -44,6 +44,14 @@ def results(file):
     return {(case.get("classname"), case.get("name")): result(case) for case in etree.parse(file).iter("testcase")}
 
 
+def differences(requirement, folder):
+    expected, found = results(folder / "plain.xml"), results(folder / "jr-results/junit.xml")
+    differing = sorted(name for name in expected.keys() | found.keys() if expected.get(name) != found.get(name))
+    print(f"\n{requirement}: {len(expected)} tests, {len(differing)} differ from plain pytest")
+    for name in differing[:10]:
+        print(f"  {name}: {expected.get(name)} there, {found.get(name)} here")
+
+
 def compare(requirement, extras, timed):
     folder = unpack(requirement)
     pytest = [environment(PYTEST, "pytest-xdist", requirement, *extras), "-m", "pytest", "-q"]
@@ -52,11 +60,7 @@ def compare(requirement, extras, timed):
     ours = Contender("jr run -j2", jr, folder, statuses=(0, 1))
     plain.time()
     ours.time()
-    expected, found = results(folder / "plain.xml"), results(folder / "jr-results/junit.xml")
-    differing = sorted(name for name in expected.keys() | found.keys() if expected.get(name) != found.get(name))
-    print(f"\n{requirement}: {len(expected)} tests, {len(differing)} differ from plain pytest")
-    for name in differing[:10]:
-        print(f"  {name}: {expected.get(name)} there, {found.get(name)} here")
+    differences(requirement, folder)
     if not timed:
         return None
     xdist = Contender("pytest -n2", [*pytest, "-n2", "--junitxml=xdist.xml"], folder, statuses=(0, 1))

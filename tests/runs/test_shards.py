@@ -90,7 +90,7 @@ def test_a_truncated_shard_is_red_and_named_and_the_other_is_still_reported(agen
     results = agent.path / "s1/results.json"
     results.write_bytes(results.read_bytes()[:-200])
     ran = merge(agent, "s1", "s2", "s3")
-    assert (ran.status, sorted(ran.verdicts.values()).count("not_run"), ran.verdicts["test_flaky"]) == (1, 4, "flaky")
+    assert (ran.status, sorted(ran.verdicts.values()).count("not_run"), ran.verdicts["test_flaky"]) == (1, 6, "flaky")
     assert all(said in ran.text for said in ("s1/results.json is truncated", "shard 1 of 2 is missing", "read s3/"))
 
 
@@ -98,8 +98,9 @@ def test_a_log_path_cannot_lead_out_of_the_shards_folder(agent):
     private = agent.write("private.txt", "not for the report")
     (agent.path / "s2/logs/link.log").symlink_to(private)
     document = json.loads((agent.path / "s2/results.json").read_text())
-    for test, log in zip(document["tests"], ["../private.txt", str(private), "logs/link.log"], strict=False):
-        test["attempts"][0]["log"] = log
+    attempts = [attempt for test in document["tests"] for attempt in test["attempts"]]
+    for attempt, log in zip(attempts, ["../private.txt", str(private), "logs/link.log"], strict=True):
+        attempt["log"] = log
     agent.write("s2/results.json", json.dumps(document))
     ran = merge(agent, "s1", "s2")
     assert "logs that the shards named but did not deliver: 3" in ran.text

@@ -11,7 +11,7 @@ from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.masking import Masker
-from jenkins_resilient.worker.plugin.messages import REPORTS, Close
+from jenkins_resilient.worker.plugin.messages import REPORTS, Close, Ended
 from jenkins_resilient.worker.spool import drained_size
 
 
@@ -39,22 +39,26 @@ def dismiss_unused(host: Host, interpreters: Sequence[Interpreter]) -> None:
 
 
 def close(host: Host, last: Interpreter, message: Close, masker: Masker, *, only_coverage: bool) -> list[Problem]:
-    """`only_coverage` is for when the session's other checks have already run where the tests did."""
-    host.wait_for(lambda: "facts" in last.heard or "gave_way" in last.heard or last.over, host.settings.timeout)
+    host.wait_for(lambda: "facts" in last.heard or last.over, host.settings.timeout)
     if drained_size(last.output) and not last.over:
         os.truncate(last.output, 0)
     last.link.send(dict(message))
     status = host.finish(last, last.output, "pytest").status
     last.link.drain()
-    said, ended = last.said(masker), last.heard.get("ended")
-    if ended and only_coverage and not ended["coverage_failed"]:
-        status, ended["failure"] = 0, None
+    ended = last.heard.get("ended")
+    if ended and ended["failure"]:
+        ended["failure"]["message"] = masker.text(ended["failure"]["message"])
+    return verdict(host, ended, status, last.said(masker), only_coverage=only_coverage)
+
+
+def verdict(host: Host, ended: Ended | None, status: int, said: str, *, only_coverage: bool) -> list[Problem]:
+    """Show what the last session has said. `only_coverage` is for when its other checks ran where the tests did."""
     if said:
         host.notice(said)
-    if ended and not ended["failure"] and not status:
+    if ended and not (ended["coverage_failed"] if only_coverage else ended["failure"] or status):
         return []
     if ended and ended["failure"]:
-        cause = masker.text(ended["failure"]["message"]) + ("" if ended["failure"]["detail"] else complaint(said))
+        cause = ended["failure"]["message"] + ("" if ended["failure"]["detail"] else complaint(said))
     else:
         cause = f"pytest {describe_status(status)}{complaint(said)}"
     return [Problem(f"after the tests, {cause}", "see the output of pytest above", ExitStatus.RED)]

@@ -8,27 +8,29 @@ import sys
 import time
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.pytest import reading
-from jenkins_resilient.model import Attempt, Isolation
+from jenkins_resilient.frameworks.pytest.basetemp import claim_basetemp
+from jenkins_resilient.model import Attempt
 from jenkins_resilient.processes.host import SCRIPT, Host, Process
-from jenkins_resilient.processes.links import Listener, Message
-from jenkins_resilient.processes.machine import available_cpus
+from jenkins_resilient.processes.links import Link, Listener, Message
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import excerpt, writing
 from jenkins_resilient.store.masking import Masker, secret_names
 from jenkins_resilient.worker.channel import LINK_VARIABLE
 from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, FromKeeper, Program
 from jenkins_resilient.worker.plugin import messages
-from jenkins_resilient.worker.plugin.draws import ATTEMPT_VARIABLE, SLOT_VARIABLES
 from jenkins_resilient.worker.plugin.messages import Facts, JobOrder, Launch, Role
-from jenkins_resilient.worker.removal import remove_tree
 
+CAN_FORK = sys.platform == "linux"
+"""macOS has fork, but many of its libraries do not survive one."""
 _MOST_SAID_BYTES = 1 << 20
+_XDIST_VARIABLES = ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID")
+_READ_AS_PYTHON_STARTS = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "COVERAGE_")
 
 
 def find_interpreter(settings: Settings, environment: Mapping[str, str]) -> str:
@@ -42,128 +44,21 @@ def find_interpreter(settings: Settings, environment: Mapping[str, str]) -> str:
     )
 
 
-class Launcher:
-    """What all the pytest processes of a run have in common."""
-
-    def __init__(self, host: Host, run_id: str, runs_tests: bool) -> None:
-        self.host, self.runs_tests = host, runs_tests
-        # A worker build's id is the run's, and for a retry a dash and more.
-        self.hash_seed, self.seed = (zlib.crc32(text.encode()) or 1 for text in (run_id, run_id.partition("-")[0]))
-        self.python = find_interpreter(host.settings, host.environment)
-        self._run = os.urandom(16).hex()
-        self.deadly: dict[str, str] = {}
-        self.facts: Facts | None = None
-        self.slots = host.slots
-        self.folder = host.path("pytest")
-        self._basetemp, self._numbers = self.folder / "tmp", itertools.count(1)
-        self._artifacts: dict[int | str, str] = {}
-        with writing(self.folder):
-            self._basetemp.mkdir(parents=True)
-        for inherited in (*SLOT_VARIABLES, ATTEMPT_VARIABLE, ARTIFACTS_VARIABLE):
-            host.environment.pop(inherited, None)
-
-    def learn(self, facts: Facts) -> None:
-        self.facts, self.slots = facts, facts["slots"]
-        if facts["basetemp"]:
-            for earlier in Path(facts["basetemp"]).glob(f"jr-{'?' * 8}"):
-                remove_tree(earlier)
-            self._basetemp = Path(facts["basetemp"], self.host.scratch.name)
-            with writing(self._basetemp):
-                self._basetemp.mkdir(parents=True)
-
-    def basetemp(self, slot: int) -> str:
-        """A new folder. All have one parent, where tests that follow xdist's advice put what their workers share."""
-        return os.path.join(self._basetemp, f"slot{slot}-{next(self._numbers)}")
-
-    def artifacts(self, user: int | str) -> str:
-        """The JR_ARTIFACTS folder of a slot's first attempts, or of a retry."""
-        if user not in self._artifacts:
-            with writing(folder := self.folder / f"artifacts-{user}"):
-                folder.mkdir()
-            self._artifacts[user] = str(folder)
-        return self._artifacts[user]
-
-    def slot_variables(self, slot: int) -> dict[str, str]:
-        """For first attempts. One slot is plain pytest, with nothing of xdist's."""
-        variables = {
-            "JR_SLOT": str(self.host.slot_number(slot)),
-            ATTEMPT_VARIABLE: "1",
-            ARTIFACTS_VARIABLE: self.artifacts(slot),
-        }
-        if self.slots > 1:
-            variables |= {
-                "PYTEST_XDIST_WORKER": f"gw{slot - 1}",
-                "PYTEST_XDIST_WORKER_COUNT": str(self.slots),
-                "PYTEST_XDIST_TESTRUNUID": self._run,
-            }
-        return variables
-
-    def command(self, interpreter: "Interpreter", describes: bool, job: JobOrder | None) -> Program:
-        settings, role, slot = self.host.settings, interpreter.role, interpreter.slot
-        env = {LINK_VARIABLE: interpreter.link.address}
-        if role == "follower" or self.slots == 1:
-            env |= (self.facts["env"] if self.facts else {}) | self.slot_variables(slot)
-        if role == "closing":
-            env[ARTIFACTS_VARIABLE] = self.artifacts(0)
-        if job:
-            env |= {**job["env"], ARTIFACTS_VARIABLE: job["artifacts"]}
-        # Every process that makes first attempts, on any machine, must see the parameters from a set in one order.
-        hash_seeded = "PYTHONHASHSEED" not in self.host.environment | env and not (job and job["orders"][-1]["retry"])
-        if hash_seeded:
-            env["PYTHONHASHSEED"] = str(self.hash_seed)
-        launch = Launch(
-            role=role,
-            args=[*settings.paths, *settings.args],
-            slots=self.slots,
-            slots_given=settings.jobs is not None,
-            slot=slot,
-            runs_tests=self.runs_tests,
-            describes=describes,
-            forks_each_test=settings.isolation is Isolation.TEST,
-            run=self._run,
-            wants_reports=bool(self.facts and self.facts["wants_reports"]),
-            hash_seeded=hash_seeded,
-            seed=self.seed,
-            cpus=available_cpus() if role == "first" else 1,
-            folder=str(self.folder),
-            basetemp=self.basetemp(slot),
-            artifacts=env.get(ARTIFACTS_VARIABLE) or self.artifacts(0),
-            coverage_part=str(self.host.coverage_part or ""),
-            secrets=secret_names(self.host.environment),
-            deadly=self.deadly,
-            only=list(interpreter.only),
-        )
-        file = self.host.path("launch")
-        with writing(file):
-            file.write_text(json.dumps(launch))
-        argv = [self.python, "-u", SCRIPT, "pytest", str(file)]
-        order = self.host.program(argv, settings.cwd, env, interpreter.output)
-        return {**order, "spools": messages.spools(str(interpreter.output))}
-
-
 class Interpreter(Process):
     """A pytest process under a keeper of its own. It can be started before it has a job."""
 
-    def __init__(
-        self,
-        launcher: Launcher,
-        role: Role,
-        slot: int = 1,
-        *,
-        describes: bool = False,
-        job: JobOrder | None = None,
-        only: Sequence[str] = (),
-    ) -> None:
-        self.role, self.slot, self.only = role, slot, only
-        self.output = launcher.host.path("output")
+    def __init__(self, host: Host, program: Program, parent: Link | None = None, only: Sequence[str] = ()) -> None:
+        self.only = only
+        self.output = host.scratch / program["output"]
         self.heard: dict[str, Any] = {}
         self.settled: dict[str, Attempt] = {}
         """The files that could not be collected, or were skipped whole."""
         self.last_heard = time.monotonic()
         self.relay: Listener | None = None
         """Also hears its keeper, once it runs a job."""
-        self.link = launcher.host.board.expect("pytest", self._hear_pytest)
-        super().__init__(launcher.host, launcher.command(self, describes, job))
+        self.link = host.board.expect("pytest", self._hear_pytest)
+        program["env"][LINK_VARIABLE] = self.link.address
+        super().__init__(host, program, parent=parent)
         self.keeper.dependants.append(self.link)
 
     def _hear(self, message: FromKeeper | None) -> None:
@@ -186,3 +81,115 @@ class Interpreter(Process):
 
     def said(self, masker: Masker) -> str:
         return masker.text(excerpt(self.output, _MOST_SAID_BYTES)).strip()
+
+
+class Launcher:
+    """What all the pytest processes of a run have in common."""
+
+    def __init__(self, host: Host) -> None:
+        self.host, run_id = host, host.run_id
+        # A worker build's id is the run's, and for a retry a dash and more.
+        self.hash_seed, self.seed = (zlib.crc32(text.encode()) or 1 for text in (run_id, run_id.partition("-")[0]))
+        self.python = find_interpreter(host.settings, host.environment)
+        self.deadly: dict[str, str] = {}
+        self.facts: Facts | None = None
+        self.reported = False
+        """Whether the first session has made all first attempts so far, as plain pytest."""
+        self.folder = host.path("pytest")
+        self._basetemp, self._numbers = self.folder / "tmp", itertools.count(1)
+        with writing(self.folder):
+            self._basetemp.mkdir(parents=True)
+        for inherited in _XDIST_VARIABLES:
+            host.environment.pop(inherited, None)
+
+    @property
+    def workers(self) -> int:
+        """0 for plain pytest."""
+        return self.facts["workers"] if self.facts else 0
+
+    def learn(self, facts: Facts) -> None:
+        if facts["basetemp"] and self.host.purpose == "run" and not self.facts:
+            self._basetemp, self._claim = claim_basetemp(facts["basetemp"], self.host.scratch.name)
+        self.facts = facts
+
+    def basetemp(self, slot: int) -> str:
+        """A new folder. All have one parent, where tests that follow xdist's advice put what their workers share."""
+        return os.path.join(self._basetemp, f"slot{slot}-{next(self._numbers)}")
+
+    def artifacts(self, user: int | str) -> str:
+        """The JR_ARTIFACTS folder of a slot's first attempts, or of a retry."""
+        with writing(folder := self.folder / f"artifacts-{user}"):
+            folder.mkdir(exist_ok=True)
+        return str(folder)
+
+    def database_variables(self, slot: int) -> dict[str, str]:
+        """pytest-django adds this to the name of each database. A run that is alone on its machine keeps the names."""
+        number, name = self.host.slot_number(slot), "TOX_PARALLEL_ENV"
+        if number == slot or not (self.facts and self.facts["django"]):
+            return {}
+        return {name: "_".join(filter(None, [self.host.environment.get(name), f"slot{number}"]))}
+
+    def _program(self, launch: str, env: dict[str, str]) -> Program:
+        output = self.host.path("output")
+        argv = [self.python, "-u", SCRIPT, "pytest", launch]
+        return {**self.host.program(argv, self.host.settings.cwd, env, output), "spools": messages.spools(str(output))}
+
+    @cached_property
+    def _server(self) -> Interpreter:
+        """If it cannot start, the first process is started without it, and says what is wrong."""
+        server = Interpreter(self.host, self._program(messages.FORK_SERVER, self._hash_seed({})))
+        self.host.wait_for(lambda: "serving" in server.heard or server.over, self.host.settings.timeout)
+        return server
+
+    def _hash_seed(self, env: dict[str, str]) -> dict[str, str]:
+        """Every process that makes first attempts, on any machine, must see the parameters from a set in one order."""
+        return {} if "PYTHONHASHSEED" in self.host.environment | env else {"PYTHONHASHSEED": str(self.hash_seed)}
+
+    def start(
+        self,
+        role: Role,
+        slot: int = 1,
+        *,
+        describes: bool = False,
+        compares: bool = False,
+        job: JobOrder | None = None,
+        only: Sequence[str] = (),
+    ) -> Interpreter:
+        """Start a process: as a fork of bare pytest, unless it is for a retry or needs another environment."""
+        settings, facts = self.host.settings, self.facts
+        env = {"JR_SLOT": str(self.host.slot_number(slot)), "JR_ATTEMPT": "1", ARTIFACTS_VARIABLE: self.artifacts(slot)}
+        if role == "later" and facts and self.workers:
+            env |= facts["env"]
+            env |= zip(_XDIST_VARIABLES, (f"gw{slot - 1}", str(self.workers), facts["run"]), strict=True)
+        if job:
+            env |= {**job["env"], ARTIFACTS_VARIABLE: job["artifacts"]}
+        is_retry = bool(job and job["orders"][-1]["retry"])
+        forks = CAN_FORK and not is_retry and not any(name.startswith(_READ_AS_PYTHON_STARTS) for name in env)
+        hash_seed = {} if is_retry else self._hash_seed(env)
+        given = None if settings.jobs is None else self.host.slots if self.host.slots > 1 else 0
+        file = self.host.path("launch")
+        program = self._program(str(file), env | hash_seed)
+        launch = Launch(
+            role=role,
+            args=[*settings.paths, *settings.args],
+            workers=given if role == "first" else self.workers,
+            slot=slot,
+            reports=self.host.purpose == "run",
+            describes=describes,
+            compares=compares,
+            run=os.urandom(16).hex(),
+            wants_reports=bool(facts and facts["wants_reports"]),
+            reported=self.reported,
+            hash_seeded=bool(hash_seed),
+            seed=self.seed,
+            folder=str(self.folder),
+            output=program["output"],
+            basetemp=self.basetemp(slot),
+            coverage_part=str(self.host.coverage_part or ""),
+            secrets=secret_names(self.host.environment),
+            deadly=self.deadly,
+            only=list(only),
+        )
+        with writing(file):
+            file.write_text(json.dumps(launch))
+        return Interpreter(self.host, program, self._server.link if forks and self._server.alive else None, only)

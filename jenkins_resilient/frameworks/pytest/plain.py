@@ -1,14 +1,13 @@
 """pytest without jr in it: the commands that `jr why` gives to the user, and tries for itself first."""
 
 import json
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.frameworks.protocol import Command, Ended, Reading
+from jenkins_resilient.frameworks.adapter import Adapter, Command, Ended, Event, Work
 from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.frameworks.pytest.interpreters import Launcher
 from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Outcome
@@ -19,15 +18,14 @@ _KEYWORD = re.compile(r"[\w:+.\[\]/-]+")
 _WITHOUT_RERUNS = ("-pno:rerunfailures", "-pno:flaky", "-pno:pytest-retry")
 
 
-class PlainPytest:
-    """A `Framework` whose cases, made by `case_for`, each hold a whole command."""
-
-    stack_signal = ""
+class PlainPytest(Adapter):
+    """Its cases, made by `case_for`, each hold a whole command."""
 
     def __init__(self, launcher: Launcher, cases: Sequence[Case]) -> None:
         assert launcher.facts
         self._launcher, self._facts = launcher, launcher.facts
         self._settings = replace(launcher.host.settings, isolation=Isolation.TEST)
+        self._begun: set[Path] = set()
         self._files = list(dict.fromkeys(case.file for case in cases))
         # A seed that the user has fixed is the same in every run, so it is no cause of flakes.
         self._draws_hash_seed = launcher.host.environment.get("PYTHONHASHSEED", "random") == "random"
@@ -79,22 +77,23 @@ class PlainPytest:
     def discover(self) -> Discovery:
         return Discovery(())
 
-    def command(self, cases: Sequence[Case], folder: Path) -> Command:
-        argv = (*self.reproduce(cases[0]), f"--junitxml={folder / _REPORT}", f"--basetemp={folder / 'tmp'}")
-        return Command(argv, self._settings.cwd)
+    def command(self, work: Work) -> Command:
+        options = (f"--junitxml={work.folder / _REPORT}", f"--basetemp={work.folder / 'tmp'}")
+        return Command((*self.reproduce(work.cases[0]), *options), self._settings.cwd)
 
-    def progress(self, folder: Path) -> int:
-        return 0
-
-    def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
-        """With no report it has crashed, which the executor notes. A test that the report lacks shows nothing."""
-        (case,) = cases
-        if ended.timed_out or not os.path.exists(folder / _REPORT):
-            return []
-        entries = read_report(folder / _REPORT).entries
-        own = [each for each in entries if (each.case.classname, each.case.name) == (case.classname, case.name)]
-        attempts = [attempt for entry in own for attempt in entry.attempts] or [Attempt(Outcome.SKIPPED, 0.0)]
-        return [Reading(case, max(attempts, key=lambda attempt: attempt.failed), "")]
+    def transcribe(self, work: Work, ended: Ended | None) -> Iterator[Event]:
+        """With no report it has crashed. A test that the report lacks shows nothing."""
+        (case,) = work.cases
+        if work.folder not in self._begun:
+            self._begun.add(work.folder)
+            yield Event("start", case.selector)
+        if ended and not ended.timed_out and (work.folder / _REPORT).exists():
+            entries = read_report(work.folder / _REPORT).entries
+            own = [each for each in entries if (each.case.classname, each.case.name) == (case.classname, case.name)]
+            attempts = [attempt for entry in own for attempt in entry.attempts] or [Attempt(Outcome.SKIPPED, 0.0)]
+            worst = max(attempts, key=lambda attempt: attempt.failed)
+            yield Event("end", case.selector, outcome=worst.outcome, seconds=worst.seconds, message=worst.message)
+            yield from (Event("close", case.selector), Event("done"))
 
     def reproduce(self, case: Case) -> Sequence[str]:
         argv: list[str] = json.loads(case.selector)

@@ -15,12 +15,13 @@ from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, V
 from jenkins_resilient.policy.ids import numbered
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
-from jenkins_resilient.worker.plugin.messages import Collected, Facts
+from jenkins_resilient.worker.plugin.messages import Collected, Facts, function_of
 from jenkins_resilient.worker.plugin.watchdog import RUNNER_FILE
 
 _DUMP = re.compile(
     r"^(Fatal Python error: |Timeout \(|(Current thread|Thread) 0x\w+ .*\(most recent call first\))", re.M
 )
+_TIME_OR_ADDRESS = re.compile(r"\d\d:\d\d:\d\d|\b[12]\d{9}|0x[0-9a-f]{9}")
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')
 _PHASES = {"pytest_runtest_setup": Phase.SETUP, "pytest_runtest_teardown": Phase.TEARDOWN}
 _RUNNER_FRAME = re.compile(rf'^  File ".*{RUNNER_FILE}.*\n?', re.M)
@@ -36,7 +37,17 @@ def _case(node: str, facts: Facts | None, **fields: Any) -> Case:
     return Case(node, sys.intern(file), sys.intern(classname), name + bracket + parameters, suite, node, **fields)
 
 
-def cases(collected: Collected, facts: Facts) -> list[Case]:
+def _drawn(collected: Collected, other: Mapping[str, str] | None) -> set[str]:
+    """The functions whose parameters differ from one process to the next, by a second process's `other` identities."""
+    rows = [(node, identity) for node, _, address, identity, _ in collected["tests"] if address]
+    if other is None:
+        return {function_of(node) for node, _ in rows if _TIME_OR_ADDRESS.search(node.partition("[")[2])}
+    theirs = {(function_of(node), identity or node) for node, identity in other.items()}
+    return {function_of(node) for node, identity in rows if (function_of(node), identity or node) not in theirs}
+
+
+def cases(collected: Collected, facts: Facts, other: Mapping[str, str] | None) -> list[Case]:
+    drawn = _drawn(collected, other)
     shared = cache(frozenset[str])
     found = []
     for node, source, address, identity, markers in collected["tests"]:
@@ -44,8 +55,9 @@ def cases(collected: Collected, facts: Facts) -> list[Case]:
         if extras := collected["extras"].get(node):
             extras |= {"locks": shared(tuple(extras.get("locks", ()))), "delays": tuple(extras.get("delays", ()))}
             case = replace(case, **extras)
-        if facts["dist"] in ("loadfile", "loadscope"):
-            case = replace(case, locks=case.locks | {f"file {case.file}"})
+        if drawn and (function := function_of(node)) in drawn:
+            # One process must run all that it has drawn.
+            case = replace(case, drawn=True, locks=case.locks | {f"parameters of {function}"})
         found.append(case)
     return found
 

@@ -1,9 +1,7 @@
 """The conversation with the pytest process that runs a job, and the attempts that follow from it."""
 
 import itertools
-import math
 import time
-from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,17 +9,14 @@ from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Event, MoreWanted, StopAsked
 from jenkins_resilient.frameworks.pytest import artifacts, closing, reading
-from jenkins_resilient.frameworks.pytest.check_judge import CheckJudge
-from jenkins_resilient.frameworks.pytest.endings import Checks
-from jenkins_resilient.frameworks.pytest.interpreters import Launcher
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Outcome, Phase
-from jenkins_resilient.processes.links import Link
+from jenkins_resilient.frameworks.pytest.endings import CheckJudge, Checks
+from jenkins_resilient.frameworks.pytest.interpreters import Interpreter, Launcher
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Outcome
 from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_status
 from jenkins_resilient.store.files import excerpt, size_of
 from jenkins_resilient.store.outputs import file_chunks
-from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Order, Source, ToPytest
+from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Order, Source, ToPytest, spools
 from jenkins_resilient.worker.removal import remove_tree
-from jenkins_resilient.worker.spool import drained_size
 
 _LEAST_ENDING_SECONDS = 60.0
 _STACK_BYTES = 200_000
@@ -31,6 +26,7 @@ def order_for(assignment: Assignment) -> Order:
     return {
         "test": assignment.case.selector,
         "identity": assignment.case.identity,
+        "address": assignment.case.address if assignment.case.drawn else "",
         "number": assignment.number,
         "seen_as": assignment.seen_as or assignment.number,
         "retry": assignment.retry,
@@ -48,11 +44,12 @@ class Talk:
         launcher: Launcher,
         judge: CheckJudge,
         running: Running,
-        link: Link,
+        interpreter: Interpreter,
         order: JobOrder,
     ) -> None:
         self._executor, self._out, self._launcher, self._judge = executor, executor.out, launcher, judge
-        self._running, self._job, self.link, self.order = running, running.job, link, order
+        self._running, self._job, self.interpreter, self.order = running, running.job, interpreter, order
+        self.spools = spools(str(interpreter.output))
         self._ending = running.owed.pop() if running.owed[-1].case.ending else None
         """The ending that the job retries."""
         self._offsets = [0, 0, 0]
@@ -61,24 +58,24 @@ class Talk:
         """The first test that it owes is in hand, and is to blame if the process dies."""
         self.cleaning = False
         """It is tearing fixtures down, or ending its session."""
-        self._failed = False
         self.checks = Checks()
         self._last_words: Attempt | None = None
         """What it reported after we had begun to end it."""
         self._files = ""
         """The folder that has what the test in hand left in JR_ARTIFACTS."""
         self._sources: list[Source] = []
-        self._later: deque[Assignment] = deque()
-        """In a series of forks: what the job owes, while the fork in hand owes nothing more."""
-        self._fork_status = 0
+        self._fork_status: int | None = None
+        self._has_missed = False
+        self.said = ""
+        """What it wrote after its last test, masked."""
 
     @property
     def never_began(self) -> bool:
-        return bool(self._running.owed) and not (self._testing or self.checks.ran)
+        return bool(self._running.owed or self._has_missed) and not (self._testing or self.checks.ran)
 
     @property
     def unread_bytes(self) -> int:
-        return sum(map(drained_size, self.order["spools"])) - sum(self._offsets)
+        return sum(map(size_of, self.spools)) - sum(self._offsets)
 
     def _begin_test(self) -> None:
         running = self._running
@@ -91,10 +88,6 @@ class Talk:
 
     def hear(self, message: FromPytest) -> None:
         running = self._running
-        if self.checks.ended and ("ready" in message or "most" in message) and not running.stopped:
-            # A series has gone on, so its last fork has left cleanly.
-            self._report_endings()
-            self.checks, running.owed = Checks(), self._later
         if "attempt" in message:
             if running.owed and message["test"] == running.owed[0].case.selector:
                 self._hear_attempt(message)
@@ -121,22 +114,20 @@ class Talk:
             self._offsets = message["ready"]
             self._begin_test()
         elif "missing" in message:
-            self._testing = False
-        elif "interrupted" in message:
-            reason = "its fixtures were torn down halfway, so their checks never saw all of its tests"
-            self.checks.interrupt(message["interrupted"], reason)
+            self._has_missed = True
+            running.owed.popleft()
+            self._begin_test()
 
     def _hear_request(self, message: FromPytest) -> None:
         # The test's clock stands while it waits for us.
-        self._running.limit += math.inf if message["doubting"] else DEFAULT_TIMEOUT
-        self._testing &= not message["doubting"]
+        self._running.limit += DEFAULT_TIMEOUT
         returned = [self._running.owed.pop().case.id for _ in range(message["returned"])]
-        self._executor.emit(MoreWanted(self._job.id, message["most"], tuple(reversed(returned)), message["doubting"]))
+        self._executor.emit(MoreWanted(self._job.id, message["most"], tuple(reversed(returned))))
 
     def extend(self, assignments: Sequence[Assignment]) -> None:
         self._running.limit -= DEFAULT_TIMEOUT
         self._running.owed += assignments
-        self.link.send(ToPytest(job=self._job.id, orders=list(map(order_for, assignments))))
+        self.interpreter.link.send(ToPytest(orders=list(map(order_for, assignments))))
 
     def _hear_attempt(self, message: FromPytest) -> None:
         running = self._running
@@ -146,18 +137,15 @@ class Talk:
             return
         assignment = running.owed.popleft()
         started = max(running.stamp, time.time() - message["attempt"]["seconds"])
-        attempt = reading.attempt(message, started=round(started, 3), slot=self._job.place)
+        attempt = reading.attempt(message, started=round(started, 3), slot=self._job.slot)
         self.checks.unchecked = message.get("unchecked", self.checks.unchecked)
-        if "own_checks" in message:
-            self._judge.own_checks.setdefault(assignment.case.id, message["own_checks"])
         self._report(assignment, attempt, message["sizes"])
         if "stop" in message:
             self._executor.emit(StopAsked(self._job.id, self._out.masker.text(message["stop"])))
         if not message["going"]:
+            self.checks.halted = bool(running.owed) and attempt.outcome is Outcome.FAILED
             running.owed.clear()
         self._executor.unhurried = len(running.owed) > 3
-        if self.order["fork_series"]:
-            self._later, running.owed = running.owed, deque()
         self._begin_test()
 
     def _report(self, assignment: Assignment, attempt: Attempt, ends: list[int]) -> None:
@@ -169,9 +157,7 @@ class Talk:
                 remove_tree(self._files)
             self._files, self._sources = "", []
         self.checks.ran.append(case.id)
-        self._failed |= attempt.failed
-        if attempt.outcome is not Outcome.PASSED and not self._job.retry:
-            self._judge.first_sessions[case.id] = self.checks
+        self.checks.has_failed_test |= attempt.failed
         if attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT):
             output = excerpt(self._out.path / kept.log, _STACK_BYTES) if kept.log else ""
             closing.save_crash(self._launcher, case.selector, assignment.number, kept, output)
@@ -182,59 +168,52 @@ class Talk:
         starts, self._offsets = self._offsets, ends
         if starts == ends:
             return ()
-        spans = zip(map(Path, self.order["spools"]), starts, ends, strict=True)
+        spans = zip(map(Path, self.spools), starts, ends, strict=True)
         return itertools.chain.from_iterable(file_chunks(*span) for span in spans if span[2] > span[1])
 
     def conclude(self, status: int) -> str:
         """The process has exited, and its keeper has drained its output. Return why any attempt is missing."""
-        running, status = self._running, self._fork_status or status
-        ends = list(map(size_of, self.order["spools"]))
+        running, status = self._running, status if self._fork_status is None else self._fork_status
+        ends = list(map(size_of, self.spools))
         said = reason = ""
         if ends[2] > self._offsets[2]:
             tail = file_chunks(running.output, max(self._offsets[2], ends[2] - _STACK_BYTES))
             said = b"".join(tail).decode(errors="replace").strip()
-        if running.owed and not self._testing:
-            reason = _why_missing(status, said)
-        elif running.owed:
+        if self._has_missed:
+            reason = "pytest did not find it again; its id or its parameter differs from one process to the next"
+        elif running.owed and not self._testing:
+            reason = f"pytest {describe_status(status)} before it got to it: {said[-500:]}"
+        if running.owed and self._testing:
             self._report_crash(status, said, ends)
         death = "hung" if running.timed_out else describe_status(status) if status or not self.checks.ended else ""
         self.checks.end("" if running.owed else death, said)
         self._report_endings()
-        if said and self.checks.ended and self.checks.ended["had_last_word"]:
-            self._executor.host.notice(said)
+        self.said = self._out.masker.text(said)
         return reason
 
     def lose(self) -> None:
         """Its keeper has gone."""
-        if self.checks.cut_short():
-            self._ending = None
-            self._report_endings()
+        self.checks.cut_short()
+        self._report_endings()
 
     def _report_crash(self, status: int, said: str, ends: list[int]) -> None:
-        running, checks = self._running, self.checks
+        running = self._running
         assignment = running.owed[0]
         crash = reading.crash(assignment.case, running.seconds, said)
         if self._last_words and not crash.detail:
             crash = replace(crash, detail=self._last_words.detail, position=self._last_words.position)
-        if not (checks.cut_short() or checks.ended or self._job.retry):
-            self._judge.own_checks[assignment.case.id] = None if crash.phase is Phase.TEARDOWN or not checks.ran else []
+        self.checks.cut_short()
         attempt = self._executor.casualty(running, status, crash)
         self._files = self._files or self.order["artifacts"]
-        self._report(assignment, replace(attempt, started=round(running.stamp, 3), slot=self._job.place), ends)
+        self._report(assignment, replace(attempt, started=round(running.stamp, 3), slot=self._job.slot), ends)
 
     def _report_endings(self) -> None:
-        job, counted = self._job, self.order["counted"]
         events: Iterable[Event] = ()
         if self._ending:
-            if not self._running.owed:
-                events = self._judge.judge_retried_ending(job, self._ending, self.checks, counted)
-        elif not (job.retry and self._failed):
-            events = self._judge.judge(job, self.checks, counted)
+            if not (self._running.owed or self._has_missed):
+                events = self._judge.judge_again(self._job, self.checks, self._ending)
+        elif self.order["forks"] != "job":
+            is_plain = not (self._launcher.workers or self.order["forks"])
+            events = self._judge.judge(self._job, self.checks, is_plain=is_plain)
         for event in events:
             self._executor.emit(event)
-
-
-def _why_missing(status: int, said: str) -> str:
-    if status in (0, 5):
-        return "pytest did not find it again; its id or its parameter differs from one process to the next"
-    return f"pytest {describe_status(status)} before it got to it: {said[-500:]}"

@@ -194,7 +194,6 @@ class Scheduler:
             self._last_job,
             self._dispatcher.seats[self._last_job].slot,
             tuple(assignments),
-            fresh=placement is not Placement.FIRST,
             extensible=extensible,
         )
         for other in self._running.values():

@@ -13,14 +13,14 @@ def match(planned: Sequence[Case], found: Sequence[Case]) -> dict[str, Case]:
     Parameters that are drawn at random have no value to keep. One shard has them all, and runs all that it has drawn.
     """
     matches: dict[str, Case] = {}
-    for key in (_exactly, _by_value, _by_id, _drawn_family):
+    for key in (_exactly, _by_value, _by_id, family):
         taken = {case.id for case in matches.values()}
         free: dict[object, list[Case]] = {}
         for case in reversed(found):
             if case.id not in taken and key(case):
                 free.setdefault(key(case), []).append(case)
         for case in planned:
-            if case.id not in matches and (candidates := free.get(key(case))):
+            if case.id not in matches and (case.drawn or key is not family) and (candidates := free.get(key(case))):
                 matches[case.id] = candidates.pop()
         if len(matches) == len(planned):
             break
@@ -38,10 +38,6 @@ def _by_value(case: Case) -> object:
 def _by_id(case: Case) -> object:
     """The part of an identity after its dot leaves numbers out, so that a time in a parameter may differ."""
     return not case.drawn and (case.id, case.identity.partition(".")[2])
-
-
-def _drawn_family(case: Case) -> object:
-    return case.drawn and family(case)
 
 
 def family(case: Case) -> str:

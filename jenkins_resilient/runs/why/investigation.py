@@ -58,9 +58,7 @@ class _Investigation:
 
     def _at(self, *, may_copy: bool) -> None:
         settings, framework = self._scope.settings, recognise(self._scope.settings)
-        # Each trial says which tests share a process. pytest's forks end sooner when they are taken to be for one test.
-        isolation = Isolation.TEST if framework == "pytest" else Isolation.AUTO
-        settings = replace(settings, jobs=1 if settings.jobs == 1 else 2, isolation=isolation)
+        settings = replace(settings, jobs=1 if settings.jobs == 1 else 2, isolation=Isolation.AUTO)
         # With the id of the last run, pytest has that run's seeds.
         plan = Plan(self._record.run_id, framework, (), 1) if self._record else None
         with scratch_folder() as out, open_run(settings, Progress(), plan, out) as run:
@@ -81,6 +79,7 @@ class _Investigation:
 
     def _open_lab(self, run: Run, place: Place) -> ProcessLab:
         self._progress.noticed(run.out.masker.text(f"finding the tests of {self._scope.selection}"))
+        run.host.purpose = "experiment"
         began = time.monotonic()
         found = run.discovery
         start_seconds = time.monotonic() - began

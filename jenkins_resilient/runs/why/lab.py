@@ -10,8 +10,9 @@ from random import Random
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job, Progress
-from jenkins_resilient.frameworks.executor import CommandExecutor
 from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
+from jenkins_resilient.frameworks.running import AdapterExecutor
+from jenkins_resilient.frameworks.traits import Traits
 from jenkins_resilient.model import Attempt, Case, Outcome
 from jenkins_resilient.policy.diagnosis.trial_jobs import Batch, TrialJobs
 from jenkins_resilient.policy.diagnosis.trials import Ability, Trial
@@ -68,9 +69,11 @@ class ProcessLab:
         self._start_limit = _LEAST_HANG_SECONDS + _START_FACTOR * start_seconds
         self._trials = itertools.count(1)
         self._random = Random()
-        self._forks = isinstance(suite, PytestExecutor) and suite.always_forks(test)
+        self._forks = isinstance(suite, PytestExecutor) and suite.keep_sessions()
         self.plain = suite.plain() if isinstance(suite, PytestExecutor) else None
-        self._plain_executor = CommandExecutor(self._host, suite.out, self.plain) if self.plain else None
+        self._plain_executor = (
+            AdapterExecutor(self._host, suite.out, self.plain, Traits("pytest")) if self.plain else None
+        )
         self.failures: dict[Trial, Attempt] = {}
         """The latest failure in each kind of trial."""
         has = {

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from os import getpid, listdir, mkdir, rename
+from os import listdir, mkdir, rename
 from os.path import islink, join
 from typing import Any
 
@@ -23,7 +23,7 @@ from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Sourc
 class Artifacts:
     def __init__(self, job: JobOrder, channel: Channel) -> None:
         self._folder, self._channel = job["artifacts"], channel
-        self._prefix = f"{self._folder}-job{job['id']}-pid{getpid()}-"
+        self._prefix = f"{self._folder}-{os.path.basename(job['basetemp'])}-"
         self._count = 0
 
     def begin(self) -> None:

@@ -15,19 +15,18 @@ from typing import Any
 import pytest
 
 from jenkins_resilient.worker.channel import Channel
-from jenkins_resilient.worker.plugin import checks, finality, internals, messages, outcomes
+from jenkins_resilient.worker.plugin import checks, finality, internals, listeners, messages, outcomes, plugins
 from jenkins_resilient.worker.plugin.agenda import Agenda
 from jenkins_resilient.worker.plugin.artifacts import Artifacts
 from jenkins_resilient.worker.plugin.capture import Capture
 from jenkins_resilient.worker.plugin.describing import plain
+from jenkins_resilient.worker.plugin.identity import Finder
 from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder, Order
 from jenkins_resilient.worker.plugin.reports import Reports
 from jenkins_resilient.worker.plugin.reruns import Reruns
 from jenkins_resilient.worker.plugin.watchdog import Watchdog
 
 _ENDS_THE_SESSION = (pytest.exit.Exception, KeyboardInterrupt)
-# So many failures in a row may mean a spoiled session. After each false alarm it takes four times as many.
-_FAILURES_IN_A_ROW = 5
 
 
 class _Attempt:
@@ -35,7 +34,6 @@ class _Attempt:
 
     def __init__(self, item: pytest.Item, order: Order) -> None:
         self.item, self.order = item, order
-        self.stamp = Watchdog.clock[1]()
         self.reports: list[Any] = []
         self.not_its_own: list[Any] = []
         """The reports of failures that other tests may have caused."""
@@ -49,63 +47,58 @@ class _Attempt:
         self.lifted = self.cleaning = False
         self.earlier_threads = [each.name for each in threading.enumerate()] if threading.active_count() > 1 else []
 
-    @property
-    def failed(self) -> bool:
-        return any(report.failed for report in self.reports if report not in self.not_its_own)
-
 
 class Attempts:
     """A pytest plugin. It is registered before the user's, so that theirs come first as they do in plain pytest."""
 
-    def __init__(self, reruns: Reruns, reports: Reports) -> None:
-        self._reruns, self._reports = reruns, reports
+    def __init__(self, channel: Channel, reruns: Reruns, reports: Reports) -> None:
+        self.channel, self._reruns, self._reports = channel, reruns, reports
         self._now: _Attempt | None = None
         self._fixtures = checks.WideFixtures()
         self._depth = 0
-        self._streak, self._patience, self._doubting = 0, _FAILURES_IN_A_ROW, False
         self._unchecked: int | None = None
-        self._interrupted_checks: int | None = None
         self._counted_failures, self._halted = 0, False
-        self.ran = 0
-        self.had_failure = False
+        self.ran = self.failures = 0
 
-    def prepare(
-        self, session: pytest.Session, find: Callable[[Order], pytest.Item | None], channel: Channel, output: str
-    ) -> None:
-        """What can be done once for a slot, rather than in each process forked for it."""
-        self._session, self._find, self.channel = session, find, channel
+    def prepare(self, session: pytest.Session, finder: Finder, output: str) -> None:
+        self._session, self._finder = session, finder
+        self._has_checks = listeners.has_checks(session.config)
         self.capture = Capture(session.config, output)
         self._log = os.dup(2)
         self._watchdog = Watchdog(self._log)
         self._clock = Watchdog.clock[0]
         os.environ["JR_WAITS_FILE"] = self._waits = messages.waits_file(output)
 
-    def run(self, job: JobOrder, has_checks: bool) -> bool:
-        """Say whether all its tests have run, and none has failed or asked to stop."""
-        self._job, self._pid, self._has_checks = job, getpid(), has_checks
-        self._watchdog.watch_termination()
-        self._agenda = Agenda(job, self.channel, self._clock())
+    def run(self, job: JobOrder) -> bool:
+        """Say whether further tests could follow."""
+        self._job, self._pid, self._ran_before = job, getpid(), self.ran
+        self._agenda = Agenda(job, self.channel)
         self._artifacts = Artifacts(job, self.channel)
         internals.use_temporary_folder(self._session.config, job["basetemp"])
         self.channel.send(FromPytest(ready=self.capture.restart()))
         going = True
         while going and self._agenda.orders:
             order = self._agenda.orders.pop()
-            if (item := self._find(order)) is None:
+            if item := self._find(order):
+                going = self._attempt(item, order)
+            else:
                 self.channel.send(FromPytest(missing=order["test"]))
-                going = False
-                break
-            going = self._attempt(item, order)
-            if going and self._doubting:
-                self._agenda.ask(self._clock(), doubting=True)
-                if self._agenda.orders and self._interrupted_checks is not None:
-                    self.channel.send(FromPytest(interrupted=self._interrupted_checks))
-                self._streak, self._patience, self._doubting = 0, 4 * self._patience, False
-                self.channel.send(FromPytest(ready=self.capture.sizes()))
+                going = job["forks"] != "test"
         if self._halted:
             self._tear_down_the_rest()
         self._watchdog.stop()
-        return going and not self.had_failure
+        return going
+
+    def count(self, order: Order, *, failed: bool) -> None:
+        """Take note of an attempt that was made here or in a fork."""
+        self.ran += 1
+        self.failures += failed
+        if failed and order["halts_at"]:
+            self._counted_failures += 1
+            self._halted |= self._counted_failures >= order["halts_at"]
+
+    def _find(self, order: Order) -> pytest.Item | None:
+        return self._finder.find(order, exactly=order["retry"] and not self._job["for_checks"])
 
     def _attempt(self, item: pytest.Item, order: Order) -> bool:
         """Return whether this process may go on."""
@@ -117,8 +110,7 @@ class Attempts:
         self._artifacts.begin()
         if order["waits"]:
             os.environ["JR_WAITS"] = json.dumps(order["waits"])
-        self._watchdog.wanted |= order["retry"]
-        self._watchdog.set(order["learned"] or order["timeout"])
+        self._watchdog.set(order["learned"] or order["timeout"], retry=order["retry"])
         began = self._clock()
         try:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._following())
@@ -135,25 +127,27 @@ class Attempts:
             self._tear_down_the_rest()
         self._leave_if_forked_by_the_test()
         result["seconds"] = round(self._clock() - began, 6)
+        if self._job["forks"] == "test":
+            # Before the result, so that a crash here is the test's own.
+            internals.run_exit_handlers()
+            plugins.hand_over_coverage(item.config)
         if order["waits"]:
             os.environ.pop("JR_WAITS", None)
         self._now = None
-        if order["halts_at"] and result["outcome"] == "failed":
-            self._counted_failures += 1
-            self._halted = self._counted_failures >= order["halts_at"]
+        self.count(order, failed=result["outcome"] in ("failed", "crashed"))
         if now.cleaning and self.channel.is_closed():
             self._halted = True  # The run was aborted meanwhile.
         now.message["going"] = not (result["outcome"] == "crashed" or "stop" in now.message or self._halted)
         self._tell(now, result)
-        self.ran += 1
         return bool(now.message["going"])
 
     def _tell(self, now: _Attempt, result: dict[str, Any]) -> None:
         failed = result["outcome"] in ("failed", "crashed")
-        self._streak = self._streak + 1 if failed else 0
-        self.had_failure |= failed
         if result["outcome"] == "failed":
             result.update(now.result)
+        if failed and not self._finder.is_exactly(now.item, now.order):
+            result["final"] = True
+            self._note("jr does not retry this failure: no other process has its parameter, unless you name its id\n")
         for title, text in dict.fromkeys(section for report in now.reports for section in report.sections):
             is_stream = title.startswith(("Captured stdout", "Captured stderr"))
             if (not self.capture.redirected) if is_stream else failed:
@@ -165,7 +159,9 @@ class Attempts:
         if result["outcome"] != "crashed":
             self._reports.save(now.order, now.reports, now.warnings)
         now.message.update(FromPytest(attempt=result, test=now.order["test"], sizes=self.capture.sizes()))
-        if (unchecked := 0 if self._has_checks else self._fixtures.unchecked_since()) != self._unchecked:
+        if (
+            unchecked := 0 if self._has_checks and not self._job["forks"] else self._fixtures.unchecked_since()
+        ) != self._unchecked:
             now.message["unchecked"] = self._unchecked = unchecked
         if "jenkins_resilient.waiting" in sys.modules:
             now.message["waits"] = self._take_waits()
@@ -181,7 +177,7 @@ class Attempts:
         except BaseException as error:
             self._note(outcomes.stack(error))
             if unchecked is not None and unchecked < self.ran:
-                self._report_ending(messages.UNCHECKED, unchecked, error, doubt=True)
+                self._report_ending(messages.UNCHECKED, unchecked, error, unsure=True)
 
     def _take_waits(self) -> list[Any]:
         try:
@@ -208,18 +204,13 @@ class Attempts:
         if (learned := now.order["learned"]) and lifted != now.lifted:
             now.lifted = lifted
             self.channel.send(FromPytest(lifted=lifted))
-            self._watchdog.set(now.order["timeout"] if lifted else learned)
+            self._watchdog.set(now.order["timeout"] if lifted else learned, retry=now.order["retry"])
 
     def _next_item(self, now: _Attempt) -> pytest.Item | None:
         """The test for which fixtures are kept."""
         if self._session.shouldfail or self._session.shouldstop:
             return None
-        if self._job["may_doubt"] and self._streak + 1 >= self._patience and now.failed:
-            self._doubting = True  # The retry that settles it must not meet this session's database or ports.
-            self._interrupted_checks = self._fixtures.unchecked_since()
-            return None
-        if self._job["extensible"] and self._agenda.wants_more(clock := self._clock()):
-            self._agenda.ask(clock)
+        self._agenda.refill()
         return self._following()
 
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
@@ -237,6 +228,7 @@ class Attempts:
         if now.tearing_down_since:
             now.shared_seconds += self._clock() - now.tearing_down_since
         internals.release_fixture_values(item)
+        self._reruns.publish(item, now.reports, now.order["seen_as"])
         hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
@@ -244,14 +236,13 @@ class Attempts:
         call = pytest.CallInfo.from_call(action, when=when, reraise=_ENDS_THE_SESSION)
         code = getattr(call.excinfo.value, "code", 1) if call.excinfo else 0
         self._leave_if_forked_by_the_test(code if isinstance(code, int) else int(code is not None))
-        if call.excinfo and when == "teardown" and self._tolerates(call.excinfo.value):
-            call.excinfo = None
         # For unittest and some plugins, it is only now that the call gets its error.
         report = hook.pytest_runtest_makereport(item=now.item, call=call)
+        self._reruns.publish(now.item, [report])
         hook.pytest_runtest_logreport(report=report)
         if call.excinfo or report.failed:
             error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
-            if self._pass_on(now, error) and when == "teardown":
+            if self._pass_on(error) and when == "teardown":
                 now.not_its_own.append(report)
             else:
                 self._examine(now, error, report)
@@ -259,53 +250,29 @@ class Attempts:
                 hook.pytest_exception_interact(node=now.item, call=call, report=report)
         return bool(report.passed)
 
-    def _tolerates(self, error: BaseException) -> bool:
-        """Whether it comes only from teardowns that do not count in this job."""
+    def _pass_on(self, error: BaseException) -> bool:
+        """Report the failed teardowns of wide fixtures, which are no single test's. Say whether all else is well."""
         teardowns, nothing_else = self._fixtures.blame(error)
-        counted = self._job["counted"]
-        if not nothing_else or counted is None or any(check in counted for check in teardowns):
-            return False
-        for check in teardowns:
-            self._report_ending(check, 0, error, doubt=True)
-        return True
-
-    def _pass_on(self, now: _Attempt, error: BaseException) -> bool:
-        """Report the failed teardowns that served other tests too. Say whether nothing else is wrong."""
-        teardowns, nothing_else = self._fixtures.blame(error)
-        shared = {
-            check: first for check, first in teardowns.items() if first < self.ran or not self._job["owns_checks"]
-        }
-        for check, first in shared.items():
-            self._report_ending(check, first, error, final=bool(finality.golden_file(now.item, error, now.stamp)))
-        if own := [check for check in teardowns if check not in shared]:
-            now.message["own_checks"] = own
-        return nothing_else and not own
+        for check, first in teardowns.items():
+            self._report_ending(check, first, error)
+        return nothing_else
 
     def _examine(self, now: _Attempt, error: BaseException, report: Any) -> None:
         late = checks.late_errors(error)
         foreign = any(f"thread {name}" in str(each) for each in late for name in now.earlier_threads)
-        if late and (self.ran or not self._job["owns_checks"]) and (report.failed or foreign):
-            self._report_ending(messages.LATE, 0, late[0], doubt=report.failed)
+        if late and self.ran > self._ran_before and (report.failed or foreign):
+            self._report_ending(messages.LATE, 0, late[0], unsure=report.failed)
         if not report.failed:
             return
         now.result.setdefault("position", outcomes.position(now.item, error.__traceback__))
-        if late:
-            now.result["late"] = True
-        if reason := self._why_final(now, error):
+        now.result.setdefault("error", type(error).__qualname__)
+        forbidden = "the options or the marker for reruns forbid it" if self._reruns.forbid(now.item, error) else ""
+        if reason := finality.why_final(error) or forbidden:
             now.result["final"] = True
             self._note(f"jr does not retry this failure: {reason}\n")
 
-    def _why_final(self, now: _Attempt, error: BaseException) -> str:
-        if finality.counterexample(error):
-            return "a retry could pass by not drawing this counterexample"
-        if file := finality.golden_file(now.item, error, now.stamp):
-            return f"it wrote {file}, on which a retry would pass"
-        return "the options or the marker for reruns forbid it" if self._reruns.forbid(now.item, error) else ""
-
-    def _report_ending(
-        self, check: str, since: int, error: BaseException, *, doubt: bool = False, final: bool = False
-    ) -> None:
-        self.channel.send(FromPytest(failure=outcomes.failure(check, since, error, doubt=doubt, final=final)))
+    def _report_ending(self, check: str, since: int, error: BaseException, *, unsure: bool = False) -> None:
+        self.channel.send(FromPytest(failure=outcomes.failure(check, since, error, unsure=unsure)))
 
     @pytest.hookimpl(trylast=True)
     def pytest_exception_interact(self, call: Any, report: Any) -> None:

@@ -1,6 +1,6 @@
 """Points pytest's capture at files that jr can read.
 
-pytest's own files would be shared by forks, lost in a crash, and emptied by a write to /dev/stderr.
+pytest's own files would be lost in a crash, and emptied by a write to /dev/stderr.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Capture:
         self._read = [0, 0]
         self.redirected = False
         # Unless a plugin may want to tell the two streams apart, they stay in the order in which they were written.
-        apart = listeners.reads_reports(config)
+        apart = listeners.reads_output(config)
         for index, capture in enumerate(internals.descriptor_captures(config)):
             writer = self.spools[index if apart else 0].writer()
             internals.redirect_capture(capture, writer, partial(self._news, index) if apart or index == 0 else str)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jenkins_resilient.worker.plugin import internals
-from jenkins_resilient.worker.plugin.origins import is_project
+from jenkins_resilient.worker.plugin.listeners import is_project
 
 _CLASSIC = ("xunit", "unittest")
 _LATE = ("PytestUnraisableExceptionWarning", "PytestUnhandledThreadExceptionWarning")

@@ -7,7 +7,7 @@ import inspect
 import re
 import sys
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -16,7 +16,11 @@ from typing import Any
 
 import pytest
 
+from jenkins_resilient.worker.plugin.messages import function_of
+from jenkins_resilient.worker.plugin.reruns import Reruns
+
 _DEFINITION = re.compile(rb"(\s*)(async\s+)?def\s")
+_JUNIT_FIXTURES = ("record_testsuite_property", "record_xml_attribute")
 
 
 def plain(value: object) -> str:
@@ -40,11 +44,6 @@ def locate(items: Sequence[pytest.Item]) -> None:
     for item in items:
         with suppress(Exception):  # The test's own process will meet it again.
             _ = item.location
-
-
-def function_of(name: str) -> str:
-    """The id of a parametrised test without its parameters; else ""."""
-    return name[: name.find("[", name.find("::"))] if name.endswith("]") else ""
 
 
 def addresses(names: Sequence[str]) -> list[str]:
@@ -108,24 +107,35 @@ def describe(items: Sequence[pytest.Item], names: Sequence[str], identities: Seq
     return rows
 
 
-def ties(items: Sequence[pytest.Item], rows: Sequence[list[Any]]) -> dict[str, dict[str, Any]]:
-    """What markers say about tests that cannot be run apart: a group or locks, for the tests that have any.
+def junit_fixtures(items: Sequence[pytest.Item]) -> list[str]:
+    return [name for name in _JUNIT_FIXTURES if any(name in getattr(item, "fixturenames", ()) for item in items)]
+
+
+def extras(
+    items: Sequence[pytest.Item], rows: Sequence[list[Any]], reruns: Reruns, dist: str
+) -> dict[str, dict[str, Any]]:
+    """What markers and options say about retries, and about tests that cannot be run apart.
 
     pytest-dependency skips a test whose dependency ran in another process, which would turn failures into green.
     """
     files, across_files = set(), False
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, dict[str, Any]] = defaultdict(dict)
     for item, (name, *_, markers) in zip(items, rows):
+        if terms := reruns.terms(item):
+            found[name].update(terms)
         if "dependency" in markers or "order" in markers:
             files.add(name.partition("::")[0])
             scopes = (mark.kwargs.get("scope") for mark in item.iter_markers("dependency"))
             across_files = across_files or any(scope in ("session", "package") for scope in scopes)
         if "xdist_group" in markers:
-            groups = (
-                mark.args[0] if mark.args else mark.kwargs.get("name") for mark in item.iter_markers("xdist_group")
-            )
-            found[name] = {"locks": [f"xdist_group {group}" for group in groups]}
+            marks = item.iter_markers("xdist_group")
+            groups = sorted({f"xdist_group {each.args[0] if each.args else each.kwargs.get('name')}" for each in marks})
+            found[name].update({"group": " ".join(groups)} if dist == "loadgroup" else {"locks": groups})
+        if dist == "loadfile":
+            found[name]["group"] = name.partition("::")[0]
+        elif dist == "loadscope":
+            found[name]["group"] = (function_of(name) or name).rpartition("::")[0]
     for name, *_ in rows if files else ():
         if (file := name.partition("::")[0]) in files:
-            found.setdefault(name, {})["group"] = "dependency" if across_files else file
+            found[name]["group"] = "dependency" if across_files else file
     return found

@@ -2,26 +2,28 @@
 
 pytest numbers the parameters that it cannot name, so `test[case2]` over a set is another value under another hash
 seed; and files outside the root folder can share an id. Retrying such a namesake could turn a real failure green.
+An id that the user has named is trusted, whatever its value.
 """
 
 from __future__ import annotations
 
 import enum
 import os
-import re
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
+from string import digits
 from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.plugin.describing import function_of
-from jenkins_resilient.worker.plugin.messages import Order
+from jenkins_resilient.worker.plugin.describing import addresses, selectors
+from jenkins_resilient.worker.plugin.messages import Order, function_of
 
 _PLAIN = {int, float, complex, bool, type(None), range}
 _TRUSTED_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid"}
+_PARAMETER_SET = type(pytest.param())
 _DIGITS = b"0123456789, "
 _MOST_VALUES = 300
 _MOST_DEPTH = 5
@@ -61,6 +63,8 @@ class _Speller:
             return f"{name}.{value.name}"
         if issubclass(kind, type) or name in ("builtins.function", "builtins.builtin_function_or_method"):
             return f"{value.__qualname__}:{getattr(getattr(value, '__code__', None), 'co_firstlineno', '')}"
+        with suppress(TypeError, ValueError, BufferError):
+            return f"{name}:{zlib.crc32(memoryview(value).tobytes())}"  # An array.
         slots = (vars(base).get("__slots__", ()) for base in kind.__mro__)
         attributes = {}
         for attribute in ["__dict__", *(slot for some in slots for slot in some if slot != "__weakref__")]:
@@ -72,26 +76,64 @@ class _Speller:
         return [self.spell(value, depth + 1) for value in values]
 
 
+class _Ids:
+    def __init__(self, names: Container[str]) -> None:
+        self._names = names
+        self._given: dict[int, set[str]] = {}
+
+    def _is_given(self, item: pytest.Item, part: str) -> bool:
+        """Whether a marker gives this id to one of its values, and to no other."""
+        for mark in item.iter_markers("parametrize"):
+            if id(mark) not in self._given:
+                ids, values = mark.kwargs.get("ids"), mark.args[1] if len(mark.args) > 1 else mark.kwargs["argvalues"]
+                given = [*ids] if isinstance(ids, (list, tuple)) else []
+                if isinstance(values, (list, tuple)):
+                    given += [value.id for value in values if type(value) is _PARAMETER_SET]
+                self._given[id(mark)] = {str(each).rpartition("-")[2] for each in given}
+            if part in self._given[id(mark)]:
+                return True
+        return False
+
+    def with_values(self, item: Any, name: str) -> list[Any] | None:
+        """The parts of its id, with values in place of those that pytest has numbered; None if it has no such part.
+
+        pytest adds a number to the argument's name if it cannot name a value, and to ids that would be equal.
+        """
+        function, parameters = function_of(name), item.callspec.params
+        parts = name[len(function) + 1 : -1].split("-")
+        values: dict[int, Any] = {}
+        for index, part in enumerate(parts):
+            if (stem := part.rstrip(digits)) in (part, "") or self._is_given(item, part):
+                continue
+            twins = ("-".join([*parts[:index], stem + number, *parts[index + 1 :]]) for number in "01")
+            own = {argument: value for argument, value in parameters.items() if argument.rstrip(digits) == stem}
+            if own or all(f"{function}[{twin}]" in self._names for twin in twins):
+                values[index] = own or parameters
+        return [values.get(index, part) for index, part in enumerate(parts)] if values else None
+
+
 def identities(items: Sequence[pytest.Item], names: Sequence[str], root: str, secrets: Sequence[str]) -> list[str]:
     """A checksum of what each id leaves unsaid; "" where it says all.
 
     After a dot follows one that leaves numbers out, and so survives a parameter such as `datetime.now()`.
     """
-    speller, result = _Speller(root, secrets), []
+    speller, ids, numbered = _Speller(root, secrets), _Ids(set(names)), []
+    result: list[str] = []
     for item, name in zip(items, names):
         file = str(item.path)
         text = "" if file[len(root) + 1 :] == name.partition("::")[0] else _relative(file, root)
-        if callspec := getattr(item, "callspec", None):
+        if hasattr(item, "callspec") and (parts := ids.with_values(item, name)):
             speller.budget = _MOST_VALUES
             try:
-                text += speller.spell(callspec.params)
+                text += "-".join(map(speller.spell, parts))
             except Exception:
                 text += "?"
+            numbered.append(len(result))
         data = text.encode(errors="backslashreplace")
         result.append(text and f"{zlib.crc32(data):x}.{zlib.crc32(data.translate(None, _DIGITS)) >> 16:x}")
     counts = Counter(zip(map(function_of, names), result))
-    for index, (item, name) in enumerate(zip(items, names)):
-        if result[index] and counts[function_of(name), result[index]] > 1 and _is_numbered(item):
+    for index in numbered:
+        if counts[function_of(names[index]), result[index]] > 1:
             # Nothing tells it from its siblings but being in this very process.
             result[index] = f"{os.urandom(4).hex()}.{outline(result[index])}"
     return result
@@ -108,26 +150,35 @@ def outline(identity: str) -> str:
     return identity.partition(".")[2]
 
 
-def _is_numbered(item: Any) -> bool:
-    callspec = getattr(item, "callspec", None)
-    return callspec is not None and bool(re.search(r"\d($|-)", callspec.id))
-
-
 class Finder:
-    def __init__(self, items: Sequence[pytest.Item], names: Sequence[str], root: str, secrets: Sequence[str]) -> None:
-        self.identities = identities(items, names, root, secrets)
-        self._by_name = dict(zip(names, zip(items, self.identities)))
+    def __init__(self, items: Sequence[pytest.Item], root: str, secrets: Sequence[str]) -> None:
+        self.names = selectors(items)
+        self.identities = identities(items, self.names, root, secrets)
+        self._by_name = dict(zip(self.names, zip(items, self.identities)))
+        self._by_address = dict(zip(addresses(self.names), items))
         self._by_identity: dict[tuple[str, str], pytest.Item | None] = {}
-        for item, name, identity in zip(items, names, self.identities):
+        for item, name, identity in zip(items, self.names, self.identities):
             if identity:
                 key = function_of(name), identity
                 self._by_identity[key] = None if key in self._by_identity else item
 
-    def find(self, order: Order) -> pytest.Item | None:
-        """The test with this very value. A first attempt also takes the same test where only a time in it differs."""
-        item, identity = self._by_name.get(order["test"], (None, ""))
+    def _with_its_value(self, order: Order) -> pytest.Item | None:
+        item, identity = self._by_name.get(order["test"], (None, None))
         if identity == order["identity"]:
             return item
-        if same := self._by_identity.get((function_of(order["test"]), order["identity"])):
-            return same
-        return item if not order["retry"] and outline(identity) == outline(order["identity"]) else None
+        return self._by_identity.get((function_of(order["test"]), order["identity"]))
+
+    def is_exactly(self, item: pytest.Item, order: Order) -> bool:
+        return item is self._with_its_value(order)
+
+    def find(self, order: Order, *, exactly: bool) -> pytest.Item | None:
+        """The test with this very value.
+
+        If it need not be exact, a time in it may differ. Drawn parameters go by position, since one process has all.
+        """
+        if order["address"] and not exactly:
+            return self._by_address.get(order["address"])
+        if (item := self._with_its_value(order)) or exactly:
+            return item
+        item, identity = self._by_name.get(order["test"], (None, ""))
+        return item if outline(identity) == outline(order["identity"]) else None

@@ -1,15 +1,13 @@
-"""The few things for which pytest or Python has no public way. Each is the same from pytest 7 to 9."""
+"""The things for which pytest or Python has no public way. Each is the same from pytest 7 to 9."""
 
 from __future__ import annotations
 
 import atexit
-import inspect
 import os
 import sys
-import threading
-import weakref
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
@@ -36,14 +34,8 @@ def redirect_capture(capture: Any, descriptor: int, read: Callable[[], str]) -> 
     """Have it write to this descriptor, and take what is new from `read`."""
     os.dup2(descriptor, capture.tmpfile.fileno(), inheritable=False)
     capture.snap = read
-
-
-def redirect_uncaptured(config: pytest.Config, descriptor: int) -> None:
-    """Send all that is not captured to this descriptor."""
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
-    for capture in descriptor_captures(config):
-        os.dup2(descriptor, capture.targetfd_save, inheritable=False)
+    # It remembers that it was a file, and whoever wraps sys.stdout would then ask a pipe for its position.
+    capture.tmpfile.buffer.seekable = lambda: False
 
 
 def count_finalizers(fixture: Any) -> int:
@@ -87,59 +79,29 @@ def tear_down_everything(session: pytest.Session) -> None:
     session._setupstate.teardown_exact(None)
 
 
-def forget_finalizers() -> None:
-    """Those that are made from now on still run at exit."""
-    finalize: Any = weakref.finalize
-    for finalizer in list(finalize._registry):
-        finalizer.atexit = False
+def unblock(config: Any, name: str) -> None:
+    """Undo `-p no:NAME`. pluggy has a public way only from 1.4 on."""
+    config.pluginmanager._name2plugin.pop(name, None)
 
 
-def renew_native_thread_id() -> None:
-    """A fork would otherwise keep its parent's."""
-    threading.main_thread()._native_id = threading.get_native_id()  # type: ignore[attr-defined]
+def import_builtin_plugins() -> None:
+    """Those parts of pytest that it imports only as it starts."""
+    for name in sys.modules["_pytest.config"].default_plugins:
+        import_module(f"_pytest.{name}")
 
 
-def count_cleanups(config: Any) -> int:
-    """pytest 8.4 has moved them from a list into an ExitStack."""
-    return len(config._cleanup if hasattr(config, "_cleanup") else config._cleanup_stack._exit_callbacks)
+def forget_exit_handlers() -> None:
+    atexit._clear()
 
 
-def count_plugins(config: Any) -> int:
-    """The public ways copy the list, and so have a fork copy the page of each plugin."""
-    return len(config.pluginmanager._name2plugin)
+def run_exit_handlers() -> None:
+    atexit._run_exitfuncs()
 
 
 def leave_now(status: int) -> NoReturn:
     """Run the exit handlers, but not the rest of the interpreter's shutdown."""
-    atexit._run_exitfuncs()
+    run_exit_handlers()
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
     os._exit(status)
-
-
-def _rewriter() -> Any:
-    return sys.modules.get("_pytest.assertion.rewrite")
-
-
-@contextmanager
-def rewriting_with(function: Callable[[Path, pytest.Config], Any]) -> Iterator[Any]:
-    """Stand in for the function that compiles a test module, and yield it; or None if this pytest's is different."""
-    module = _rewriter()
-    original = getattr(module, "_rewrite_test", None)
-    if original is None or list(inspect.signature(original).parameters) != ["fn", "config"]:
-        yield None
-        return
-    module._rewrite_test = function
-    try:
-        yield original
-    finally:
-        module._rewrite_test = original
-
-
-def is_rewritten(file: Path) -> bool:
-    """Whether pytest's cache seems to have this module."""
-    with suppress(AttributeError, OSError):
-        cached: Path = _rewriter().get_cache_dir(file) / (file.stem + _rewriter().PYC_TAIL)
-        return cached.stat().st_mtime >= file.stat().st_mtime
-    return False

@@ -10,21 +10,16 @@ import sys
 import threading
 
 from jenkins_resilient.worker.channel import Channel, take_address
-from jenkins_resilient.worker.plugin.messages import FromPytest, Launch
+from jenkins_resilient.worker.plugin.messages import FORK_SERVER, FromPytest, Launch
 
 _USAGE_ERROR = 4
 _SECONDS_FOR_THREADS = 2.0
 
 
 def main(launch_file: str) -> None:
-    # Most of what start-up and collection allocate stays alive, so each object is looked at only once. Never looking
-    # would leave 2 kB for each test, which makes every fork slower.
+    # Most of what start-up and collection allocate stays alive, so each object is looked at only once.
     usual = gc.get_threshold()
     gc.set_threshold(10_000, 1_000_000)
-    with open(launch_file, encoding="utf-8") as file:
-        launch: Launch = json.load(file)
-    if launch["hash_seeded"]:
-        del os.environ["PYTHONHASHSEED"]
     channel = Channel(take_address())
     try:
         import pytest
@@ -37,6 +32,15 @@ def main(launch_file: str) -> None:
     from jenkins_resilient.worker.plugin import outcomes
     from jenkins_resilient.worker.plugin.session import Session
 
+    if launch_file == FORK_SERVER:
+        from jenkins_resilient.worker.plugin import fork_server
+
+        launch_file = fork_server.serve(channel)
+        channel = Channel(take_address())
+    with open(launch_file, encoding="utf-8") as file:
+        launch: Launch = json.load(file)
+    if launch["hash_seeded"]:
+        del os.environ["PYTHONHASHSEED"]
     # Last, so that imports that need `python -m pytest` work, and yet nothing that `pytest` would find is shadowed.
     sys.path.append(os.getcwd())
     sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *launch["args"]]
@@ -49,15 +53,15 @@ def main(launch_file: str) -> None:
     except BaseException as error:
         sys.stderr.write(outcomes.stack(error))
         status, raised = 1, error
-    _leave(0 if session.conclude(status, raised) else status, brief=session.brief)
+    _leave(0 if session.conclude(status, raised) else status, ran_tests=session.has_job)
 
 
-def _leave(status: int, *, brief: bool) -> None:
-    """Exit handlers and the interpreter's shutdown run as under pytest, since either may crash."""
+def _leave(status: int, *, ran_tests: bool) -> None:
+    """After tests, exit handlers and the interpreter's shutdown run as under pytest, since either may crash."""
     from jenkins_resilient.worker.plugin import internals
 
     faulthandler.enable(2)
-    if brief:
+    if not ran_tests:
         internals.leave_now(status)
     if _has_other_threads():
         # Python would wait for ever for a thread that a test has leaked.

@@ -1,114 +1,105 @@
-"""The conftest files and plugins that act as a session ends, and so need whole sessions and every test's report."""
+"""What the conftest files and plugins do with the tests' reports and at the end of a session."""
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 import sys
-from collections.abc import Iterable
-from types import ModuleType
-from typing import Any, NamedTuple
+from contextlib import suppress
+from functools import cache
+from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.plugin.origins import is_project, source
-
-_ENDING_HOOKS = (
-    "pytest_runtestloop",
-    "pytest_sessionfinish",
-    "pytest_terminal_summary",
-    "pytest_unconfigure",
-    "pytest_configure_node",
-    "pytest_testnodeready",
-    "pytest_testnodedown",
-    "pytest_runtest_logreport",
-)
-# In an installed plugin these alone gather nothing from other sessions.
-_ONLY_THE_PROJECTS = ("pytest_unconfigure", "pytest_runtest_logreport")
-# Their hooks neither stop what forks would share nor need the other sessions' reports, or else jr handles them itself.
-_HARMLESS = re.compile(
+_ENDING = ("pytest_runtestloop", "pytest_sessionfinish", "pytest_terminal_summary", "pytest_testnodedown")
+_REPORTING = ("pytest_runtest_logreport", "pytest_runtest_logfinish", "pytest_terminal_summary")
+# Their hooks need no other session's reports, or else jr handles them itself.
+_SELF_CONTAINED = re.compile(
     r"(_pytest|jenkins_resilient|xdist|pytest_cov|_?hypothesis\w*|pytest_asyncio|anyio|pytest_django|pytest_timeout"
     r"|pytest_randomly|pytest_benchmark|pytest_playwright\w*|pytest_base_url|pytest_metadata|pytest_subtests)\b"
 )
-_SETS_STATUS = re.compile(r"""\.exitstatus\s*\|?=[^=]|["']exitstatus["']\s*,""")
+_REPLAYABLE = ("pytest_html", "pytest_jsonreport", "pytest_reportlog")
+_SETS_STATUS = re.compile(r"""\.exitstatus\s*\|?=(?!=|\s*(0|[\w.]*\bOK)\s*(#|$))|["']exitstatus["']\s*,""", re.M)
 _EXITS = re.compile(r"\b(pytest|sys)\.exit\(")
-_KNOWS_OF_WORKERS = re.compile(r"workerinput|is_xdist_|get_xdist_|add_cleanup")
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]|^<")
+_PYTHON_AND_OURS = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep)
 
 
-class Listener(NamedTuple):
-    hook: str
-    file: str
+@cache
+def is_project(file: str) -> bool:
+    """Whether this is the project's own code, and not Python's or an installed package's."""
+    return not (_INSTALLED.search(file) or file.startswith(_PYTHON_AND_OURS))
 
 
-def listeners(config: pytest.Config) -> list[Listener]:
-    found = []
-    for hook in _ENDING_HOOKS:
-        for each in getattr(config.hook, hook).get_hookimpls():
-            file = getattr(getattr(each.function, "__code__", None), "co_filename", "")
-            counts = is_project(file) or hook not in _ONLY_THE_PROJECTS
-            if counts and not _HARMLESS.match(str(each.function.__module__)):
-                found.append(Listener(hook, file))
-    return found
+def implementing(config: pytest.Config, *hooks: str) -> list[Any]:
+    """The functions that implement these hooks, apart from those of the self-contained plugins."""
+    functions = (each.function for hook in hooks for each in getattr(config.hook, hook).get_hookimpls())
+    return [function for function in functions if not _SELF_CONTAINED.match(str(function.__module__))]
 
 
-def may_fail_the_session(config: pytest.Config) -> bool:
-    """Whether one of them seems to set the exit status, itself or through other code of the project."""
-    files = {listener.file for listener in listeners(config)}
-    if any(_SETS_STATUS.search(source(file)) or _EXITS.search(source(file)) for file in files):
-        return True
-    modules = _project_files(sys.modules.values()) if files else ()
-    return any(_SETS_STATUS.search(source(file)) for file in modules)
+def _file(function: Any) -> str:
+    return str(getattr(getattr(function, "__code__", None), "co_filename", ""))
+
+
+def wants_reports(config: pytest.Config) -> bool:
+    """Whether the session that has the last word must hear the reports of the others."""
+    option: Any = config.option
+    summaries = getattr(option, "durations", None) is not None or getattr(option, "hypothesis_show_statistics", False)
+    return bool(summaries or implementing(config, *_ENDING, *_REPORTING, "pytest_unconfigure"))
+
+
+def reads_output(config: pytest.Config) -> bool:
+    return wants_reports(config) or bool(implementing(config, "pytest_runtest_makereport"))
+
+
+def builds_report(config: pytest.Config) -> bool:
+    """Whether something is written from the tests' reports, which a retry's session would replace with its own."""
+    installed = (not is_project(_file(function)) for function in implementing(config, *_ENDING))
+    return bool(implementing(config, *_REPORTING)) or any(installed)
+
+
+def report_writers(config: pytest.Config) -> list[Any]:
+    """The installed plugins' objects that gather reports, may not be able to do so from a replay, and judge nothing."""
+    spared = (*_REPLAYABLE, *gates(config))
+    functions = (each for each in implementing(config, "pytest_runtest_logreport") if not is_project(_file(each)))
+    ending = [getattr(each, "__self__", None) for each in implementing(config, "pytest_sessionfinish")]
+    objects = (getattr(each, "__self__", None) for each in functions if not each.__module__.startswith(spared))
+    return [each for each in objects if each is not None and each in ending]
 
 
 def has_checks(config: pytest.Config) -> bool:
     """Whether a session's end may be failed by what its tests did."""
-    at_the_end = [listener.file for listener in listeners(config) if listener.hook != "pytest_runtest_logreport"]
-    return any(is_project(file) or _SETS_STATUS.search(source(file)) for file in at_the_end)
+    functions = implementing(config, *_ENDING, "pytest_unconfigure")
+    return any(is_project(_file(function)) for function in functions) or bool(gates(config))
 
 
-def acts_on_unconfigure(config: pytest.Config) -> bool:
-    """An installed plugin that does is no listener, and yet may fail the process in which a test ran."""
-    hooks = config.hook.pytest_unconfigure.get_hookimpls()
-    return not all(_HARMLESS.match(str(each.function.__module__)) for each in hooks)
+def gates(config: pytest.Config) -> list[str]:
+    """The modules whose hooks seem to set the exit status. A wrong guess makes a session run again for nothing."""
+    functions = implementing(config, *_ENDING, "pytest_unconfigure")
+    return [
+        function.__module__
+        for function in functions
+        if _sets_status(_file(function))
+        or _exits(function)
+        or (is_project(_file(function)) and any(map(_sets_status, _project_files())))
+    ]
 
 
-def has_installed(config: pytest.Config) -> bool:
-    """Whether one of them is an installed plugin, such as pytest-html."""
-    return not all(is_project(listener.file) for listener in listeners(config))
+def _exits(function: Any) -> bool:
+    with suppress(OSError, TypeError):
+        return bool(_EXITS.search(inspect.getsource(function)))
+    return False
 
 
-def obstacle(config: pytest.Config) -> str:
-    """Why a fork would not be a whole session: it would stop what it never started, or be told too late who it is."""
-    for listener in listeners(config):
-        return f"{_name(config, listener.file)} has {listener.hook}"
-    for file in _project_files(config.pluginmanager.get_plugins()):
-        if word := _KNOWS_OF_WORKERS.search(source(file)):
-            return f"{_name(config, file)} uses {word[0]}"
-    return ""
+@cache
+def _sets_status(file: str) -> bool:
+    with suppress(OSError), open(file, encoding="utf-8", errors="replace") as opened:
+        source = opened.read()
+        return "exitstatus" in source and bool(_SETS_STATUS.search(source))
+    return False
 
 
-def wants_reports(config: pytest.Config) -> bool:
-    option: Any = config.option
-    summaries = getattr(option, "durations", None) is not None or getattr(option, "hypothesis_show_statistics", False)
-    asks_terminal = any(
-        "terminalreporter" in source(file) for file in _project_files(config.pluginmanager.get_plugins())
-    )
-    return bool(summaries or asks_terminal or listeners(config))
-
-
-def reads_reports(config: pytest.Config) -> bool:
-    hooks = (
-        *config.hook.pytest_runtest_makereport.get_hookimpls(),
-        *config.hook.pytest_runtest_logreport.get_hookimpls(),
-    )
-    return wants_reports(config) or not all(_HARMLESS.match(str(each.function.__module__)) for each in hooks)
-
-
-def _project_files(modules: Iterable[object]) -> list[str]:
-    files = (vars(module).get("__file__") for module in list(modules) if type(module) is ModuleType)
-    return sorted(file for file in files if isinstance(file, str) and is_project(file))
-
-
-def _name(config: pytest.Config, file: str) -> str:
-    root = f"{config.rootpath}{os.sep}"
-    return file[len(root) :] if file.startswith(root) and is_project(file) else file.rpartition(f"packages{os.sep}")[2]
+def _project_files() -> list[str]:
+    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is type(sys))
+    return [file for file in files if isinstance(file, str) and is_project(file)]

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
-Role = Literal["first", "follower", "closing"]
-"""The first process collects. A follower only runs tests. A closing one only has the last word."""
+Role = Literal["first", "later", "closing"]
+"""The first process is plain pytest or the controller. Later ones run tests. A closing one only has the last word."""
 
-HOOKS, LATE, EXIT, UNCHECKED = "session hooks", "late errors", "exit", "unfinished checks"
+HOOKS, LATE, EXIT, UNCHECKED = "session hooks", "late errors", "exit", "checks of its session"
 """What can fail a session's ending, beside the teardown of a fixture. The last stands for all of them."""
 
+FORK_SERVER = "fork-server"
+"""In place of a launch file, it makes the process that sessions are forked from."""
 
 REPORTS = "reports-"
 """Starts the names of the files in which reports wait for the last word.
 
 A line holds a test, an attempt's number, its reports or its crash, its warnings, and the worker's name.
 """
+
+
+def function_of(name: str) -> str:
+    """The id of a parametrised test without its parameters; else ""."""
+    return name[: name.find("[", name.find("::"))] if name.endswith("]") else ""
 
 
 def spools(output: str) -> list[str]:
@@ -33,34 +40,23 @@ class Launch(TypedDict):
 
     role: Role
     args: list[str]
-    slots: int
-    slots_given: bool
-    """Otherwise pytest's -n may choose them."""
+    workers: int | None  # 0 for plain pytest; None if -n is to say.
     slot: int
-    runs_tests: bool
-    """The tests will run on this machine, and are not only listed."""
-    describes: bool
-    """It is to report what it collects."""
-    forks_each_test: bool
-    run: str
-    """What xdist calls the test run's uid."""
+    reports: bool  # Plugins may clear and write their output. They may not where tests are only listed or tried.
+    describes: bool  # It is to say what it collects.
+    compares: bool  # It is to say only which parameters it has.
+    run: str  # What xdist calls the test run's uid.
     wants_reports: bool
+    reported: bool  # The first session has made all first attempts, so its plugins' reports are whole.
     hash_seeded: bool
-    seed: int
-    """For plugins that draw one, so that it holds for every process of the run."""
-    cpus: int
-    folder: str
-    """Where the run's pytest processes leave things for each other."""
+    seed: int  # For plugins that draw one, so that it holds for every process of the run.
+    folder: str  # Where the run's pytest processes leave things for each other.
+    output: str
     basetemp: str
-    artifacts: str
-    """What code sees as JR_ARTIFACTS as it is imported, in a process that has no slot."""
-    coverage_part: str
-    """Where to leave the coverage unjudged, if other machines run the rest of the suite."""
+    coverage_part: str  # Where to leave the coverage unjudged, if other machines run the rest of the suite.
     secrets: list[str]
-    deadly: dict[str, str]
-    """Files whose import ends the process, with the story of each."""
-    only: list[str]
-    """The files to collect, if not all."""
+    deadly: dict[str, str]  # Files whose import ends the process, with the story of each.
+    only: list[str]  # The files to collect, if not all.
 
 
 class Order(TypedDict):
@@ -68,6 +64,7 @@ class Order(TypedDict):
 
     test: str
     identity: str
+    address: str  # Given if its parameters are drawn anew in each process.
     number: int
     seen_as: int
     retry: bool
@@ -77,42 +74,22 @@ class Order(TypedDict):
     halts_at: int
 
 
-class KeeperRequest(TypedDict):
-    """Asks the first process for a keeper that forks."""
-
-    talk: str
-    """The address of the link that its forks share."""
-    output: str
-    slot: int
-
-
 class JobOrder(TypedDict):
-    id: int
     orders: list[Order]
     extensible: bool
-    may_doubt: bool
-    fork_series: bool
-    """It runs each test in a fork, and asks for more between them."""
-    spools: list[str]
+    forks: Literal["", "test", "job"]  # What gets a fork. After a job's fork, the session waits for another job.
+    for_checks: bool  # Its tests run again only for the sake of the checks at their end.
     basetemp: str
     artifacts: str
     env: dict[str, str]
-    counted: list[str] | None
-    """The checks at the end whose failure counts; None for all."""
-    owns_checks: bool
-    """A check that fails after one test alone is that test's own."""
-    brief: bool
-    """The process may leave without the interpreter's own shutdown, which takes longer than a quick test."""
 
 
 class Source(TypedDict):
     """A further folder in which the test in hand may leave files."""
 
     folder: str
-    name: str
-    """What their names start with in the reports."""
-    since: int
-    """Files that last changed no later than this, in nanoseconds, were there before."""
+    name: str  # What their names start with in the reports.
+    since: int  # Files that last changed no later than this, in nanoseconds, were there before.
     if_failed: bool
 
 
@@ -121,55 +98,45 @@ class Close(TypedDict):
 
     failed: int
     tests: list[str]
-    crashed: list[int]
-    """The slot of each session that did not reach its end."""
+    crashed: list[int]  # The slot of each session that did not reach its end.
 
 
 class Facts(TypedDict):
     """What the first process knows once it is configured."""
 
-    slots: int
+    workers: int
+    why_plain: str  # Why there are no workers, although some were asked for.
+    run: str
     root: str
     suite: str
     prefix: str
     junit: str
     basetemp: str
-    dist: str
     fail_on_flaky: bool
     max_failures: int
     last_failed: bool
     django: bool
-    repeat_args: list[str]
-    """Further arguments that a command needs to repeat what this run did."""
-    plain_args: list[str]
-    """Those that make plain pytest run the tests that it is given once each, in that order and in one process."""
-    env: dict[str, str]
-    """What its start added to the environment, which xdist's workers would inherit."""
+    repeat_args: list[str]  # Further arguments that a command needs to repeat what this run did.
+    plain_args: list[str]  # Those that make plain pytest run the given tests once each, in order and in one process.
+    env: dict[str, str]  # What the controller has added to the environment, which its workers inherit.
     wants_reports: bool
-    owes_last_word: bool
-    """A plugin writes or judges something from all the tests' reports."""
+    builds_report: bool
+    measures_coverage: bool
 
 
 class Collected(TypedDict):
-    tests: list[list[Any]]
-    """A row for each test: its id, source, address, identity and markers."""
-    extras: dict[str, dict[str, Any]]
-    """Further fields of `Case`, for the tests that have any."""
-    obstacle: str
-    """Why this process cannot be forked at all."""
-    unshareable: str
-    """Why it can be forked only once."""
-    reads_attempt: bool
+    tests: list[list[Any]]  # A row for each test: its id, source, address, identity and markers.
+    extras: dict[str, dict[str, Any]]  # Further fields of `Case`, for the tests that have any.
+    has_gate: bool  # A hook may fail the session by what it has seen of the tests.
+    junit_fixtures: list[str]  # Those in use that write only to pytest's own JUnit XML.
 
 
 class Failure(TypedDict):
-    """A failed check that may be the doing of any test from number `since` on, counted from 0 in its process."""
+    """A failed check that may be the doing of any test from number `since` on, counted from 0 in its job."""
 
     check: str
     since: int
-    doubt: bool
-    """Another test's failure, or the absence of other tests, may explain it."""
-    final: bool
+    unsure: bool  # The check has no result: a test's failure, or the absence of other tests, may explain it.
     message: str
     detail: str
 
@@ -183,19 +150,22 @@ class Ended(TypedDict):
 
 
 class ToPytest(TypedDict, total=False):
-    job: JobOrder | int  # A whole job, or the id of the one that `orders` extend.
-    orders: list[Order]
+    job: JobOrder
+    orders: list[Order]  # They extend its job.
+    node: int  # A slot that the controller is to configure.
 
 
 class FromPytest(TypedDict, total=False):
     # While it starts and collects.
     unusable: str  # What is wrong with this interpreter's pytest.
+    serving: bool
     broken: str  # A conftest that cannot be loaded.
     facts: Facts
+    configured: int
     collecting: str  # The file that it is about to import.
     settled: str  # A file that failed or was skipped as a whole, with its `attempt`.
-    gave_way: str  # Why it leaves the collecting to another process.
     collected: Collected
+    identities: dict[str, str]
 
     # While it runs a job.
     ready: list[int]  # The sizes of its spools as the next test begins.
@@ -205,11 +175,9 @@ class FromPytest(TypedDict, total=False):
     cleaning: bool  # The test in hand is tearing fixtures down, which an abort should let finish.
     most: int  # How many further tests it asks for, with the number that it has `returned` unrun.
     returned: int
-    doubting: bool  # It has torn everything down, and asks whether it is spoiled.
-    interrupted: int  # The first test whose checks that teardown cut short.
     failure: Failure
     ended: Ended
-    fork_status: int  # How the last fork of a series has exited.
+    fork_status: int  # How the fork that ends its job has exited.
 
     # The result of an attempt.
     test: str
@@ -218,6 +186,5 @@ class FromPytest(TypedDict, total=False):
     going: bool  # Whether the session goes on.
     stop: str  # Why the whole run must stop.
     unchecked: int | None
-    own_checks: list[str]
     waits: list[Any]
     files: str

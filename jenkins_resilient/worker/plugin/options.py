@@ -7,22 +7,16 @@ import re
 
 import pytest
 
-_TAKEN_OVER: dict[str, object] = {
-    "numprocesses": 0,
-    "dist": "no",
-    "distload": False,
-    "maxfail": 0,
-    "lf": False,
-    "xmlpath": None,
-}
-# What only the first session may clear, and only the one with the last word may write.
-_NOT_FOR_FOLLOWERS: dict[str, object] = {
+from jenkins_resilient.worker.plugin.messages import Launch
+
+_TAKEN_OVER: dict[str, object] = {"dist": "no", "distload": False, "maxfail": 0, "lf": False, "xmlpath": None}
+_WITHOUT_WRITING: dict[str, object] = {
     "htmlpath": None,
     "json_report": False,
     "report_log": None,
     "store_durations": False,
 }
-_ONLY_AT_FIRST: dict[str, object] = {
+_WITHOUT_CLEARING: dict[str, object] = {
     "cacheclear": False,
     "clean_alluredir": False,
     "cov_append": True,
@@ -54,6 +48,8 @@ _REFUSED = {
     "stepwise_reset": "--stepwise-reset",
     "looponfail": "--looponfail",
     "tx": "--tx",
+    "px": "--px",
+    "ramp": "--ramp",
     "update_snapshots": "--snapshot-update",
     "benchmark_compare_fail": "--benchmark-compare-fail",
     "benchmark_save": "--benchmark-save",
@@ -68,13 +64,21 @@ def _set(options: argparse.Namespace, values: dict[str, object]) -> None:
             setattr(options, name, value)
 
 
-def take_over(options: argparse.Namespace, role: str, seed: int) -> None:
-    """jr distributes, decides when to stop, and writes the JUnit XML."""
-    _set(options, _TAKEN_OVER)
-    if role != "first":
-        _set(options, _ONLY_AT_FIRST)
-    if role == "follower":
-        _set(options, _NOT_FOR_FOLLOWERS)
+def take_over(options: argparse.Namespace, launch: Launch) -> None:
+    """jr distributes, decides when to stop, and writes the JUnit XML.
+
+    Only the first session may clear a plugin's output, and only one that can have the last word may write it.
+    """
+    role, seed = launch["role"], launch["seed"]
+    _set(options, {**_TAKEN_OVER, "basetemp": launch["basetemp"]})
+    if getattr(options, "numprocesses", None):
+        options.numprocesses = 0
+    if role != "first" or not launch["reports"]:
+        _set(options, _WITHOUT_CLEARING)
+    if role == "later" or not launch["reports"]:
+        _set(options, _WITHOUT_WRITING)
+    if not launch["reports"]:
+        _set(options, {"no_cov": True})
     if getattr(options, "randomly_seed", None) == "default":
         options.randomly_seed = seed
     if str(getattr(options, "random_order_seed", "")).startswith("default:"):
@@ -97,10 +101,3 @@ def refuse(options: argparse.Namespace) -> None:
         refused.append("--last-failed-no-failures none")
     if refused:
         raise pytest.UsageError(f"{refused[0]} cannot be used under jr; run pytest itself for that")
-
-
-def slots(options: argparse.Namespace, usual: int) -> int:
-    """What xdist's -n asks for."""
-    wanted = getattr(options, "numprocesses", None)
-    count = max(1, wanted) if isinstance(wanted, int) else usual
-    return min(count, getattr(options, "maxprocesses", None) or count)

@@ -51,8 +51,8 @@ def stack(error: BaseException) -> str:
     return _bounded("".join(found.format()))
 
 
-def failure(check: str, since: int, error: BaseException, *, doubt: bool, final: bool = False) -> Failure:
-    return Failure(check=check, since=since, doubt=doubt, final=final, message=headline(error), detail=stack(error))
+def failure(check: str, since: int, error: BaseException, *, unsure: bool) -> Failure:
+    return Failure(check=check, since=since, unsure=unsure, message=headline(error), detail=stack(error))
 
 
 def _is_declared(item: pytest.Item, report: Any) -> bool:
@@ -93,6 +93,7 @@ def interruption(item: pytest.Item, error: BaseException) -> dict[str, Any]:
     return {
         "outcome": "crashed",
         "position": position(item, error.__traceback__),
+        "error": type(error).__qualname__,
         "message": _bounded(f"{cause} before the test ended: {error}"),
         "detail": stack(error),
     }

@@ -1,4 +1,4 @@
-"""Living with particular plugins: pytest's terminal and cache, pytest-cov, Playwright and Allure."""
+"""Living with particular plugins: pytest's terminal and cache, pytest-cov, syrupy, Playwright and Allure."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.plugin import internals
+from jenkins_resilient.worker.plugin import internals, listeners
 
 COVERAGE = "_cov"
 _TERMINAL = "terminalreporter"
@@ -77,15 +77,22 @@ def coverage_failed(config: pytest.Config) -> bool:
     plugin: Any = config.pluginmanager.get_plugin(COVERAGE)
     if getattr(plugin, "cov_total", None) is None or plugin.options.cov_fail_under is None:
         return False
+    # pytest-cov has an option for the precision only from version 6 on.
+    precision = getattr(plugin.options, "cov_precision", plugin.cov_controller.cov.config.precision)
     judge = sys.modules["coverage.results"].should_fail_under
-    return bool(judge(plugin.cov_total, plugin.options.cov_fail_under, plugin.options.cov_precision))
+    return bool(judge(plugin.cov_total, plugin.options.cov_fail_under, precision))
 
 
 def start_coverage_as_usual(config: pytest.Config) -> None:
     """In a worker pytest-cov would start again, to talk to xdist's controller."""
     if plugin := config.pluginmanager.get_plugin(COVERAGE):
         plugin.pytest_sessionstart(SimpleNamespace(config=SimpleNamespace(pluginmanager=config.pluginmanager)))
-        internals.silence(config, plugin, keep=["pytest_runtest_call"])
+        keep_one_coverage_collector(config)
+
+
+def keep_one_coverage_collector(config: pytest.Config) -> None:
+    """Before version 7, pytest-cov also starts another for each test that runs in a fork."""
+    internals.silence(config, config.pluginmanager.get_plugin(COVERAGE), keep=["pytest_runtest_call"])
 
 
 def hand_over_coverage(config: pytest.Config) -> None:
@@ -100,7 +107,25 @@ def hand_over_coverage(config: pytest.Config) -> None:
         plugin.cov_controller, plugin.options.cov_report, plugin.options.cov_fail_under = None, {}, None
 
 
-def clear_playwright_output_once(config: pytest.Config, folder: str) -> None:
+def why_one_session(config: Any) -> str:
+    """Without `DeferXDist`, syrupy passes over unused snapshots in a worker, where plain pytest would be red."""
+    syrupy = sys.modules.get("syrupy")
+    if not config.pluginmanager.is_registered(syrupy or object()) or hasattr(syrupy, "DeferXDist"):
+        return ""
+    if config.option.warn_unused_snapshots or not any(config.rootpath.rglob("__snapshots__")):
+        return ""
+    return "syrupy before 5.5.1 finds unused snapshots only in a single session"
+
+
+def may_hide_behind_failures(config: Any) -> bool:
+    """Whether a session whose tests have failed might have been failed by a hook if they had passed."""
+    gates = listeners.gates(config)
+    if any(module != "syrupy" for module in gates):
+        return True
+    return bool(gates) and not hasattr(config, "workerinput") and bool(config._syrupy.report.num_unused)
+
+
+def clear_playwright_output_once(config: pytest.Config, folder: str, *, wanted: bool) -> None:
     """Each session would begin by deleting the traces of those before it."""
 
     @pytest.fixture(scope="session")
@@ -109,7 +134,8 @@ def clear_playwright_output_once(config: pytest.Config, folder: str) -> None:
             os.mkdir(os.path.join(folder, "playwright"))
         except FileExistsError:
             return
-        request.getfixturevalue("delete_output_dir")
+        if wanted:
+            request.getfixturevalue("delete_output_dir")
 
     if any(config.pluginmanager.has_plugin(name) for name in ("playwright", "playwright-asyncio")):
         # A module, since pytest warns of a wide fixture that is a method.

@@ -32,7 +32,7 @@ class Reports:
     def count(self, report: Any) -> None:
         """Called for every report that this process hears."""
         self.failures += report.failed and not hasattr(report, "wasxfail")
-        if self.wanted:
+        if self.wanted or not hasattr(self._config, "workerinput"):
             plugins.count_for_summaries(self._config, report)
 
     def save(self, order: Order, reports: Sequence[Any], seen: Sequence[warnings.WarningMessage]) -> None:
@@ -66,14 +66,23 @@ class Reports:
         return ([json.loads(line) for _, line in sorted(attempts)] for attempts in lines.values())
 
     def replay(self, nodes: dict[str, Any]) -> None:
-        """Plugins hear each test's last attempt, so that a flake is no failure. The earlier ones come as sections."""
+        """Plugins hear each test's last attempt, so that a flake is no failure. The earlier ones come as sections.
+
+        pytest-html also hears the earlier failures, as the reruns that it knows from pytest-rerunfailures.
+        """
         hook = self._config.hook
+        listening = hook.pytest_runtest_logreport.get_hookimpls()
+        html = [each.function for each in listening if each.function.__module__.startswith("pytest_html.")]
         for attempts in self._saved():
             *earlier, reports = (self._restored(test, data) for test, _, data, *_ in attempts)
             _, _, _, warned, worker = attempts[-1]
             sections = [(f"Attempt {number}", _evidence(each)) for number, each in enumerate(earlier, 1)]
             if reports:
                 hook.pytest_runtest_logstart(nodeid=reports[0].nodeid, location=reports[0].location)
+            for number, failure in enumerate(report for each in earlier for report in each if report.failed):
+                failure.outcome, failure.rerun = "rerun", number
+                for hear in html:
+                    hear(report=failure)
             for report in reports:
                 report.sections += sections
                 if worker in nodes:

@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -53,6 +53,8 @@ class Reruns:
         if any(item.path.is_relative_to(config.rootpath / path) for path in excluded):
             reruns = 0
         terms: dict[str, Any] = {} if reruns is None else {"attempts": reruns + 1}
+        if marked is not None and reruns:
+            terms["known_flaky"] = True
         given = marked or {}
         delay = given.get("reruns_delay", given.get("delay", _option(config, "reruns_delay", "retry_delay")))
         factor = given.get("reruns_delay_backoff_factor", _option(config, "reruns_delay_backoff_factor"))
@@ -60,6 +62,15 @@ class Reruns:
             steps = range(1 if factor is None else min(reruns or 1, _MOST_DELAYS))
             terms["delays"] = [float(delay) * float(factor or 1) ** step for step in steps]
         return terms
+
+    def publish(self, item: pytest.Item, reports: Sequence[Any], attempts: int = 0) -> None:
+        """Fill in the keys that pytest-retry offers to a project's hooks: after each phase, and after the test."""
+        if _RETRY in self.plugins:
+            keys, outcomes = sys.modules[_RETRY], {report.outcome for report in reports}
+            item.stash[keys.outcome_key] = next((each for each in ("failed", "skipped") if each in outcomes), "passed")
+            if attempts:
+                item.stash[keys.attempts_key] = attempts
+                item.stash[keys.duration_key] = sum(report.duration for report in reports)
 
     def forbid(self, item: pytest.Item, error: BaseException) -> bool:
         """Whether the rules say that this failure is not to be retried."""

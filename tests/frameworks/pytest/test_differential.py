@@ -1,4 +1,4 @@
-"""Suites built at random from awkward ingredients have the same colour and results under `jr -j1` and plain pytest."""
+"""Suites built at random from awkward ingredients have the same colour, results and order under jr and plain pytest."""
 
 import os
 import subprocess
@@ -9,11 +9,11 @@ import pytest
 from lxml import etree
 
 PRELUDE = """
-import atexit, ctypes, logging, os, sys, threading, unittest, warnings, pytest
+import atexit, ctypes, io, logging, os, sys, threading, unittest, warnings, pytest
 state, threads, go = [], [], threading.Event()
 """
 CONFTEST = """
-import pytest
+import os, pytest
 marks = []
 
 @pytest.fixture
@@ -33,6 +33,15 @@ def balance(request):
 
 @pytest.fixture
 def unclosed(): return open(__file__)
+
+def note(*words):
+    with open(f"order-{os.environ.get('PYTEST_XDIST_WORKER', 'plain')}", "a") as order:
+        print(*words, file=order)
+
+@pytest.fixture(scope="session", params=["postgres", "mysql"])
+def server(request): note("starts", request.param)
+
+def pytest_runtest_call(item): note(item.nodeid)
 """
 HOOKS = [
     "",
@@ -40,6 +49,9 @@ HOOKS = [
     "def pytest_sessionfinish(session):\n    if marks: session.exitstatus = 1",
     "def pytest_unconfigure():\n    assert not marks",
     "def pytest_collection_modifyitems(items):\n    items.sort(key=lambda item: item.path.name, reverse=True)",
+    "def pytest_collection_modifyitems(items):\n    items.sort(key=lambda item: item.name)",
+    "def pytest_sessionfinish(session, exitstatus):\n    note('ends', int(exitstatus), session.testscollected)",
+    "import sys\ncaptured = sys.stderr\ndef pytest_unconfigure():\n    print('late', file=captured)",
     "def pytest_terminal_summary(terminalreporter):\n    assert not terminalreporter.stats.get('skipped')",
     "import threading, time\nthreading.Thread(target=time.sleep, args=(99,), daemon=True).start()",
 ]
@@ -56,6 +68,11 @@ HARMLESS = [
     "def test_{n}(): assert 'PYTEST_XDIST_WORKER' not in os.environ",
     "class Test{n}(unittest.TestCase):\n    def test_a(self): pass\n    @unittest.skip('no')\n    def test_b(self): 0",
     "def test_{n}(): pytest.skip()",
+    "def test_{n}(): io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8').detach()",
+    "def test_{n}(server): pass",
+    "def test_{n}(server): pass",
+    "@pytest.mark.parametrize('v', [os.urandom(8), object()], ids=['a', 'b'])\ndef test_{n}(v): pass",
+    "PID = os.getpid()\ndef test_{n}(): assert PID == os.getpid()",
 ]
 AWKWARD = [
     "def test_{n}(): assert False",
@@ -78,8 +95,28 @@ def results(file):
     return {(case.get("classname"), case.get("name")): {child.tag for child in case} for case in cases}
 
 
+def taken(project, worker):
+    """What a process has noted, in order."""
+    file = project.path / f"order-{worker}"
+    lines = file.read_text().splitlines()
+    file.unlink()
+    return lines
+
+
+def test_each_of_several_slots_keeps_pytests_order(project):
+    project.write("conftest.py", CONFTEST)
+    for file in range(8):
+        project.write(f"test_{file}.py", "import time\ndef test_a(server): time.sleep(0.02)\ndef test_b(): pass")
+    subprocess.run([sys.executable, "-m", "pytest"], cwd=project.path, env=project.env, capture_output=True, check=True)
+    order = taken(project, "plain")
+    assert project.jr("run", "-j2").status == 0
+    slots = [taken(project, worker) for worker in ("gw0", "gw1")]
+    assert all(lines == sorted(set(lines), key=order.index) for lines in slots)
+    assert set(order) == {*slots[0], *slots[1]}
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("JR_TEST_SUITES", "16"))))
-def test_one_slot_agrees_with_plain_pytest(project, seed):
+def test_a_run_without_options_agrees_with_plain_pytest(project, seed):
     random = Random(seed)
     tests = random.choices(HARMLESS, k=6) + random.sample(AWKWARD, random.choice([0, 1, 1]))
     random.shuffle(tests)
@@ -91,7 +128,11 @@ def test_one_slot_agrees_with_plain_pytest(project, seed):
     args = random.choice([[], ["-W", "error"], ["-W", "error"], ["--capture=sys"]])
     plain = [sys.executable, "-m", "pytest", "--junitxml=plain.xml", *args]
     status = subprocess.run(plain, cwd=project.path, env=project.env, capture_output=True).returncode
-    ran = project.jr("run", "-j1", "--", *args)
+    order = taken(project, "plain")
+    ran = project.jr("run", "--", *args)
+    ours = taken(project, "plain")
+    # Only after a failure may anything follow.
+    assert (ours[: len(order)] if status else ours) == order
     assert ran.status == int(status != 0), ran.text
     if status == 0:
         ours = results(ran.out / "junit.xml")

@@ -1,7 +1,6 @@
 """A Django project on a real PostgreSQL gives plain pytest's results, with a database for each slot."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -51,8 +50,7 @@ def test_each_test_has_plain_pytests_result_and_each_slot_its_database(project, 
 
     assert results(ran.junit) == results(etree.parse(str(project.path / "plain.xml")))
     assert sorted(ran.verdicts.values()) == ["failed", *["passed"] * 11], ran.text
-    # Another run on this machine would add a number of its own to the names.
-    used = set(re.sub(r"_run\d+", "", (project.path / "databases").read_text()).splitlines())
+    used = set((project.path / "databases").read_text().splitlines())
     assert used == {"1 test_shop_gw0", "2 test_shop_gw1"}
 
 

@@ -7,7 +7,8 @@ import pytest
 from tests.support import Project, is_running
 
 SUITE = Path(__file__).parent / "projects" / "endings"
-SCOPES = ["function", "class", "module", "session"]
+WIDE = ["class", "module", "session"]
+SCOPES = ["function", *WIDE]
 FIRST_OUTCOMES = {
     "passed": [
         "test_endings",
@@ -21,6 +22,7 @@ FIRST_OUTCOMES = {
         "test_captures_descriptors",
         "test_random_id",
         *["test_odd_id"] * 5,
+        *["test_teardown_error"] * len(WIDE),
     ],
     "skipped": ["test_skipped_whole.py", "test_xfails", "test_skipped"],
     "crashed": [
@@ -75,12 +77,18 @@ def test_each_ending_has_its_outcome(ran):
 
 
 def test_a_crash_and_a_hang_come_with_their_stacks(ran):
-    for name in ("test_segfaults", "test_hangs", "test_hangs_with_signals_blocked", "test_raises_keyboard_interrupt"):
+    for name in ("test_segfaults", "test_hangs", "test_raises_keyboard_interrupt"):
         attempt = ran.tests[name]["attempts"][0]
         assert f"in {name}" in attempt["detail"]
         assert attempt["position"] > 0
     assert "SIGSEGV" in ran.tests["test_segfaults"]["attempts"][0]["message"]
     assert "SIGKILL" in ran.tests["test_is_killed"]["attempts"][0]["message"]
+
+
+def test_the_retry_of_a_hang_with_signals_blocked_comes_with_its_stack(project):
+    project.write("test_it.py", (SUITE / "test_endings.py").read_text())
+    ran = project.jr("run", "test_it.py::test_hangs_with_signals_blocked", "--timeout", "1")
+    assert "in test_hangs_with_signals_blocked" in ran.results["tests"][0]["attempts"][1]["detail"]
 
 
 def test_the_fixtures_of_a_test_that_hung_are_torn_down(ran):
@@ -90,7 +98,8 @@ def test_the_fixtures_of_a_test_that_hung_are_torn_down(ran):
 def test_the_phase_of_a_fixture_error_is_recorded(ran):
     for scope in SCOPES:
         assert ran.tests[f"test_setup_error[{scope}]"]["attempts"][0]["phase"] == "setup"
-        assert ran.tests[f"test_teardown_error[{scope}]"]["attempts"][0]["phase"] == "teardown"
+    failed = [test for test in ran.results["tests"] if "teardown_error" in test["id"] and test["verdict"] == "failed"]
+    assert [test["attempts"][0]["phase"] for test in failed] == ["teardown"] * len(SCOPES)
 
 
 def test_leaked_children_are_gone_even_with_a_new_session_and_no_environment(ran):

@@ -38,40 +38,45 @@ def test_a_random_seed_holds_for_every_attempt_and_is_in_the_command(project):
     assert again.tests["test_a"]["attempts"][0]["message"] == ran.tests["test_a"]["attempts"][0]["message"]
 
 
-def test_no_retry_passes_on_the_golden_file_that_its_failure_wrote(project):
+def test_a_snapshot_that_a_plugin_has_just_written_is_final_and_a_files_name_decides_nothing(project):
     project.write(
         "test_it.py",
         """
-        import pathlib, pytest
+        import pathlib
 
         def test_plugin(data_regression): data_regression.check({"total": 1})
 
-        def is_unchanged():
-            file = pathlib.Path("data", "out.golden")
-            existed = file.exists()
-            file.parent.mkdir(exist_ok=True)
-            file.write_text("1")
-            return existed
-
-        def test_by_its_name(): assert is_unchanged()
-
-        def test_by_its_message(subtests):
-            file = pathlib.Path("out.txt")
-            with subtests.test():
-                if not file.exists():
-                    file.write_text("1")
-                    pytest.fail("created the expected output; run again")
-
         def test_a_mere_flake():
-            file = pathlib.Path("tried")
+            file = pathlib.Path("expected-references.json")
             existed = file.exists()
             file.touch()
-            assert existed
+            assert existed, f"created {file}"
         """,
     )
-    for name in ("plugin", "by_its_name", "by_its_message", "a_mere_flake"):
+    for name, verdict in (("test_plugin", "failed"), ("test_a_mere_flake", "flaky")):
         ran = project.jr("run", "--", "-p", "regressions", "-p", "pytest-datadir", "-k", name)
-        assert ran.verdicts == {f"test_{name}": "flaky" if "flake" in name else "failed"}
+        assert ran.verdicts == {name: verdict}
+    assert ran.tests[name]["attempts"][0]["error"] == "AssertionError"
+
+
+def test_a_projects_hook_can_read_the_keys_of_pytest_retry(project):
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+        from pytest_retry import attempts_key, duration_key, outcome_key
+
+        @pytest.hookimpl(hookwrapper=True)
+        def pytest_runtest_protocol(item):
+            yield
+            stash = item.stash
+            print(stash[attempts_key], stash[outcome_key], stash[duration_key] > 0, file=open("seen", "a"))
+        """,
+    )
+    project.write("test_it.py", f"import os, pytest\n@pytest.mark.flaky(retries=1)\ndef test_a():\n{FLAKE}")
+    ran = project.jr("run", "--", "-p", "pytest-retry")
+    assert (project.path / "seen").read_text() == "1 failed True\n2 passed True\n"
+    assert ran.tests["test_a"]["case"]["known_flaky"]
 
 
 @pytest.mark.parametrize(

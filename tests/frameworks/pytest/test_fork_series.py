@@ -26,7 +26,7 @@ BODIES = {
     "hangs": "first() and time.sleep(600)",
     "fails": "assert not first()",
     "skips": "pytest.skip('not today')",
-    "dies_at_exit": "atexit.register(os._exit, 7)",
+    "dies_at_exit": "first() and atexit.register(os._exit, 7)",
     "leaks": "subprocess.run('setsid sleep 600 & echo $! > daemon', shell=True)",
     "finds_no_leak": "assert not os.path.exists('/proc/' + open('daemon').read().strip())",
     "leaves_a_file": "pathlib.Path(os.environ['JR_ARTIFACTS'], 'one.txt').write_text('1')",
@@ -60,10 +60,9 @@ def test_whatever_ends_a_fork_is_charged_to_its_own_test(ran):
         "test_hangs": ["timed_out", "passed"],
         "test_fails": ["failed", "passed"],
         "test_skips": ["skipped"],
-        "test_dies_at_exit": ["passed", "passed"],
-        "test_dies_at_exit (exit)": ["crashed", "crashed"],
+        "test_dies_at_exit": ["crashed", "passed"],
     }
-    assert (ran.status, len(ran.tests)) == (1, 3 * len(BODIES) + 1)
+    assert (ran.status, len(ran.tests)) == (0, 3 * len(BODIES))
     assert "SIGSEGV" in ran.tests["test_segfaults"]["attempts"][0]["message"]
 
 

@@ -8,8 +8,7 @@ import pytest
 CONFTEST = """
     import json, os, pytest
 
-    with open("/proc/self/stat") as stat:
-        IMPORTED_IN = int(stat.read().split()[0])
+    IMPORTED_IN = os.getpid()
 
     @pytest.fixture(autouse=True)
     def trace(request, tmp_path):
@@ -36,16 +35,6 @@ def project(project):
     return project
 
 
-@pytest.fixture(params=["forked", "spawned"])
-def either(request, project):
-    """Both ways of starting a job; a live thread forces the one that Windows and macOS use."""
-    if request.param == "spawned":
-        thread = "\n    import threading, time; threading.Thread(target=time.sleep, args=(600,), daemon=True).start()\n"
-        project.write("conftest.py", CONFTEST + thread)
-    project.spawned = request.param == "spawned"
-    return project
-
-
 @pytest.mark.parametrize(
     ("isolation", "expected"),
     [
@@ -54,14 +43,28 @@ def either(request, project):
         ("auto", [["test_a", "test_b", "test_c", "test_d"]]),
     ],
 )
-def test_each_mode_groups_tests_as_it_says(either, isolation, expected):
-    either.write("test_one.py", "def test_a(): pass\ndef test_b(): pass\ndef test_c(): pass")
-    either.write("test_two.py", "def test_d(): pass")
-    ran = either.jr("run", "-j1", "--isolation", isolation)
+def test_each_mode_groups_tests_as_it_says(project, isolation, expected):
+    project.write("test_one.py", "def test_a(): pass\ndef test_b(): pass\ndef test_c(): pass")
+    project.write("test_two.py", "def test_d(): pass")
+    ran = project.jr("run", "-j1", "--isolation", isolation)
     assert ran.status == 0, ran.text
-    assert groups(either) == expected
-    assert {line["fresh"] for line in trace(either)} == {either.spawned}
-    assert ran.text.count("starting an interpreter for each job") == (either.spawned and isolation != "auto")
+    assert groups(project) == expected
+    assert {line["fresh"] for line in trace(project)} == {isolation != "test"}
+
+
+def test_isolated_tests_are_forks_of_one_session_whose_hooks_run_once(project):
+    hooks = "\n    def pytest_sessionfinish(exitstatus): print(int(exitstatus), file=open('endings', 'a'))\n"
+    project.write("conftest.py", CONFTEST + hooks)
+    project.write("test_it.py", "def test_a(): pass\ndef test_b(): assert False\ndef test_c(): pass")
+    ran = project.jr("run", "--isolation", "test", "--attempts", "1")
+    assert (ran.status, len(groups(project)), (project.path / "endings").read_text()) == (1, 3, "1\n")
+
+
+def test_a_hook_that_gates_on_what_isolated_tests_did_sees_it(project):
+    project.write("conftest.py", "import os\ndef pytest_sessionfinish(session): session.exitstatus = hasattr(os, 'x')")
+    project.write("test_it.py", "import os\ndef test_a(): pass\ndef test_b(): os.x = 1")
+    ran = project.jr("run", "--isolation", "test")
+    assert (ran.status, "each test has a session of its own" in ran.text) == (1, True), ran.text
 
 
 def test_a_rule_gives_single_tests_a_process(project):
@@ -71,8 +74,8 @@ def test_a_rule_gives_single_tests_a_process(project):
     assert groups(project) == [["test_a", "test_c"], ["test_b"]]
 
 
-def test_a_session_goes_on_after_failures_and_is_replaced_after_a_crash(either):
-    either.write(
+def test_a_session_goes_on_after_failures_and_is_replaced_after_a_crash(project):
+    project.write(
         "test_it.py",
         """
         import os, pytest
@@ -89,45 +92,13 @@ def test_a_session_goes_on_after_failures_and_is_replaced_after_a_crash(either):
         def test_d(): pass
         """,
     )
-    either.write("jr.toml", "[[rule]]\nexamine = false")
-    ran = either.jr("run", "-j1")
-    assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky", "flaky", "flaky", "passed"]), ran.text
-    assert groups(either) == [["test_a"], ["test_a", "test_b", "test_c"], ["test_b"], ["test_c"], ["test_d"]]
-
-
-SPOILING = """
-    import os, socket, pytest
-    spoiled = []
-
-    @pytest.fixture(scope="session", autouse=True)
-    def port():
-        with socket.socket(socket.AF_UNIX) as held:
-            held.bind("\\0" + os.getcwd()[-90:] + os.environ["JR_SLOT"])
-            yield
-
-    def test_spoils(): spoiled.append(True)
-
-    @pytest.mark.parametrize("number", range(30))
-    def test_later(number): assert not ({})
-"""
-
-
-def test_a_spoiled_session_is_replaced(either):
-    either.write("test_it.py", SPOILING.format("spoiled"))
-    ran = either.jr("run", "-j1")
-    assert (ran.status, list(ran.verdicts.values())) == (0, ["passed", *["flaky"] * 5, *["passed"] * 25]), ran.text
-    assert "seems spoiled" in ran.text
-    assert all(test["attempts"][0]["spoiled"] for test in ran.tests.values() if test["verdict"] == "flaky")
-
-
-def test_a_session_in_which_tests_really_fail_is_kept(project):
-    project.write("test_it.py", SPOILING.format("True"))
+    project.write("jr.toml", "[[rule]]\nexamine = false")
     ran = project.jr("run", "-j1")
-    assert (ran.status, "seems spoiled" in ran.text) == (1, False)
-    assert max(map(len, groups(project))) == 31
+    assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky", "flaky", "flaky", "passed"]), ran.text
+    assert {("test_a", "test_b", "test_c"), ("test_d",)} < set(map(tuple, groups(project)))
 
 
-def test_later_retries_start_an_interpreter_and_each_has_new_folders(project):
+def test_each_retry_has_an_interpreter_and_new_folders(project):
     project.write(
         "test_it.py",
         """
@@ -144,7 +115,7 @@ def test_later_retries_start_an_interpreter_and_each_has_new_folders(project):
     (project.path / "tmp").mkdir()
     ran = project.jr("run", "--attempts", "5", env={"TMPDIR": str(project.path / "tmp")})
     assert ran.outcomes("test_a") == ["failed", "failed", "failed", "passed"]
-    assert [line["fresh"] for line in trace(project)] == [False, False, True, True]
+    assert [line["fresh"] for line in trace(project)] == [True] * 4
     assert len({line["tmp"] for line in trace(project)}) == 4
     assert [path.name for path in (project.path / "tmp").iterdir()] == ["litter"]
 
@@ -162,23 +133,30 @@ RANDOM_PARAMETERS = """
 """
 
 
-def test_a_test_whose_id_does_not_reappear_runs_and_is_retried_in_a_fork(project):
+@pytest.mark.parametrize("slots", ["-j1", "-j2"])
+def test_random_parameters_all_run_in_one_process_and_no_other_stands_in_for_them(project, slots):
     project.write("test_it.py", RANDOM_PARAMETERS)
+    ran = project.jr("run", slots)
+    assert (ran.status, list(map(len, groups(project))), list(ran.verdicts.values())) == (1, [4], ["failed"] * 4)
+
+
+@pytest.mark.parametrize("ids", ["['alice', 'bob']", "['user0', 'user1']", "lambda user: user[0]"])
+def test_an_id_that_the_user_named_is_trusted_whatever_its_value(project, ids):
+    project.write(
+        "test_it.py",
+        f"""
+        import os, uuid, pytest
+
+        @pytest.mark.parametrize("user", [(name, uuid.uuid4()) for name in ("alice", "bob")], ids={ids})
+        def test_a(user): assert os.environ["JR_ATTEMPT"] == "2"
+        """,
+    )
     ran = project.jr("run", "-j2")
-    assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky"] * 4), ran.text
-    assert {line["test"] for line in trace(project)} == set(ran.verdicts)
+    assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky"] * 2), ran.text
 
 
-@pytest.mark.parametrize("either", ["spawned"], indirect=True)
-def test_without_forking_a_random_parameter_runs_where_it_was_drawn_and_is_not_retried(either):
-    either.write("test_it.py", RANDOM_PARAMETERS)
-    ran = either.jr("run", "-j2")
-    assert (ran.status, groups(either)) == (1, [list(ran.verdicts)])
-    assert all("could not be retried" in test["note"] for test in ran.results["tests"])
-
-
-def test_a_parameter_that_holds_the_time_runs_in_any_session(either):
-    either.write(
+def test_a_parameter_that_holds_the_time_runs_in_any_session(project):
+    project.write(
         "test_it.py",
         """
         import datetime, pytest
@@ -187,11 +165,11 @@ def test_a_parameter_that_holds_the_time_runs_in_any_session(either):
         def test_a(event): pass
         """,
     )
-    assert list(either.jr("run", "-j2").verdicts.values()) == ["passed"] * 4
+    assert list(project.jr("run", "-j2").verdicts.values()) == ["passed"] * 4
 
 
-def test_under_file_isolation_the_whole_file_is_retried(either):
-    either.write(
+def test_under_file_isolation_the_whole_file_is_retried(project):
+    project.write(
         "test_it.py",
         """
         import os
@@ -201,9 +179,9 @@ def test_under_file_isolation_the_whole_file_is_retried(either):
         def test_b(): assert steps == ["a"] and os.environ["JR_ATTEMPT"] == "2"
         """,
     )
-    ran = either.jr("run", "--isolation", "file")
+    ran = project.jr("run", "--isolation", "file")
     assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "flaky"})
-    assert groups(either) == [["test_a", "test_b"]] * 2
+    assert groups(project) == [["test_a", "test_b"]] * 2
 
 
 BUILDING = """
@@ -218,14 +196,13 @@ BUILDING = """
 """
 
 
-def test_tests_that_need_earlier_ones_pass_and_their_file_stays_together(either):
-    either.write("test_it.py", BUILDING)
-    ran = either.jr("run", "-j3", "--fail-on-flaky")
-    assert (ran.status, set(ran.verdicts.values())) == (0, {"passed"}), ran.text
-    assert "test_it.py::test_c: it needs the earlier tests of its file" in ran.text
-    (either.path / "trace").unlink()
-    assert either.jr("run", "-j3").status == 0
-    assert groups(either) == [["test_a", "test_b", "test_c"]]
+def test_tests_that_need_earlier_ones_pass_with_their_file_which_then_stays_together(project):
+    project.write("test_it.py", BUILDING)
+    ran = project.jr("run", "-j3")
+    assert (ran.status, list(ran.verdicts.values())) == (0, ["passed", "flaky", "flaky"]), ran.text
+    (project.path / "trace").unlink()
+    assert project.jr("run", "-j3").status == 0
+    assert groups(project) == [["test_a", "test_b", "test_c"]]
 
 
 def test_a_flake_that_needs_earlier_tests_is_retried_after_them(project):
@@ -234,31 +211,12 @@ def test_a_flake_that_needs_earlier_tests_is_retried_after_them(project):
     assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "passed", "test_c": "flaky"})
 
 
-def test_a_flake_at_the_head_of_a_chain_fails_none_of_its_followers(project):
-    project.write(
-        "test_it.py", BUILDING.replace("def test_a():", "def test_a(): assert os.environ['JR_ATTEMPT'] != '1';")
-    )
-    ran = project.jr("run", "-j1")
-    assert (ran.status, ran.verdicts) == (0, {"test_a": "flaky", "test_b": "passed", "test_c": "passed"}), ran.text
-
-
-def test_a_test_that_needs_an_earlier_file_passes_and_then_stays_with_it(project):
-    project.write("units.py", "known = {}")
-    project.write("test_1.py", "import units\ndef test_a(): units.known['foot'] = 0.3048")
-    project.write("test_2.py", "import units\ndef test_b(): units.known['foot']")
-    ran = project.jr("run", "-j2")
-    assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "passed"}), ran.text
-    assert "it needs tests in earlier files" in ran.text
-    (project.path / "trace").unlink()
-    assert (project.jr("run", "-j2").status, groups(project)) == (0, [["test_a", "test_b"]])
-
-
 def test_a_shard_borrows_the_earlier_tests_that_another_shard_has(project):
     project.write("test_it.py", BUILDING)
     project.jr("plan", "--shards", "3")
     for shard in "123":
         assert project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", shard).status == 0
-    assert set(project.jr("merge", "--plan", "plan.json", *"123").verdicts.values()) == {"passed"}
+    assert project.jr("merge", "--plan", "plan.json", *"123").status == 0
 
 
 COLLIDING = """
@@ -314,7 +272,7 @@ def test_the_furthest_failure_is_reported_and_differing_ones_are_marked(project)
     assert ["AssertionError: early" in ran.log("test_a", number) for number in (1, 2, 3)] == [True, False, True]
 
 
-def test_what_is_set_up_at_import_time_does_not_disturb_forks(project):
+def test_what_is_set_up_at_import_time_does_not_disturb_jr(project):
     project.write(
         "test_it.py",
         """
@@ -363,7 +321,6 @@ def test_a_forked_test_can_itself_fork_beside_threads(project):
 
         @pytest.mark.parametrize("number", range(60))
         def test_a(number):
-            assert threading.current_thread().native_id == threading.get_native_id()
             if number % 20 == 19:
                 threading.Thread(target=threading.Event().wait).start()
                 process = multiprocessing.get_context("fork").Process(target=child)

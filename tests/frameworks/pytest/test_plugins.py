@@ -66,7 +66,7 @@ def test_tests_that_declare_a_dependency_are_kept_together_rather_than_skipped(p
         @pytest.mark.dependency()
         def test_first(): pass
         @pytest.mark.dependency(depends=["test_first"])
-        def test_second(): assert os.environ["JR_ATTEMPT"] == "2"
+        def test_second(): assert os.environ["JR_ATTEMPT"] != "1"
         """,
     )
     project.write("test_other.py", "import pytest\n@pytest.mark.xdist_group('db')\ndef test_apart(): pass")
@@ -75,26 +75,8 @@ def test_tests_that_declare_a_dependency_are_kept_together_rather_than_skipped(p
     assert ran.tests["test_apart"]["case"]["locks"] == ["xdist_group db"]
 
 
-def test_a_worker_name_read_at_import_time_is_the_slots_own(project):
-    project.write(
-        "test_it.py",
-        """
-        import os, pytest
-        WORKER = os.environ.get("PYTEST_XDIST_WORKER", "master")
-
-        @pytest.mark.parametrize("number", range(4))
-        def test_a(number, worker_id): assert WORKER == worker_id
-        """,
-    )
-    ran = project.jr("run", "-j2", env={"PYTEST_ADDOPTS": ""})
-    assert (ran.status, set(ran.verdicts.values())) == (0, {"passed"}), ran.text
-    assert {test["attempts"][0]["slot"] for test in ran.results["tests"]} == {1, 2}
-
-
-@pytest.mark.parametrize("slots", ["-j1", "-j2"])
-@pytest.mark.parametrize("conftest", ["", "def pytest_sessionfinish(): pass"], ids=["forked", "spawned"])
-def test_coverage_has_plain_pytests_totals_and_its_gate(project, slots, conftest):
-    project.write("conftest.py", conftest)
+@pytest.mark.parametrize("options", [["-j1"], ["-j2"], ["-j1", "--isolation", "test"]], ids=" ".join)
+def test_coverage_has_plain_pytests_totals_and_its_gate(project, options):
     project.write("app/__init__.py", "")
     project.write("app/unused.py", "x = 1")
     project.write(
@@ -118,20 +100,53 @@ def test_coverage_has_plain_pytests_totals_and_its_gate(project, slots, conftest
     subprocess.run([sys.executable, "-m", "pytest", *args], cwd=project.path, env=project.env, check=True)
     plain = json.loads(report.read_text())["totals"]
     report.unlink()
-    ran = project.jr("run", slots, "--", *args, "-n2", "--cov-fail-under=99")
+    ran = project.jr("run", *options, "--", *args, "-n2", "--cov-fail-under=99")
     assert json.loads(report.read_text())["totals"] == plain
     assert (ran.status, "failed" in ran.verdicts.values()) == (1, False)
     assert "TOTAL" in ran.text
     assert [path.name for path in project.path.glob(".coverage*")] == [".coverage"]
 
 
-def test_xdists_number_of_workers_holds_unless_slots_are_given(project):
+def test_planning_writes_and_clears_no_plugins_output(project):
     project.write("test_it.py", "def test_a(): pass")
-    slots = [
-        project.jr("run", *args).results.get("slots", 1)
-        for args in (["--", "-n0"], ["--", "-n3"], ["-j2", "--", "-n3"])
-    ]
-    assert slots == [1, 3, 2]
+    kept = [project.write(name, "mine") for name in ("all.html", "coverage.xml", ".coverage", "allure/a-result.json")]
+    project.env["PYTEST_ADDOPTS"] += " -p html -p metadata -p allure_pytest"
+    args = ["--cov", "--cov-report=xml", "--html=all.html", "--alluredir=allure", "--clean-alluredir"]
+    assert project.jr("plan", "--shards", "1", "--", *args).status == 0
+    assert [file.read_text() for file in kept] == ["mine"] * 4
+
+
+def test_only_the_folders_of_earlier_runs_are_removed_from_basetemp(project):
+    project.write("test_it.py", "def test_a(tmp_path): (tmp_path / 'made').touch()")
+    mine = project.write("base/jr-12345678/notes", "mine")
+    assert [project.jr("run", "--", "--basetemp=base").status for _ in range(2)] == [0, 0]
+    assert (mine.read_text(), len(list(project.path.glob("base/jr-*/slot*/test_a0/made")))) == ("mine", 1)
+
+
+def test_a_retry_does_not_replace_a_report_that_only_the_first_session_can_write(project):
+    project.write(
+        "site-packages/writer.py",
+        """
+        names = {}
+
+        class Writer:
+            lines = []
+            def pytest_runtest_logreport(self, report):
+                self.lines += [names[report.nodeid]] if report.when == "call" and report.nodeid in names else []
+            def pytest_sessionfinish(self): open("written", "w").write(" ".join(self.lines))
+
+        def pytest_runtest_setup(item): names[item.nodeid] = item.name
+        def pytest_configure(config): config.pluginmanager.register(Writer())
+        """,
+    )
+    project.write("test_it.py", "import os\ndef test_a(): pass\ndef test_b(): assert os.environ['JR_ATTEMPT'] != '1'")
+    ran = project.jr("run", "test_it.py", "--", "-p", "writer", env={"PYTHONPATH": "site-packages"})
+    assert (ran.status, (project.path / "written").read_text()) == (0, "test_a test_b")
+
+
+def test_a_fixture_that_writes_only_to_pytests_junit_xml_is_named(project):
+    project.write("test_it.py", "def test_a(record_testsuite_property): record_testsuite_property('stage', 2)")
+    assert "record_testsuite_property" in project.jr("run").text
 
 
 MISHAPS = """
@@ -155,6 +170,7 @@ def test_reporting_plugins_keep_every_test_even_if_it_crashed_or_was_retried(pro
     assert ran.verdicts == {"test_passes": "passed", "test_crashes": "failed", "test_flaky": "flaky"}, ran.text
     page = (project.path / "all.html").read_text()
     assert [word for word in ("passes", "crashes", "flaky-1", "flaky-2") if f"said-{word}" not in page] == []
+    assert f"{sum(len(test['attempts']) - 1 for test in ran.results['tests'])} Reruns" in page
     results = [json.loads(file.read_text()) for file in project.path.glob("allure/*-result.json")]
     assert {(result["name"], result["status"]) for result in results} == {
         ("test_passes", "passed"),

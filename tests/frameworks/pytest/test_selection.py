@@ -63,21 +63,6 @@ def test_a_conftest_that_prevents_collection_is_red(project, conftest):
     assert (ran.status, set(ran.verdicts.values())) == (1, {"failed"}), ran.text
 
 
-def test_modules_that_forks_rewrite_behave_as_if_pytest_had(project):
-    # The first import lasts until the forks have ended, so that they get to every other module.
-    wait = "import os, contextlib\nwith contextlib.suppress(OSError): os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)\n"
-    project.write("many/test_0.py", wait)
-    for number in range(1, 8):
-        project.write(f"many/test_{number}.py", f"def test_{number}():\n    value = {number}\n    assert value != 5")
-    project.write("many/test_always_true.py", "def test_tuple(): assert (False, 'message')")
-    ran = project.jr("run", "many", "--attempts", "1", "--", "-W", "error")
-    assert [name for name, verdict in ran.verdicts.items() if verdict != "passed"] == [
-        "many/test_always_true.py",
-        "test_5",
-    ]
-    assert ran.tests["test_5"]["attempts"][0]["message"] == "assert 5 != 5"
-
-
 def test_a_conftest_can_fail_the_session(project):
     project.write("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1")
     assert project.jr("run", "--", "-k", "login").status == 1

@@ -39,20 +39,20 @@ WHOLE_SUITE = """
 """
 TODAY = datetime.now(UTC).date()
 FIRST = "os.environ['JR_ATTEMPT'] == '1'"
+ONCE = "not os.path.exists('seen') and open('seen', 'w').close() is None"
 
 
 def suite(project, *tests):
     project.write("test_it.py", "import atexit, ctypes, os, pytest, threading\n" + "\n".join(tests))
 
 
-@pytest.mark.parametrize(("leaks", "status", "verdict"), [("True", 1, "failed"), (FIRST, 0, "flaky")])
+@pytest.mark.parametrize(("leaks", "status", "verdict"), [("True", 1, "failed"), (ONCE, 0, "flaky")])
 def test_a_wide_fixtures_teardown_is_retried_once_with_the_tests_that_used_it(project, leaks, status, verdict):
     project.write("conftest.py", POOL)
     suite(project, "def test_before(): pass", f"def test_leaks(pool): pool.append({leaks})", "def test_last(pool): 0")
     ran = project.jr("run", "-j1", "--attempts", "5")
     assert (ran.status, ran.verdicts["test_last (teardown of fixture pool)"]) == (status, verdict), ran.text
-    assert [ran.outcomes(name) for name in ("test_before", "test_last")] == [["passed"], ["passed"] * 2]
-    assert "2 tests run again" in ran.text
+    assert [len(ran.tests[name].get("for_neighbours", ())) for name in ("test_before", "test_last")] == [0, 1]
 
 
 @pytest.mark.parametrize("last", ["@pytest.mark.xfail\ndef test_last(pool): 1 / 0", "def test_last(pool): 1 / 0"])
@@ -86,14 +86,14 @@ def test_a_check_that_needs_the_whole_suite_does_not_fail_a_retry(project, misha
     )
     ran = project.jr("run", "-j1")
     assert (ran.status, ran.verdicts) == (0, {"test_a": "passed", "test_b": "flaky", "test_c": "passed"}), ran.text
-    assert len(ran.outcomes("test_a")) == 2
+    assert len(ran.tests["test_a"]["for_neighbours"]) == 1
 
 
 def test_a_retry_that_leaks_is_red(project):
     project.write("conftest.py", POOL)
     suite(project, f"def test_a(pool): assert not {FIRST}; pool.append(True)", "def test_b(pool): pass")
     ran = project.jr("run", "-j1")
-    assert (ran.status, ran.verdicts["test_b (teardown of fixture pool)"]) == (1, "failed"), ran.text
+    assert (ran.status, ran.verdicts["test_a (checks of its session)"]) == (1, "failed"), ran.text
 
 
 def test_failures_in_a_row_do_not_halve_what_a_check_sees(project):
@@ -121,7 +121,6 @@ def test_a_hook_that_counts_reports_hears_those_of_every_slot(project):
     assert project.jr("run", "-j2").status == 1
 
 
-@pytest.mark.parametrize("isolation", ["auto", "test"])
 @pytest.mark.parametrize(
     ("body", "check"),
     [
@@ -130,9 +129,9 @@ def test_a_hook_that_counts_reports_hears_those_of_every_slot(project):
         ("cycle = [open(__file__)]; cycle.append(cycle)", "late errors"),
     ],
 )
-def test_what_a_test_leaves_for_the_end_is_red(project, body, check, isolation):
+def test_what_a_test_leaves_for_the_end_is_red(project, body, check):
     suite(project, f"def test_a(request): {body}")
-    ran = project.jr("run", "--isolation", isolation, "--", "-W", "error")
+    ran = project.jr("run", "--", "-W", "error")
     assert (ran.status, ran.verdicts) == (1, {"test_a": "passed", f"test_a ({check})": "failed"}), ran.text
 
 
@@ -202,56 +201,23 @@ def test_one_slot_is_plain_pytest(project):
     assert len(set(pids)) == 1
 
 
-@pytest.mark.parametrize("xdist", [[], ["-p", "xdist"]], ids=["without xdist", "with xdist"])
-def test_several_slots_speak_xdists_protocol(project, xdist):
+def test_a_hook_sees_that_a_test_has_failed(project):
     project.write(
         "conftest.py",
         """
-        import os, pytest
-        heard = []
-
-        def pytest_configure(config):
-            if hasattr(config, "workerinput"):
-                assert (config.workerinput["handed"], os.environ["INHERITED"]) == ({1, 2}, "yes")
-            else:
-                os.environ["INHERITED"] = "yes"
-
-        def pytest_configure_node(node): node.workerinput["handed"] = {1, 2}
-        def pytest_testnodeready(node): heard.append(f"{node.gateway.id} ready")
-        def pytest_testnodedown(node, error): heard.append(f"{node.gateway.id} {node.workeroutput['ran']} {error}")
-
-        def pytest_runtest_logreport(report):
-            if report.when == "call" and hasattr(report, "node"):
-                heard.append(f"{report.node.gateway.id} {report.outcome}")
-
-        def pytest_sessionfinish(session):
-            if hasattr(session.config, "workeroutput"):
-                session.config.workeroutput["ran"] = session.config.ran
-            else:
-                print("heard:", sorted(heard))
+        def pytest_sessionfinish(session, exitstatus):
+            print(int(exitstatus), session.testsfailed, file=open("seen", "a"))
+            if exitstatus == 5:
+                session.exitstatus = 0
         """,
     )
-    suite(project, *(f"def test_{name}(pytestconfig): pytestconfig.ran = '{name}'" for name in "ab"))
-    ran = project.jr("run", "-j2", "--", *xdist)
-    assert ran.status == 0, ran.text
-    assert "['gw0 a None', 'gw0 passed', 'gw0 ready', 'gw1 b None', 'gw1 passed', 'gw1 ready']" in ran.text
+    suite(project, "def test_a(): pass", f"def test_b(): assert not {FIRST}")
+    ran = project.jr("run")
+    assert (ran.status, (project.path / "seen").read_text()) == (0, "1 1\n0 0\n")
 
 
-def test_a_cleanup_that_a_test_adds_still_runs_in_its_own_process(project):
-    project.write(
-        "test_it.py",
-        """
-        def test_adds(request): request.config.add_cleanup(lambda: 1 / 0)
-        def test_plain(): pass
-        """,
-    )
-    ran = project.jr("run", "--isolation", "test", "--attempts", "1")
-    assert (ran.status, ran.verdicts["test_plain"], "ZeroDivisionError" in ran.text) == (1, "passed", True)
-
-
-def test_an_installed_plugin_can_fail_a_tests_own_process_as_it_unconfigures(project):
-    project.write("site-packages/strict.py", "dirty = []\ndef pytest_unconfigure(): assert not dirty")
-    project.write("test_it.py", "import strict\ndef test_soils(): strict.dirty.append(1)\ndef test_plain(): pass")
-    project.env["PYTHONPATH"] = str(project.path / "site-packages")
-    ran = project.jr("run", "test_it.py", "--isolation", "test", "--attempts", "1", "--", "-p", "strict")
-    assert (ran.status, ran.verdicts["test_plain"]) == (1, "passed"), ran.text
+def test_a_sessions_own_check_is_final_if_no_test_failed_there(project):
+    project.write("conftest.py", IN_MEMORY)
+    suite(project, f"def test_a(pool): pool.append({FIRST})")
+    ran = project.jr("run")
+    assert (ran.status, ran.outcomes("test_a (session hooks)")) == (1, ["failed"])

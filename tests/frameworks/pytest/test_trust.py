@@ -2,7 +2,6 @@
 
 import pytest
 
-THREAD = "import threading, time; threading.Thread(target=time.sleep, args=(600,), daemon=True).start()\n"
 SETS = {
     "values": "{(letter, letter == 'z') for letter in 'abcdefgz'}",
     "slots": "{Slotted(letter) for letter in 'abcdefgz'}, ids=lambda case: 'same'",
@@ -31,8 +30,8 @@ def test_a_numbered_parameter_is_retried_with_the_same_value_under_another_hash_
     )
     ran = project.jr("run", "--attempts", "4")
     assert (ran.status, sorted(ran.verdicts.values())) == (1, ["failed", *["passed"] * 7])
-    # If its file was split, one more follows the earlier tests.
-    assert max(len(test["attempts"]) for test in ran.results["tests"]) in (4, 5)
+    # Nothing tells an iterator from its siblings. One more try may follow the earlier tests of the file.
+    assert max(len(test["attempts"]) for test in ran.results["tests"]) in ((1,) if kind == "opaque" else (4, 5))
 
 
 def test_a_namesake_in_another_folder_is_no_retry(project):
@@ -43,12 +42,11 @@ def test_a_namesake_in_another_folder_is_no_retry(project):
     assert project.jr("run", "--", *args, cwd=project.path / "root").status == 1
 
 
-@pytest.mark.parametrize("prelude", ["", THREAD], ids=["forked", "spawned"])
-def test_a_conftest_that_gates_on_reports_sees_each_tests_last_attempt(project, prelude):
+@pytest.mark.parametrize("slots", ["-j1", "-j2"])
+def test_a_conftest_that_gates_on_reports_sees_each_tests_last_attempt(project, slots):
     project.write(
         "conftest.py",
-        f"""
-        {prelude}
+        """
         unclean = []
 
         def pytest_runtest_logreport(report):
@@ -64,8 +62,8 @@ def test_a_conftest_that_gates_on_reports_sees_each_tests_last_attempt(project, 
         "test_it.py",
         "import os, pytest\ndef test_flaky(): assert os.environ['JR_ATTEMPT'] == '2'\ndef test_skips(): pytest.skip()",
     )
-    assert project.jr("run", "--", "-k", "flaky").status == 0
-    assert project.jr("run", "--", "-k", "skips").status == 1
+    assert project.jr("run", slots, "--", "-k", "flaky").status == 0
+    assert project.jr("run", slots, "--", "-k", "skips").status == 1
 
 
 def test_a_rule_still_holds_for_an_id_that_was_masked(project):
@@ -107,6 +105,7 @@ def test_shards_under_other_hash_seeds_run_each_value_of_a_set_once(project, sha
             assert case != ("z",)
         """,
     )
+    project.write("jr.toml", "[[rule]]\nexamine = false")
     project.jr("plan", "--shards", "2", "--attempts", "2", *shared, env={"PYTHONHASHSEED": "1"})
     for shard in "12":
         project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", shard, env={"PYTHONHASHSEED": shard * 2})
@@ -115,7 +114,7 @@ def test_shards_under_other_hash_seeds_run_each_value_of_a_set_once(project, sha
     assert "flaky" not in ran.verdicts.values()
     assert (ran.status, [len(test["attempts"]) for test in ran.results["tests"] if test["verdict"] == "failed"]) == (
         1,
-        [3],  # The last follows the earlier tests of its file.
+        [2],
     )
 
 
@@ -132,7 +131,6 @@ def test_a_shard_runs_the_random_parameters_that_it_has_drawn_but_no_other_in_a_
 
 def test_first_attempts_share_a_hash_seed_and_a_new_interpreter_draws_another(project):
     project.env.pop("PYTHONHASHSEED", None)
-    project.write("conftest.py", THREAD)
     project.write(
         "test_it.py",
         """
@@ -145,6 +143,6 @@ def test_first_attempts_share_a_hash_seed_and_a_new_interpreter_draws_another(pr
             assert not (flaky and os.environ["JR_ATTEMPT"] == "1")
         """,
     )
-    tests = project.jr("run").results["tests"]
+    tests = project.jr("run", "-j2").results["tests"]
     one, other, retry = (attempt["properties"] for test in tests for attempt in test["attempts"])
     assert one == other != retry
