@@ -10,6 +10,7 @@ from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import upwards
 from jenkins_resilient.store.settings_file import suggest
 
+_TEST_FILE = re.compile(r"\.(test|spec)\.\w+$")
 _ANY_TOOL = "say what runs one test file, as in --command 'PROGRAM {}', or choose with --framework"
 
 
@@ -37,7 +38,17 @@ def _candidates(cwd: Path, paths: Sequence[Path], known: Mapping[str, Traits]) -
     if len(fitting) == 1:
         return set(fitting)
     among = fitting or known
-    return _nearest(cwd, among) or {name for path in paths for name in _nearest(path, among)}
+    found = _nearest(cwd, among) or {name for path in paths for name in _nearest(path, among)}
+    return {name for name in found if len(found) > 1 and _all_import(known[name], paths)} or found
+
+
+def _all_import(traits: Traits, paths: Sequence[Path]) -> bool:
+    """Whether each test file at these paths imports the tool."""
+    files = (file for path in paths for file in ([path] if path.is_file() else path.rglob("*.*.*")))
+    tests = [file for file in files if file in paths or (_TEST_FILE.search(file.name) and file.is_file())]
+    return bool(traits.imports and tests) and all(
+        re.search(traits.imports.encode(), each.read_bytes()) for each in tests
+    )
 
 
 def _may_be_for_pytest(path: Path) -> bool:

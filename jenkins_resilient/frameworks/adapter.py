@@ -7,6 +7,7 @@ from typing import Protocol, Self
 
 from jenkins_resilient.frameworks.journal import Event
 from jenkins_resilient.model import Case, Discovery, Problem, Value
+from jenkins_resilient.policy.shards.coverage import Measured
 from jenkins_resilient.processes.commands import Command, Ended
 from jenkins_resilient.processes.host import Helper
 from jenkins_resilient.settings import Settings
@@ -42,6 +43,8 @@ class Work(Value, frozen=True):
     """New and empty, and removed after the job."""
     slot: int
     retry: bool
+    gates: bool = True
+    """Checks on the run as a whole apply: it makes first attempts, or repeats a failure of such a check."""
 
     @property
     def journal(self) -> Path:
@@ -59,6 +62,8 @@ class Tools(Protocol):
 
     settings: Settings
     slots: int
+    workers: int
+    """How many of its own a tool is to use in a job, where `Discovery.workers` says that it has any."""
     """The most that the run may have."""
     slot_number: Callable[[int], int]
     """What the tests of a slot see in JR_SLOT. No other run on the machine has that number."""
@@ -113,7 +118,16 @@ class Adapter(ABC):
             suite=event.suite,
             source=holder.source,
             markers=holder.markers,
+            attempts=holder.attempts,
         )
+
+    def path(self, case: Case) -> str:
+        """What `jr run` takes for this case, or for the container that holds it."""
+        return case.parent or case.id
+
+    def report_coverage(self, whole: Measured) -> str:
+        """Write the tool's reports for the coverage of all machines, and return what it prints."""
+        return ""
 
     def finish(self, failed: int) -> Sequence[Problem]:
         """Have the last word on a run that came to its end with so many failures: to judge coverage, say."""

@@ -9,11 +9,14 @@ import msgspec
 
 from jenkins_resilient.model import Outcome, Phase, Value
 
+Kind = Literal["open", "start", "pause", "end", "fault", "unchecked", "close", "done"]
+_WORKER_DIED = "its process ended before it did"
+
 
 class Event(Value, frozen=True):
     """docs/adding-a-framework.md explains each kind."""
 
-    kind: Literal["open", "start", "pause", "end", "fault", "unchecked", "close", "done"]
+    kind: Kind
     unit: str = ""
     test: str = ""
     """The key that finds the same test of this unit in another process."""
@@ -91,6 +94,10 @@ class UnitRecord:
 
     def add(self, event: Event, now: float) -> None:
         self.heard = now
+        if event.kind in ("open", "close"):
+            # The worker that ran these has died, and the tool has gone on.
+            for key in self.running:
+                self.add(Event("end", event.unit, key, outcome=Outcome.CRASHED, message=_WORKER_DIED), now)
         if event.kind == "fault":
             self.faults.append(event)
         elif event.kind == "close":

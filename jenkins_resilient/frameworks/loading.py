@@ -11,6 +11,11 @@ from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.store.outputs import OutputFolder
 
 
+def create(name: str, host: Host) -> Adapter:
+    adapter: Adapter = import_module(traits_of(name).package).create(host)
+    return adapter
+
+
 def load(name: str, host: Host, out: OutputFolder) -> LocalExecutor:
     traits = traits_of(name)
     traits.check_arguments(host.settings.args)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -51,6 +51,8 @@ class Names:
         self._adapter = adapter
         self._cases: dict[str, Case] = {}
         self._taken: set[str] = set()
+        self.failed: set[str] = set()
+        """The ids of those that have failed."""
 
     def know(self, case: Case) -> None:
         self._cases.setdefault(case.selector, case)
@@ -99,7 +101,11 @@ def _as_one(faults: Sequence[Attempt]) -> Attempt:
     return replace(faults[0], detail=detail, final=any(each.final for each in faults))
 
 
-def _failed_by(fault: Attempt, reading: Reading) -> Reading:
+def _failed_by(fault: Attempt, reading: Reading, retried: Container[str]) -> Reading:
+    """A container that runs for the sake of a failed test has its own verdict already, so that test fails too."""
+    if reading.case.container:
+        parts = (_failed_by(fault, part, ()) if part.case.id in retried else part for part in reading.parts)
+        reading = replace(reading, parts=tuple(parts))
     if reading.attempt.failed:
         return replace(reading, attempt=replace(reading.attempt, final=reading.attempt.final or fault.final))
     return replace(reading, attempt=replace(fault, seconds=reading.attempt.seconds), output=None)
@@ -114,12 +120,11 @@ def last_words(output: Path) -> str:
 
 
 class Reader:
-    """Reads one job. With `checking`, the job repeats an ending, so no fault is charged to a test."""
-
-    def __init__(self, work: Work, journal: Journal, names: Names, *, checking: bool) -> None:
+    def __init__(self, work: Work, journal: Journal, names: Names) -> None:
         self._work, self._journal, self._names = work, journal, names
         # A check that needs other tests fails a test's retry. Its last try in the whole unit then settles the matter.
-        self._charges_faults = not checking and (work.retry or (len(work.cases) == 1 and work.cases[0].container))
+        self._charges_faults = not work.gates
+        self._repeats_an_ending = work.retry and work.gates
         self.cases: dict[str, dict[str, Case]] = defaultdict(dict)
         """By unit and key."""
         for case in work.cases:
@@ -190,7 +195,8 @@ class Reader:
     def _charge(self, fault: Attempt, cases: Sequence[Case], readings: Sequence[Reading]) -> list[Reading]:
         self._failed = True
         ids, answered = {case.id for case in cases}, {reading.case.id for reading in readings}
-        charged = [_failed_by(fault, reading) if reading.case.id in ids else reading for reading in readings]
+        retried = self._names.failed if self._work.retry else ()
+        charged = [_failed_by(fault, reading, retried) if reading.case.id in ids else reading for reading in readings]
         return charged + [Reading(case, fault) for case in cases if case.id not in answered]
 
     def _fault(self, record: UnitRecord) -> Attempt:
@@ -209,7 +215,7 @@ class Reader:
         executions, stuck = self._executions(unit, record, overdue)
         own, found = self._sort(cases, executions, now)
         whole = cases.get("")
-        if whole and whole.container:
+        if whole and whole.container and not _any_failed(own):
             own = self._container(whole, record, stuck, found, now)
         elif stuck and not _any_failed([*own, *found]):
             record.faults.append(Event("fault", outcome=Outcome.CRASHED))
@@ -219,6 +225,7 @@ class Reader:
             failure = next(each for each in found if each.attempt.failed)
             record.faults.append(Event("fault", message=f"{failure.case.id}: {failure.attempt.message}"))
         self._failed = self._failed or _any_failed(own)
+        self._names.failed.update(each.case.id for each in found if each.attempt.failed)
         return own
 
     def _executions(self, unit: str, record: UnitRecord, overdue: Address | None) -> tuple[list[Execution], bool]:
@@ -267,9 +274,12 @@ class Reader:
             attempt = Attempt(Outcome.CRASHED, seconds, round(record.stamp, 3), phase=phase)
         else:
             return []
-        if record.faults:
-            attempt = replace(self._fault(record), seconds=attempt.seconds)
-            record.faults.clear()
+        if record.faults and not self._repeats_an_ending:
+            fault = self._fault(record)
+            has_crashed = any(each.attempt.outcome is Outcome.CRASHED for each in found)
+            attempt = replace(fault, seconds=attempt.seconds, outcome=Outcome.CRASHED if has_crashed else fault.outcome)
+            if not self._charges_faults:
+                record.faults.clear()
         output = record.close.output if record.close else None
         return [Reading(case, attempt, self._or_all(output, case, attempt))]
 
@@ -278,6 +288,7 @@ class Reader:
         if end is None:
             attempt = Attempt(Outcome.CRASHED, round(execution.seconds(now), 6), round(execution.stamp, 3))
             return Reading(case, attempt, self._between(first.at, None))
+        self._blamed = self._blamed or end.outcome is Outcome.CRASHED
         started = execution.stamp - (end.seconds or 0.0) * (first is end)
         attempt = _attempt(end, execution.spent, started)
         output = end.output if end.output is not None or first is end else self._between(first.at, end.at)

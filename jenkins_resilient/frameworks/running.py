@@ -78,6 +78,9 @@ class AdapterExecutor(LocalExecutor):
     def reproduce(self, case: Case) -> Sequence[str]:
         return self._adapter.reproduce(case)
 
+    def path(self, case: Case) -> str:
+        return self._adapter.path(case)
+
     def finish(self, failed: int) -> list[Problem]:
         try:
             return [replace(each, message=self.out.masker.text(each.message)) for each in self._adapter.finish(failed)]
@@ -109,7 +112,8 @@ class AdapterExecutor(LocalExecutor):
         ending = next((each for each in job.assignments if each.case.ending), None)
         asked = _by_address(tests)
         wanted = {unit: () if "" in keys else tuple(keys) for unit, keys in asked.items()}
-        work = Work(tuple(each.case for each in tests), wanted, self.host.path("job"), job.slot, job.retry)
+        cases, gates = tuple(each.case for each in tests), not job.retry or ending is not None
+        work = Work(cases, wanted, self.host.path("job"), job.slot, job.retry, gates)
         with writing(work.folder):
             work.folder.mkdir()
             command = self._adapter.command(work)
@@ -117,7 +121,7 @@ class AdapterExecutor(LocalExecutor):
             self._keepers[job.slot] = self.host.keeper(self.listener(job.slot))
         running = self.track(job, self._keepers[job.slot], work.output)
         journal = Journal(work.journal, time.monotonic())
-        reader = Reader(work, journal, self._names, checking=ending is not None)
+        reader = Reader(work, journal, self._names)
         files = JobFiles(self.host.path("files"))
         self._progress[job.slot] = _Progress(work, journal, reader, files, asked, ending, Address(""))
         ours = {"JR_RETRY": str(int(job.retry)), "JR_JOURNAL": str(work.journal), ARTIFACTS_VARIABLE: str(files.folder)}
@@ -148,10 +152,11 @@ class AdapterExecutor(LocalExecutor):
     def conclude(self, running: Running, status: int) -> str:
         progress = self._progress[running.job.slot]
         drained_size(running.output)
+        overdue = progress.nearest if running.timed_out else None
         # A job that we have ended has not passed, even if it then exits with 0.
-        ended = Ended(status, running.output, running.seconds, bool(running.stopped))
+        ended = Ended(status, running.output, running.seconds, bool(running.stopped), overdue.unit if overdue else "")
         now = self._catch_up(progress, ended)
-        readings, endings = progress.reader.conclude(ended, progress.nearest if running.timed_out else None, now)
+        readings, endings = progress.reader.conclude(ended, overdue, now)
         self._report(running, status, readings, at_end=True)
         if progress.ending:
             self._answer_ending(running, status, progress.ending, endings)

@@ -25,6 +25,8 @@ class Traits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="ke
     """Files of that folder, each with a regular expression that is a sign if it matches there."""
     suffixes: tuple[str, ...] = ()
     """How the paths of its tests end."""
+    imports: str = ""
+    """A regular expression that its test files match. It lets the paths decide in a project with several tools."""
     refused: dict[str, str] = {}
     """The tool's options that cannot be honoured, each with a remedy."""
     stack_signal: str = ""

@@ -23,6 +23,8 @@ class Discovery(Value, frozen=True):
     """How many jobs its options ask for, unless the user has said; 0 if they do not."""
     most_slots: int = 0
     """How many jobs the project's own settings allow at once; 0 if they set no limit."""
+    workers: int = 0
+    """Where the tool has workers of its own in place of slots: how many it would use. `most_slots` limits those."""
     whole_batches: bool = False
     """A batch is one job and keeps its order, even if slots stay idle for that."""
 

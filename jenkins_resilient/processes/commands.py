@@ -24,4 +24,4 @@ class Ended(Value, frozen=True):
     seconds: float
     timed_out: bool = False
     overdue: str = ""
-    """For a framework that is `Timing`: the id of the case whose limit it was."""
+    """The unit whose limit it was, if it was a job's."""

@@ -106,6 +106,7 @@ class Host:
     def __init__(self, settings: Settings, slots: int, interrupts: Interrupts, notice: Callable[[str], None]) -> None:
         self.settings = settings
         self.slots = slots
+        self.workers = 1
         self.notice = notice
         self.interrupts = interrupts
         self.environment = dict(os.environ)

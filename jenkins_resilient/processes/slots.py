@@ -108,6 +108,10 @@ class LocalExecutor(Executor):
         """The variables that give a job other random seeds than the run's, if the framework has any."""
         return {}
 
+    def path(self, case: Case) -> str:
+        """What `jr run` takes for this case, or for the container that holds it."""
+        return case.parent or case.id
+
     def inspect(self, running: Running) -> None:
         """Take one more look at a job before its limit is checked."""
         return

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError, UsageError, some
 from jenkins_resilient.frameworks.go.coverage import CoverProfile
+from jenkins_resilient.frameworks.loading import create
 from jenkins_resilient.model import Coverage, Problem, RunRecord
 from jenkins_resilient.policy.shards.coverage import Measured, joined, percentage, unmet
+from jenkins_resilient.processes.host import Host
 from jenkins_resilient.runs.lifecycle import Run
 from jenkins_resilient.store.artifacts.offers import inside
 from jenkins_resilient.store.artifacts.written import COVERAGE
@@ -51,6 +53,15 @@ def delivered_part(record: RunRecord, folder: Path) -> Measured | None:
         return _read(path) if path else None
     except JrError:
         return None
+
+
+def _tool_s_reports(whole: Measured, run: Run) -> str:
+    """Have the tool write its reports, if it is on this machine. The thresholds are judged without it."""
+    try:
+        with Host(run.settings, 1, run.interrupts, run.notice) as host:
+            return create(run.framework, host).report_coverage(whole)
+    except UsageError as error:
+        return f"no coverage reports are written here: {error.message}"
 
 
 class Sum:
@@ -115,7 +126,7 @@ class Sum:
         if not whole.files:
             return 0.0, ""
         if whole.reporting is None:
-            return percentage(whole.files.values(), "statements"), ""
+            return percentage(whole.files.values(), "statements"), _tool_s_reports(whole, run)
         from jenkins_resilient.reports.coverage import write_coverage
 
         return percentage(whole.files.values()), write_coverage(whole.files, whole.reporting, run.settings, run.out)

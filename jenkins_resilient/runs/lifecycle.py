@@ -193,13 +193,14 @@ class Run:
         self._plan = plan
         found = self.discovery if plan.cases else Discovery(())
         self._most_slots = self.slots.most(found)
+        self.host.workers = self._most_slots
         plan = replace(plan, whole_batches=found.whole_batches)
         suite = as_planned(found.cases, plan.cases)
         scheduler = self.slots.scheduler(plan, found, retries=retries, earlier=earlier, suite=suite)
         self._scheduler = scheduler
         for text in plan.notices:
             self.notice(text)
-        self.progress.planned(plan, scheduler.slots)
+        self.progress.planned(plan, self._most_slots if found.workers else scheduler.slots)
         self.drive(scheduler, executor)
         if executor is None:
             tests = (entry.test for entry in scheduler.ledger.entries.values())

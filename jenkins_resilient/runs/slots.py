@@ -51,20 +51,27 @@ class Slots:
         return choices.most_slots(self._cpus, self.before) if jobs == "auto" else jobs or 1
 
     def most(self, found: Discovery) -> int:
-        slots = self.asked if self._settings.jobs else found.usual_slots or 1
+        """How many tests may run at once, in slots or in the tool's own workers."""
+        slots = self.asked if self._settings.jobs else found.workers or found.usual_slots or 1
+        if found.workers and self._is_auto:
+            slots = min(slots, machine.slots_in_memory(), self.before.slots if self.before else found.workers)
         return min(slots, found.most_slots or slots)
 
     def first(self, plan: Plan, found: Discovery) -> int:
         """The number with which a run of the plan starts."""
         most = self.most(found)
-        return choices.first_slots(plan, self._cpus, min(most, machine.slots_in_memory())) if self._is_auto else most
+        if found.workers or not self._is_auto:
+            return most
+        return choices.first_slots(plan, self._cpus, min(most, machine.slots_in_memory()))
 
     def scheduler(
         self, plan: Plan, found: Discovery, *, retries: bool, earlier: Iterable[TestResult], suite: Sequence[Case]
     ) -> Scheduler:
         first, most = self.first(plan, found), self.most(found)
-        if not self._is_auto:
-            return Scheduler(plan, first, Random(), retries=retries, earlier=earlier, suite=suite)
+        if found.workers or not self._is_auto:
+            return Scheduler(
+                plan, 1 if found.workers else first, Random(), retries=retries, earlier=earlier, suite=suite
+            )
         self._first, self._tuner, idle = first, Tuner(first, most, self._cpus), machine.IdleCpus()
         return AutoScheduler(
             plan,
@@ -85,6 +92,8 @@ class Slots:
 
     def conclude(self, record: RunRecord, plan: Plan, found: Discovery) -> RunRecord:
         """Add the choice and the lines about it. Call it once every process has ended, and its CPU time is known."""
+        if found.workers:
+            return self._conclude_workers(record, found)
         tuner, collided = self._tuner, colliding(record)
         if tuner:
             record = replace(record, slots=tuner.peak)
@@ -96,6 +105,14 @@ class Slots:
             lines += self._advice(record, plan, found)
         choice = replace(choice, selection=self._key) if choice else None
         return replace(record, slot_choice=choice, notices=(*record.notices, *lines))
+
+    def _conclude_workers(self, record: RunRecord, found: Discovery) -> RunRecord:
+        if not self._is_auto:
+            return record
+        cpu_seconds = (machine.children_cpu_seconds() - self._cpu_before) * machine.contention()
+        choice = choices.choose_workers(record, found.workers, self.before, self._cpus, cpu_seconds)
+        line = f"-j auto had {record.slots} of the tool's workers, and will have {choice.slots} in the next run"
+        return replace(record, slot_choice=replace(choice, selection=self._key), notices=(*record.notices, line))
 
     def _advice(self, record: RunRecord, plan: Plan, found: Discovery) -> list[str]:
         """What more slots would have saved, if that is worth a line."""

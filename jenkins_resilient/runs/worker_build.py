@@ -21,12 +21,11 @@ from jenkins_resilient.events import (
     StopAsked,
 )
 from jenkins_resilient.frameworks.adapter import Address
-from jenkins_resilient.frameworks.jest.journal import path_of
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.access import hide_token
 from jenkins_resilient.jenkins.orders import Result
 from jenkins_resilient.jenkins.selection import worker_settings
-from jenkins_resilient.model import Case, Discovery, Plan, Problem
+from jenkins_resilient.model import Discovery, Plan, Problem
 from jenkins_resilient.policy.scheduling.one_job import OneJob
 from jenkins_resilient.reports.wording import first_line, inline
 from jenkins_resilient.runs import coverage
@@ -34,15 +33,6 @@ from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.store.files import MEGABYTE, excerpt
 from jenkins_resilient.store.git import head
 from jenkins_resilient.store.outputs import OutputFolder, scratch_folder
-
-
-def _stays_inside(part: Case, container: Case, framework: str) -> bool:
-    """A test in a container cannot be listed, so its selector is the order's. These two name there what is run."""
-    if framework == "command":
-        return Address.of(part).unit == Address.of(container).unit
-    if framework == "jest":
-        return path_of(part) == path_of(container)
-    return True
 
 
 def _located(job: Job, run: Run) -> Iterator[Assignment]:
@@ -55,7 +45,8 @@ def _located(job: Job, run: Run) -> Iterator[Assignment]:
         if here and not case.parent:
             # With the run's own identity, pytest finds the same value where an id such as test[case2] names another.
             yield replace(assignment, case=replace(here, identity=case.identity))
-        elif here and here.container and _stays_inside(case, here, run.framework):
+        elif here and Address.of(case).unit == Address.of(here).unit:
+            # A found test cannot be listed, so its selector is the order's. It may name nothing outside its unit.
             yield assignment
 
 

@@ -54,10 +54,12 @@ def others(shop):
 
 def test_tests_examples_and_fuzz_seeds_each_have_a_process_and_a_verdict(endings):
     passed = "TestPass TestPassToo TestGröße TestSurroundings TestTagged TestImitatesAFailure Example_right"
-    failed = "TestSkipsAfterFailing TestSubtests TestSubtestSkipsAfterFailing TestExitsWithZero TestImitatesAPass"
+    passed += " TestSubtests/good FuzzSeeds/seed#0"
+    failed = "TestSkipsAfterFailing TestSubtests/bad_one TestSubtestSkipsAfterFailing/shy TestExitsWithZero"
+    failed += " TestImitatesAPass"
     assert endings.verdicts == {
         **dict.fromkeys(passed.split(), "passed"),
-        **dict.fromkeys([*failed.split(), "FuzzSeeds", "Example_wrong"], "failed"),
+        **dict.fromkeys([*failed.split(), "FuzzSeeds/seed#1", "Example_wrong"], "failed"),
         **dict.fromkeys(["TestFlaky", "TestPanicsOnce", "TestHangsOnce"], "flaky"),
         "TestSkipped": "skipped",
     }
@@ -68,7 +70,7 @@ def test_a_failure_gives_its_cause_and_its_line(endings):
     flaky, panics = (endings.tests[name]["attempts"][0] for name in ("TestFlaky", "TestPanicsOnce"))
     assert (flaky["message"], source[flaky["position"] - 1].strip()) == ("no answer", 't.Fatal("no answer")')
     assert (panics["outcome"], source[panics["position"] - 1].strip()) == ("crashed", 'panic("boom")')
-    assert endings.tests["TestSubtests"]["attempts"][0]["message"] == "subtest bad_one: wrong total"
+    assert endings.tests["TestSubtests/bad_one"]["attempts"][0]["message"] == "wrong total"
     assert "\x16" not in endings.log("TestFlaky")
 
 
@@ -80,14 +82,14 @@ def test_a_hang_leaves_its_stack(endings):
 
 def test_a_skip_after_a_failure_is_no_pass_even_of_a_subtest(endings):
     assert endings.outcomes("TestSkipsAfterFailing") == ["failed", "skipped"]
-    assert endings.outcomes("TestSubtestSkipsAfterFailing") == ["failed", "failed"]
+    assert endings.outcomes("TestSubtestSkipsAfterFailing/shy") == ["failed", "skipped"]
 
 
 def test_the_names_are_gotestsum_s_and_the_command_reproduces_the_failure(endings, shop):
     assert endings.junit.xpath("//testcase[@classname='example.test/shop/endings'][@name='TestPass']")
-    argv = shlex.split(endings.tests["TestSubtests"]["reproduce"])
+    argv = shlex.split(endings.tests["TestSubtests/bad_one"]["reproduce"])
     said = subprocess.run(argv, cwd=shop.path, capture_output=True, text=True).stdout
-    assert re.findall(r"^--- FAIL: (\S+)", said, re.M) == ["TestSubtests"]
+    assert re.findall(r"--- FAIL: (\S+)", said) == ["TestSubtests", "TestSubtests/bad_one"]
 
 
 def test_build_errors_and_whatever_test_main_does_are_red(others):
@@ -99,7 +101,8 @@ def test_build_errors_and_whatever_test_main_does_are_red(others):
         "shop/endings::TestPass": "passed",
         "shop/other/endings::TestPass": "passed",
         "shop/guarded::TestReady": "passed",
-        "shop/guarded::TestLeaks": "failed",
+        "shop/guarded::TestLeaks": "passed",
+        "shop/guarded (outside its tests)": "failed",
         "shop/guarded::TestFailureIsSwallowed": "failed",
         "shop/lonely::TestMain": "failed",
     }

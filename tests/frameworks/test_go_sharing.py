@@ -6,12 +6,8 @@ import subprocess
 
 import pytest
 
-from jenkins_resilient.frameworks.go.endings import Ending, ending_of
-from jenkins_resilient.frameworks.go.reading import ProcessOutput
-from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
+from jenkins_resilient.frameworks.go.evidence import panicked
 from jenkins_resilient.frameworks.go.transcript import Transcript, first_error, plain
-from jenkins_resilient.frameworks.protocol import Ended
-from jenkins_resilient.model import Case
 from tests.support import require
 
 HEADER = """package a
@@ -94,63 +90,90 @@ def test_a_parallel_test_has_its_own_limit_and_one_that_was_running_beside_it_lo
     assert sorted(map(ran.outcomes, ran.tests)) == [["passed"], ["passed"], ["timed_out", "passed"]]
 
 
-def test_the_stopwatch_counts_a_test_only_while_it_has_its_turn(tmp_path):
-    output = tmp_path / "output"
-    stopwatch = Stopwatch(output, ["TestA", "TestB"])
+def test_a_test_is_busy_only_while_it_or_a_subtest_has_its_turn():
+    transcript = Transcript(["TestA", "TestB"])
 
-    def look(now, *lines):
-        with output.open("a") as file:
-            file.writelines(f"\x16{line}\n" for line in lines)
-        return stopwatch.look(now)
+    def busy(*lines):
+        transcript.feed("".join(f"\x16{line}\n" for line in lines).encode())
+        return [name for name in ("TestA", "TestB") if transcript.stories[name].busy]
 
-    assert (look(0), look(5)) == ({"": 0}, {"": 5})
-    look(6, "=== RUN   TestA", "=== PAUSE TestA", "=== RUN   TestB", "=== PAUSE TestB", "=== CONT  TestA")
-    assert look(8) == {"TestA": 2}
-    look(9, "=== RUN   TestA/x", "=== PAUSE TestA/x", "=== CONT  TestB")
-    assert look(19) == {"TestB": 10}
-    assert look(20, "=== CONT  TestA/x") == {"TestA": 2, "TestB": 11}
-    assert look(21, "--- PASS: TestB (12.00s)") == {"TestA": 3}
-    assert look(22, "--- PASS: TestA/x (2.00s)", "--- PASS: TestA (0.00s)", "PASS") == {"": 0}
+    assert busy("=== RUN   TestA", "=== PAUSE TestA", "=== RUN   TestB", "=== PAUSE TestB") == []
+    assert busy("=== CONT  TestA") == ["TestA"]
+    assert busy("=== RUN   TestA/x", "=== PAUSE TestA/x", "=== CONT  TestB") == ["TestB"]
+    assert busy("=== CONT  TestA/x") == ["TestA", "TestB"]
+    assert busy("--- PASS: TestB (12.00s)", "--- PASS: TestA/x (2.00s)", "--- PASS: TestA (0.00s)") == []
 
 
-def test_how_a_process_ends_is_red_even_where_a_flake_or_a_retry_would_hide_it(module):
-    leaks = {"Leaks": "leaked = true", "Other": ""}
-    package(module, leaks, "plain", LEAK_CHECK)
-    package(module, leaks | {"Flaky": "if first { t.Fail() }"}, "flaky", LEAK_CHECK)
-    package(module, leaks | {"Panics": "if first { panic(1) }"}, "panicky", LEAK_CHECK)
-    package(module, {"Clean": "", "FlakyToo": "if first { t.Fail() }"}, "clean", LEAK_CHECK)
-    package(module, {"One": "", "Two": ""}, "stuck", "func TestMain(m *testing.M) { m.Run(); pause(1e6) }")
-    ran = module.jr("run", "-j", 1, "--timeout", 3)
-    problems = {problem["message"].partition(":")[0][15:]: problem["message"] for problem in ran.results["problems"]}
-    assert (ran.status, sorted(problems)) == (1, ["flaky", "panicky", "plain", "stuck"])
-    assert "a goroutine is left" in problems["flaky"]
-    assert {name for name, verdict in ran.verdicts.items() if verdict != "passed"} == {
-        "TestFlaky",
-        "TestPanics",
-        "TestFlakyToo",
-    }
+def test_an_attribute_line_gives_the_word_to_its_test():
+    transcript = Transcript(["TestA", "TestB"])
+    transcript.feed(b"\x16=== RUN   TestA\n\x16=== RUN   TestB\n\x16=== ATTR  TestA key a value\nthe cause\n")
+    assert [b"the cause" in story.said for story in transcript.stories.values()] == [True, False]
+
+
+def test_subtests_have_their_own_verdicts_and_a_retry_runs_only_the_failed_one(module):
+    rows = """
+        for _, name := range []string{"a", "a/b (1+1)", "ab", "twin", "twin"} {
+            t.Run(name, func(t *testing.T) { note(t); if first && len(name) > 4 { t.Fatal("slow") } })
+        }
+        t.Run("outer", func(t *testing.T) { t.Run("inner", note) })
+    """
+    package(module, {"Rows": rows})
+    ran = module.jr("run")
+    passed = [f"TestRows/{name}" for name in ("a", "ab", "twin", "twin#01", "outer/inner")]
+    assert (ran.status, ran.verdicts) == (0, dict.fromkeys(passed, "passed") | {"TestRows/a/b_(1+1)": "flaky"})
+    assert processes(module)[1:] == ["Rows Rows/a Rows/a/b_(1+1)"]
+    assert ran.tests["TestRows/a/b_(1+1)"]["attempts"][0]["message"] == "slow"
+
+
+def test_a_flaky_subtest_hides_neither_the_steps_after_it_nor_a_failure_of_its_test(module):
+    flake = 't.Run("flaky", func(t *testing.T) { if first { t.Fail() } })'
+    steps = f'if {flake} {{ t.Run("broken", func(t *testing.T) {{ t.Fail() }}) }}'
+    package(module, {"Steps": steps})
+    package(
+        module, {"Own": f'n := 0; t.Run("leak", func(*testing.T) {{ n++ }}); {flake}; if n > 0 {{ t.Error(n) }}'}, "b"
+    )
+    steps, own = (module.jr("run", folder, "--out", f"{folder}.out") for folder in ("./a", "./b"))
+    assert (steps.status, steps.verdicts) == (1, {"TestSteps/flaky": "flaky", "TestSteps/broken": "failed"})
+    assert (own.status, own.verdicts["TestOwn"]) == (1, "failed")
 
 
 @pytest.mark.parametrize(
-    ("body", "ending"),
+    ("tests", "main", "status"),
     [
-        ("setUp()\n\tos.Exit(m.Run())", Ending.EXITS),
-        ("code := m.Run()\n\t// if it is up\n\ttearDown()\n\tos.Exit(code)", Ending.CLEANS_UP),
-        ("code := m.Run()\n\tcheck(code)\n\tos.Exit(code)", Ending.JUDGES),
-        ("code := m.Run()\n\tif leaked() {\n\t\tpanic(1)\n\t}\n\tos.Exit(code)", Ending.JUDGES),
-        ("os.Exit(check(m.Run()))", Ending.JUDGES),
-        ("// os.Exit(m.Run())\n\tgoleak.VerifyTestMain(m)", Ending.JUDGES),
+        ({"Leaks": "leaked = true", "Panics": "if first { panic(1) }"}, LEAK_CHECK, 1),
+        ({"Clean": "", "Flaky": "if first { t.Fail() }"}, LEAK_CHECK, 0),
+        ({"One": "", "Two": ""}, "func TestMain(m *testing.M) { m.Run(); pause(1e6) }", 1),
     ],
 )
-def test_only_a_plainly_harmless_test_main_is_trusted(body, ending):
-    assert ending_of(f"func TestMain(m *testing.M) {{\n\t{body}\n}}") is ending
+def test_how_a_process_ends_has_a_row_of_its_own_that_no_flake_hides(module, tests, main, status):
+    package(module, tests, extra=main)
+    ran = module.jr("run", "--timeout", 3)
+    failed = [name for name, verdict in ran.verdicts.items() if verdict == "failed"]
+    assert (ran.status, failed) == (status, ["example.test/m/a (outside its tests)"] * status)
+
+
+def test_a_test_main_that_does_nothing_after_the_tests_has_none_of_them_run_again(module):
+    package(
+        module,
+        {"Clean": "", "Flaky": "if first { t.Fail() }"},
+        extra="func TestMain(m *testing.M) { os.Exit(m.Run()) }",
+    )
+    assert (module.jr("run").status, processes(module)) == (0, ["Clean Flaky", "Flaky"])
+
+
+def test_a_start_that_fails_once_costs_no_test_an_attempt(module):
+    main = 'func init() { if os.Mkdir("../once", 0o700) == nil { panic("no database") } }'
+    package(module, {"One": "", "Two": ""}, extra=main)
+    ran = module.jr("run")
+    expected = {"TestOne": "passed", "TestTwo": "passed", "example.test/m/a (outside its tests)": "flaky"}
+    assert (ran.status, ran.verdicts) == (0, expected)
 
 
 def test_neither_a_free_slot_nor_a_retry_escapes_the_goroutine_of_an_earlier_test(module):
     tests = {"Leaves": 'go func() { <-turn; panic("late") }()', "Struck": "close(turn); pause(2000)"}
     package(module, tests, extra="var turn = make(chan bool)")
     ran = module.jr("run")
-    assert (ran.status, ran.outcomes("TestStruck")) == (1, ["crashed", "crashed"])
+    assert (ran.status, ran.verdicts["example.test/m/a (outside its tests)"]) == (1, "failed")
 
 
 def test_an_example_s_panic_is_its_own(module):
@@ -160,15 +183,14 @@ def test_an_example_s_panic_is_its_own(module):
     assert (ran.status, ran.outcomes("Example"), ran.outcomes("TestBefore")) == (0, ["crashed", "passed"], ["passed"])
 
 
-def test_a_panic_is_traced_to_its_test_though_another_spoke_in_between(tmp_path):
-    cases = {name: Case(name) for name in ("TestA", "TestB")}
+def test_a_panic_is_traced_to_its_test_though_another_spoke_in_between():
     output = (
         b"\x16=== RUN   TestA\n\x16=== RUN   TestB\n\x16--- FAIL: TestA (0.00s)\n\x16=== RUN   TestB/x\n"
         b"panic: boom [recovered]\n\ngoroutine 7 [running]:\ntesting.tRunner.func1()\nexample.test/m.TestA(0x1)\n"
     )
-    process = ProcessOutput(cases, Ended(2, tmp_path, 0), output, {})
-    assert (process.blamed, process.outside()) == ({"TestA"}, None)
-    assert process.failure("TestA").attempt.message == "panic: boom [recovered]"
+    transcript = Transcript(["TestA", "TestB"])
+    transcript.feed(output)
+    assert [story.name for story in panicked(transcript)] == ["TestA"]
 
 
 def test_a_package_starts_even_with_no_test_to_run(module):
@@ -188,9 +210,10 @@ def test_races_between_tests_and_at_the_exit_are_red(module):
     package(module, dict.fromkeys("CD", ""), "late", main)
     ran = module.jr("run", "-j", 4, env={"GOFLAGS": "-vet=off -race", "GOMAXPROCS": "2"})
     assert "failed" in (ran.verdicts["TestA"], ran.verdicts["TestB"])
-    assert [problem["message"].splitlines()[0] for problem in ran.results["problems"]] == [
-        "example.test/m/late: data race outside of any test"
-    ]
+    assert (
+        ran.tests["example.test/m/late (outside its tests)"]["attempts"][0]["message"]
+        == "data race outside of any test"
+    )
 
 
 @pytest.mark.parametrize(
@@ -210,12 +233,12 @@ def test_flags_that_make_go_test_serial_make_jr_serial(module, env, options, fol
     assert [test["verdict"] for test in ran.results["tests"]] == ["passed"] * 3 * len(folders)
 
 
-def test_one_shuffled_order_holds_for_every_attempt_and_for_the_command_that_reproduces_it(module):
+def test_one_shuffled_order_holds_for_the_run_and_for_the_command_that_reproduces_a_failure(module):
     package(module, {**dict.fromkeys("ABCDEFGH", ""), "Fails": "t.Fail()"})
     ran = module.jr("run", "-j", 2, "--attempts", 2, "--", "-shuffle", "on")
     subprocess.run(shlex.split(ran.tests["TestFails"]["reproduce"]), cwd=module.path, capture_output=True)
     orders = processes(module)
-    assert (len(orders), len(set(orders))) == (3, 1)
+    assert (orders[0], len(orders[0].split())) == (orders[-1], 9)
     assert re.search(r"-shuffle=\d+", ran.tests["TestFails"]["reproduce"])
 
 
@@ -262,4 +285,4 @@ def test_failfast_stops_at_a_confirmed_failure_and_a_flake_hides_no_subtest(modu
     package(module, {"Flaky": "t.Parallel(); if first { t.Fail() }", "Late": late})
     package(module, {"Other": ""}, "b")
     ran = module.jr("run", "-j1", "--", "-failfast", "-parallel=2")
-    assert (ran.status, ran.verdicts) == (1, {"TestFlaky": "flaky", "TestLate": "failed", "TestOther": "not_run"})
+    assert (ran.status, ran.verdicts) == (1, {"TestFlaky": "flaky", "TestLate/sub": "failed", "TestOther": "not_run"})

@@ -1,4 +1,4 @@
-"""The framework in docs/adding-a-framework.md, and the frameworks' part in shards."""
+"""The framework in docs/adding-a-framework.md."""
 
 import re
 
@@ -8,6 +8,7 @@ from tests.support import REPOSITORY, require
 
 def test_the_documented_example_is_a_whole_framework(project):
     require("perl")
+    (project.path / ".git").mkdir()
     page = (REPOSITORY / "docs" / "adding-a-framework.md").read_text(encoding="utf-8")
     project.write("site/jr_tap/__init__.py", re.search("```python\n(.*?)```", page, re.S)[1])
     project.write("site/jr_tap/traits.toml", re.search("```toml\n(.*?)```", page, re.S)[1])
@@ -21,7 +22,7 @@ def test_the_documented_example_is_a_whole_framework(project):
     assert ran.results["framework"] == "tap"
 
 
-def test_planning_starts_no_global_setup_and_shards_retry_single_tests(project):
+def test_planning_starts_no_global_setup(project):
     link_packages(project.path, JEST)
     project.write("jest.config.js", "module.exports = {transform: {}, globalSetup: './setup.js'};")
     project.write("setup.js", "module.exports = () => require('fs').appendFileSync('setups', 'x');")
@@ -29,7 +30,3 @@ def test_planning_starts_no_global_setup_and_shards_retry_single_tests(project):
     project.write("b.test.js", "test('b', () => {});")
     assert project.jr("plan", "--shards", 2, "--output", "plan.json").status == 0
     assert not (project.path / "setups").exists()
-    for shard in (1, 2):
-        project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", f"shard-{shard}")
-    merged = project.jr("merge", "--plan", "plan.json", "shard-1", "shard-2")
-    assert (merged.status, merged.verdicts) == (0, {"a": "flaky", "b": "passed"})

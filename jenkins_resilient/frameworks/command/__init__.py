@@ -105,6 +105,9 @@ class AnyCommand(Adapter):
         plain = event.title and (event.classname == event.title or _letters(event.classname) in _letters(holder.id))
         return replace(case, id=f"{holder.id}::{event.title}") if plain else case
 
+    def path(self, case: Case) -> str:
+        return Address.of(case).unit
+
     def reproduce(self, case: Case) -> Sequence[str]:
         place = relative(self._settings.out / "reproduced.xml", self._settings.cwd)
         return self._template.fill(Address.of(case).unit, place)

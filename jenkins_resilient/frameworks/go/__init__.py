@@ -1,26 +1,26 @@
 """go test: each package's binary is built once, and its tests share a process as far as the flags and slots allow."""
 
-import os
 import random
 import shutil
 import tempfile
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.extras import OUTPUT
+from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Ended, Event, Tools, Work
 from jenkins_resilient.frameworks.go import flags
 from jenkins_resilient.frameworks.go.building import MAIN, build
 from jenkins_resilient.frameworks.go.coverage import CoverProfile, copy_counters
 from jenkins_resilient.frameworks.go.runner import Runner
-from jenkins_resilient.frameworks.go.stopwatch import Stopwatch
 from jenkins_resilient.frameworks.go.targets import Target, ask_go, targets
-from jenkins_resilient.frameworks.protocol import Command, Ended, Framework, Reading, Tools
-from jenkins_resilient.model import Case, Discovery, Isolation, Problem, TestResult
+from jenkins_resilient.frameworks.go.transcriber import Transcriber
+from jenkins_resilient.model import Case, Discovery, Isolation, Outcome, Problem, TestResult
 from jenkins_resilient.policy.shards.coverage import Measured
+from jenkins_resilient.processes.machine import available_cpus
+from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.store.files import relative, replacing, writing
 from jenkins_resilient.worker.removal import remove_tree
 
@@ -37,9 +37,7 @@ def _seed(case: Case) -> str:
     return next((marker.removeprefix(_SEED) for marker in case.markers if marker.startswith(_SEED)), "")
 
 
-class GoTest:
-    stack_signal = "SIGQUIT"
-
+class GoTest(Adapter):
     def __init__(self, tools: Tools) -> None:
         if not shutil.which("go", path=tools.environment.get("PATH")):
             raise UsageError("cannot find the program 'go'", "install Go 1.20 or newer, or check PATH")
@@ -54,12 +52,13 @@ class GoTest:
         # These flags are about how a package's tests meet each other, which takes one process for all of them.
         as_one = bool(self._markers or self._flags.values.keys() & {"race", "parallel"})
         self._grouped = as_one and self._isolation is not Isolation.TEST
-        self._whole = self._grouped or self._isolation is Isolation.FILE
+        processors = tools.environment.get("GOMAXPROCS", "")
+        self._processors = (processors.isdecimal() and int(processors)) or available_cpus()
         self._home: Path | None = None
         self._profile = CoverProfile()
         self._ran = False
         self._runners: dict[str, Runner] = {}
-        self._jobs: dict[Path, tuple[dict[str, Case], Stopwatch]] = {}
+        self._jobs: dict[Path, Transcriber] = {}
 
     def discover(self) -> Discovery:
         for notice in self._flags.notices:
@@ -83,7 +82,7 @@ class GoTest:
             self._profile.add(store.with_suffix(".out"))
             broken |= {failure.id: failure for failure in failures}
             for package in packages:
-                runner = self._runners.setdefault(package.path, Runner(package, self._flags, cwd, whole=self._whole))
+                runner = self._runners.setdefault(package.path, Runner(package, self._flags, cwd))
                 cases |= {case.id: case for case in self._cases(runner, group)}
             for target in group if not failures else ():
                 if target.name and not any(target.name in package.tests for package in packages):
@@ -93,6 +92,7 @@ class GoTest:
             tuple(broken.values()),
             max_failures=int("failfast" in self._flags.values),
             # The default of -p is GOMAXPROCS.
+            usual_slots=self._flags.number("p", self._processors),
             most_slots=self._flags.number("p", int(self._tools.environment.get("GOMAXPROCS") == "1")),
             # A package's tests count on taking turns, and what one leaves running may only fail during another.
             whole_batches=self._tools.settings.jobs is None,
@@ -107,29 +107,28 @@ class GoTest:
         names = runner.wanted
         if not package.tests:
             # With no test to run, a TestMain may still be a whole suite of its own.
-            names = [MAIN] if package.ending and runner.selection.wants(MAIN) else []
+            names = [MAIN] if package.has_main and runner.selection.wants(MAIN) else []
         if not names and ("", "") in narrowings:
             # go test starts it all the same, and init or TestMain may fail. A container that passes is no test.
-            yield Case(path, path, path, MAIN, path, container=True)
+            yield Case(path, path, path, MAIN, path, f"{path}::{MAIN}", container=True)
         for name in names:
             source = package.sources.get(name)
             file, digest = (source.file, source.digest) if source else ("", "")
             if narrowings & {("", ""), (file, ""), ("", name), (file, name)}:
-                naming = (f"{path}::{name}", path, path, name, path, name)
+                naming = (f"{path}::{name}", path, path, name, path, f"{path}::{name}")
                 yield Case(*naming, digest, self._markers, batch=path, group=group, locks=locks)
 
-    def command(self, cases: Sequence[Case], folder: Path) -> Command:
+    def command(self, work: Work) -> Command:
+        cases = work.cases
         runner = self._runners.get(cases[0].file)
-        taken, pattern = runner.take(cases) if runner else ({}, None)
-        self._jobs[folder] = taken, Stopwatch(folder / OUTPUT, taken)
         if not runner:
             # It was planned on another machine, and is not built here. This proves nothing, as it should.
             return Command(("go", "list", "--", cases[0].file), self._tools.settings.cwd)
         package = runner.package
-        ours = {"v": "test2json"}
+        wanted = {unit.rpartition("::")[2]: keys for unit, keys in work.wanted.items()}
+        self._jobs[work.folder] = Transcriber(package, wanted, work.output, self._flags.rounds)
+        ours = {"v": "test2json", **runner.selecting(wanted)}
         env = {"PWD": str(package.folder), "PATH": package.search_path}
-        if pattern:
-            ours["run"] = pattern
         if seed := _seed(cases[0]):
             ours["shuffle"] = seed
         if package.reads_deadline and "timeout" not in self._flags.values:
@@ -137,35 +136,38 @@ class GoTest:
         if self._isolation is Isolation.TEST:
             env["GORACE"] = f"{_BRIEF_RACE} {self._tools.environment.get('GORACE', '')}".strip()
         if package.covered:
-            env["GOCOVERDIR"] = str(folder)
-            ours |= {"gocoverdir": str(folder), "coverprofile": str(folder / _PROFILE)}
+            env["GOCOVERDIR"] = str(work.folder)
+            ours |= {"gocoverdir": str(work.folder), "coverprofile": str(work.folder / _PROFILE)}
         words = [f"-test.{name}={value}" for name, value in ours.items()]
         # Under -failfast, a parallel test passes without its subtests once any other test has failed.
         words += flags.without({*ours, "failfast"}, package.arguments, for_binary=True)
         return Command((str(package.binary), *words), package.folder, env)
 
-    def progress(self, folder: Path) -> int:
-        """Never asked, as `in_hand` says more."""
-        return 0
+    def transcribe(self, work: Work, ended: Ended | None) -> Iterator[Event]:
+        if not (transcriber := self._jobs.get(work.folder)):
+            return
+        events = list(transcriber.events(ended))
+        if ended:
+            del self._jobs[work.folder]
+            runner = self._runners[work.cases[0].file]
+            runner.learn(transcriber.transcript)
+            self._ran = True
+            self._profile.add(work.folder / _PROFILE)
+            if theirs := self._flags.values.get("gocoverdir"):
+                copy_counters(work.folder, runner.package.folder / theirs)
+            if work.cases[0].name == MAIN and MAIN not in runner.package.tests:
+                events = _without_tests(work.cases[0], ended, events)
+        yield from events
 
-    def in_hand(self, folder: Path) -> Mapping[str, float]:
-        taken, stopwatch = self._jobs[folder]
-        return {name and taken[name].id: seconds for name, seconds in stopwatch.look(time.monotonic()).items()}
+    def name(self, holder: Case, event: Event) -> Case:
+        case = super().name(holder, event)
+        return replace(case, id=f"{holder.id}/{event.test}", classname=holder.file, suite=holder.file)
 
-    def read(self, cases: Sequence[Case], folder: Path, ended: Ended) -> list[Reading]:
-        taken, stopwatch = self._jobs.pop(folder)
-        self._ran = True
-        if not taken:
-            return []
-        runner = self._runners[cases[0].file]
-        self._profile.add(folder / _PROFILE)
-        if theirs := self._flags.values.get("gocoverdir"):
-            copy_counters(folder, runner.package.folder / theirs)
-        return runner.read(taken, ended, stopwatch.seconds)
-
-    def finish(self) -> Sequence[Problem]:
+    def close(self) -> None:
         if self._home:
             remove_tree(self._home)
+
+    def finish(self, failed: int) -> Sequence[Problem]:
         if not self._ran:
             return ()
         values = self._flags.values
@@ -176,22 +178,36 @@ class GoTest:
                 file.write(msgspec.json.encode(Measured(profile=self._profile.text().decode())))
         elif percentage := self._profile.percentage:
             self._tools.notice(f"coverage: {percentage:.1f}% of statements")
-        processors = self._tools.environment.get("GOMAXPROCS", "")
-        parallelism = self._flags.number("parallel") or (processors.isdecimal() and int(processors)) or os.cpu_count()
-        return [problem for runner in self._runners.values() for problem in runner.problems(parallelism or 1)]
+        parallelism = self._flags.number("parallel") or self._processors
+        return [problem for runner in self._runners.values() for problem in runner.problems(parallelism)]
 
     def reproduce(self, case: Case) -> Sequence[str]:
         here, runner = self._tools.settings.cwd.resolve(), self._runners.get(case.file)
         ours = {} if "count" in self._flags.values else {"count": "1"}
         if seed := _seed(case):
             ours["shuffle"] = seed
-        if case.selector and not self._whole:
-            ours["run"] = (runner.selection if runner else flags.NameFilter(())).pattern([case.selector])
+        if case.selector and not (self._grouped or case.container or case.ending or self._isolation is Isolation.FILE):
+            selection = runner.selection if runner else flags.NameFilter(())
+            ours["run"] = flags.exactly(case.name) if case.parent else selection.pattern([case.name])
         words = [f"-{name}={value}" for name, value in ours.items() if value]
         words += flags.without(ours, self._flags.words)
         move = ["-C", relative(runner.cwd, here)] if runner and runner.cwd != here else []
         return ["go", "test", *move, case.file or "./...", *words, *self._flags.rest]
 
 
-def create(tools: Tools) -> Framework:
+def _without_tests(case: Case, ended: Ended, events: Sequence[Event]) -> list[Event]:
+    """The case stands for the process itself, so whatever fails there is its own failure."""
+    unit = Address.of(case).unit
+    failure = next((event for event in events if event.kind == "fault"), None)
+    if not failure and (ended.status or ended.timed_out):
+        failure = Event("fault", message=f"the process {describe_status(ended.status)}")
+    if case.container:
+        results = [replace(failure, unit=unit)] if failure else []
+    else:
+        skip = Event("end", outcome=Outcome.SKIPPED, message="the package has no tests")
+        results = [replace(failure or skip, kind="end", unit=unit, seconds=ended.seconds)]
+    return [*results, Event("close", unit), Event("done")]
+
+
+def create(tools: Tools) -> Adapter:
     return GoTest(tools)

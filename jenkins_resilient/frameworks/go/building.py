@@ -12,9 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.frameworks.go.endings import Ending, ending_of
+from jenkins_resilient.frameworks.adapter import Command, Tools
 from jenkins_resilient.frameworks.go.flags import Flags, without
-from jenkins_resilient.frameworks.protocol import Command, Tools
 from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Case, TestResult, Value
 from jenkins_resilient.store.files import MEGABYTE, excerpt, read_bytes
@@ -26,6 +25,7 @@ _ENTRY = re.compile(r'^\t\{"([^"]+)", ', re.M)
 _IMPORT_PATH = re.compile(r'^\ttestdeps\.ImportPath = "(.*)"$', re.M)
 _FUNCTION = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.M)
 _FUNCTION_END = re.compile(r"^(?:\}|(?=func\b))", re.M)
+_EXITS_AT_ONCE = re.compile(r"\A(?:(?!\.Run\().)*\sos\.Exit\(\w+\.Run\(\)\)\s*\}\Z", re.S)
 _BROKEN = re.compile(r"^FAIL\t(.+) \[(?:build|setup) failed\]$", re.M)
 _RAN = re.compile(r"^(?:ok  \t|FAIL\t)\S+\t", re.M)
 _WRONG_USAGE = 2
@@ -45,8 +45,9 @@ class Package(Value, frozen=True):
     search_path: str
     """PATH, as go gives it to tests."""
     tests: tuple[str, ...]
-    ending: Ending | None
-    """That of its TestMain, if it has one."""
+    has_main: bool
+    main_goes_on: bool
+    """Its TestMain may do something after the tests, such as a check that it leaves out once a test has failed."""
     sources: dict[str, Source]
     reads_deadline: bool
 
@@ -87,10 +88,10 @@ def _package(kept: Path) -> Package:
     }
     sources, mains = _sources(texts)
     deadline = any(".Deadline()" in text for text in texts.values())
-    ending = max(map(ending_of, mains), default=Ending.JUDGES) if ".TestMain(m)" in main else None
-    return Package(
-        path[1] or folder, Path(folder), kept / binary, tuple(arguments), search_path, tests, ending, sources, deadline
-    )
+    has_main = ".TestMain(m)" in main
+    goes_on = has_main and not (mains and all(_EXITS_AT_ONCE.search(each) for each in mains))
+    started = (Path(folder), kept / binary, tuple(arguments), search_path)
+    return Package(path[1] or folder, *started, tests, has_main, goes_on, sources, deadline)
 
 
 def _broken(listing: str, errors: str) -> list[TestResult]:

@@ -1,7 +1,8 @@
 """The flags of `go test` that jr must act on itself, because it is jr that starts the test binaries."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 
 from jenkins_resilient.errors import UsageError
@@ -126,7 +127,8 @@ class NameFilter:
     def __init__(self, arguments: Sequence[str]) -> None:
         given = _values(arguments, for_binary=True)
         self._run = _compiled("run", given.get("run", "")) or [(re.compile(""), [])]
-        self._skip = _compiled("skip", given.get("skip", ""))
+        self._skip_pattern = given.get("skip", "")
+        self._skip = _compiled("skip", self._skip_pattern)
 
     def wants(self, name: str) -> bool:
         skipped = next((not below for top, below in self._skip if top.search(name)), False)
@@ -138,3 +140,17 @@ class NameFilter:
         return "|".join(
             "/".join([f"^({tops})$" if "|" in tops else f"^{tops}$", *below]) for tops, below in chosen if tops
         )
+
+    def skipping(self, names: Iterable[str]) -> str:
+        """The -skip for these subtests, given by their full names, and for what the user left out."""
+        by_parent: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            parent, _, last = name.rpartition("/")
+            by_parent[parent].append(re.escape(last))
+        ours = (f"{exactly(parent)}/^({'|'.join(lasts)})$" for parent, lasts in by_parent.items())
+        return "|".join(filter(None, [self._skip_pattern, *ours]))
+
+
+def exactly(name: str) -> str:
+    """The pattern for a test's or a subtest's full name."""
+    return "/".join(f"^{re.escape(level)}$" for level in name.split("/"))

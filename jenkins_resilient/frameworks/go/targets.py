@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.protocol import Command, Tools
+from jenkins_resilient.frameworks.adapter import Command, Tools
 from jenkins_resilient.model import Value
 from jenkins_resilient.store.files import MEGABYTE, excerpt, relative
 

@@ -1,22 +1,18 @@
-// Stands between Jest and the project's test runner, jest-circus, to pick one test exactly and to note each as it ends.
+// Stands between Jest and its test runner, jest-circus, in each worker: it picks tests exactly, and notes each one.
 'use strict';
 
-const {createHash} = require('node:crypto');
-const {handOver} = require('./artifacts.cjs');
+const {readFileSync} = require('node:fs');
+const {failure, identify, note, order} = require('./journal.cjs');
+const {ownerOf, setOwner} = require('./owners.cjs');
+const project = require('./project.cjs');
+const worker = require('./worker.cjs');
 
 const RETRY_TIMES = Symbol.for('RETRY_TIMES');
 const MATCHERS = Symbol.for('$$jest-matchers-object');
+const units = JSON.parse(readFileSync(`${process.env.JR_ORDER}.units`, 'utf8'));
 
-function* testsIn(block) {
-  for (const child of block.children) {
-    if (child.type === 'test') yield child;
-    else yield* testsIn(child);
-  }
-}
-
-function namesOf(test) {
-  return test.parent ? [...namesOf(test.parent), test.name] : [];
-}
+const testsIn = block => block.children.flatMap(child => (child.type === 'test' ? [child] : testsIn(child)));
+const titlesOf = test => (test.parent ? [...titlesOf(test.parent), test.name] : []);
 
 /** Whether the source says so, in which case no failure can be the reason for a skip. */
 function isLeftOut(test, focused) {
@@ -25,89 +21,129 @@ function isLeftOut(test, focused) {
   return false;
 }
 
-/** A key finds a test again in another process. Tests of one name go by their order, while there are as many. */
-function describe(tests) {
-  const counts = new Map();
-  const entries = tests.map((test, order) => {
-    const names = namesOf(test);
-    const digest = createHash('sha256').update(JSON.stringify(names)).digest('hex').slice(0, 20);
-    counts.set(digest, (counts.get(digest) ?? 0) + 1);
-    return [test, {names, order, digest, place: counts.get(digest)}];
-  });
-  const keyed = ({digest, place, ...rest}) => ({...rest, key: `${digest}-${place}-${counts.get(digest)}`});
-  return new Map(entries.map(([test, about]) => [test, keyed(about)]));
+/** The fields that name each test, with those that jest-junit gives it by default. */
+function describe(unit, tests) {
+  const titles = tests.map(titlesOf);
+  const suite = titles[0]?.length > 1 ? titles[0][0] : 'undefined';
+  return new Map(
+    identify(titles).map((identity, at) => {
+      const title = `${titles[at].slice(0, -1).join(' ')} ${titles[at].at(-1)}`;
+      return [tests[at], {unit, ...identity, classname: title, title, suite}];
+    }),
+  );
 }
 
-function keepOnly(key, tests, snapshots) {
-  const wanted = [...tests.values()].find(about => about.key === key);
-  const title = wanted?.names.join(' ');
-  // Tests of one title number their snapshots in turn, so alone it would be compared with an earlier twin's.
-  const numbered = Object.keys(snapshots ?? {[title]: ''}).some(name => name.startsWith(title));
-  for (const [test, about] of tests) {
-    const earlierTwin = wanted && numbered && about.order < wanted.order && about.names.join(' ') === title;
-    if (about !== wanted && !earlierTwin) test.mode = 'skip';
+/** Skip all but the wanted tests, and forget those and the ones that -t leaves out. */
+function select(tests, keys, state, snapshots) {
+  const snapshotNames = Object.keys(snapshots ?? {});
+  const needed = new Set();
+  for (const [test, {test: key}] of [...tests].reverse()) {
+    const title = titlesOf(test).join(' ');
+    const isWanted = keys.length === 0 || keys.includes(key);
+    // Tests of one title number their snapshots in turn, so alone one would be compared with an earlier twin's.
+    if (isWanted && keys.length > 0 && snapshotNames.some(name => name.startsWith(title))) needed.add(title);
+    if (!isWanted && !needed.has(title)) test.mode = 'skip';
+    if (!isWanted || state.testNamePattern?.test(title) === false) tests.delete(test);
   }
 }
 
-function watch(environment, job, aftermath) {
-  const global = environment.global;
-  aftermath.watch(job, global);
-  let tests = new Map();
-  let circus;
+class Watcher {
+  tests = new Map();
+  #declaredSkips = new Set();
+  #phases = new Map();
+  #failed = new Set();
 
-  // jr makes the attempts, each in a new process, and shows them all.
-  Object.defineProperty(global, RETRY_TIMES, {configurable: true, get: () => 0, set() {}});
-  // Left alone it would end the file's other tests, and status 0 would pass for success.
-  global.process.exit = function exit(...status) {
-    const error = new Error(`process.exit(${status.join(', ')}) was called`);
-    Error.captureStackTrace(error, exit);
-    (circus.currentlyRunningTest?.errors ?? circus.unhandledErrors).push(error);
-    throw error;
-  };
+  constructor(unit, path, global) {
+    Object.assign(this, {unit, path, global});
+  }
 
-  const theirs = environment.handleTestEvent?.bind(environment);
-  environment.handleTestEvent = (event, state) => {
-    const about = tests.get(event.test);
-    circus = state;
-    if (event.name === 'run_start') {
-      state.describeRetryOptions &&= new WeakMap();
-      tests = describe([...testsIn(state.rootDescribeBlock)]);
-      for (const [test, each] of tests) {
-        each.deselected = state.testNamePattern?.test(each.names.join(' ')) === false;
-        each.static = isLeftOut(test, state.hasFocusedTests);
-      }
-      if (job.alone) keepOnly(job.test, tests, global[MATCHERS]?.state?.snapshotState?._snapshotData);
-    } else if (event.name === 'error') {
-      aftermath.stray(event);
-    } else if (event.name === 'test_start' && about) {
-      about.from = job.written();
-      if (event.test.errors.length > 0) about.phase = 'setup';
-    } else if (event.name === 'test_started' && about) {
-      job.note({started: about});
-    } else if (event.name === 'test_fn_failure' && about) {
-      about.phase ??= 'call';
-    } else if (event.name === 'hook_failure' && about) {
-      about.phase ??= event.hook.type === 'beforeEach' ? 'setup' : 'teardown';
-    } else if (event.name === 'test_done' && about) {
-      about.to = job.written();
-      about.files = handOver();
-      const errors = event.test.errors.map(each => (Array.isArray(each) ? each[0] : each));
-      const said = errors.map(error => (typeof error === 'string' ? error : `${error?.stack ?? 'it threw a value'}`));
-      about.stray = errors.some(error => job.strays.some(stray => stray.error === error));
-      const status = errors.length > 0 ? 'failed' : 'passed';
-      job.note({ended: {...about, status, ms: event.test.duration, errors: said}});
-    } else if (event.name === 'run_finish') {
-      // In the order of Jest's results, which --randomize changes.
-      job.tests = [...testsIn(state.rootDescribeBlock)].map(test => tests.get(test));
-      aftermath.testsEnded();
-    }
-    return theirs?.(event, state);
-  };
+  run_start(_event, state) {
+    state.describeRetryOptions &&= new WeakMap();
+    this.all = describe(this.unit, testsIn(state.rootDescribeBlock));
+    this.tests = new Map(this.all);
+    this.#declaredSkips = new Set([...this.all.keys()].filter(test => isLeftOut(test, state.hasFocusedTests)));
+    select(this.tests, order.wanted[this.unit], state, this.global[MATCHERS]?.state?.snapshotState?._snapshotData);
+    if (this.retryTimes > 0) for (const names of this.tests.values()) names.attempts = this.retryTimes + 1;
+  }
+
+  /** jest-circus charges an uncaught error to whichever test is running, whose retry alone would escape it. */
+  error({error, promise}) {
+    note({
+      kind: 'fault',
+      unit: ownerOf(error) ?? ownerOf(promise) ?? this.unit,
+      ...failure([error]),
+      phase: 'teardown',
+    });
+  }
+
+  test_started({test}) {
+    if (test.errors.length > 0) this.#phases.set(test, 'setup');
+    worker.takeOutput();
+    if (this.tests.has(test)) note({kind: 'start', ...this.tests.get(test)});
+  }
+
+  test_fn_failure({test}) {
+    if (!this.#phases.has(test)) this.#phases.set(test, 'call');
+  }
+
+  hook_failure({test, hook}) {
+    if (!this.#phases.has(test)) this.#phases.set(test, hook.type === 'beforeEach' ? 'setup' : 'teardown');
+  }
+
+  test_skip({test}) {
+    this.#end(test, {outcome: 'skipped', static: this.#declaredSkips.has(test)});
+  }
+
+  test_todo({test}) {
+    this.#end(test, {outcome: 'skipped', static: true, message: 'todo'});
+  }
+
+  test_done({test}) {
+    // Each comes with an error that has the stack of the test's declaration.
+    const errors = test.errors.map(each => (Array.isArray(each) ? (each[0] ?? each[1]) : each));
+    const result =
+      errors.length > 0 ? {...failure(errors, this.path), phase: this.#phases.get(test)} : {outcome: 'passed'};
+    this.#end(test, {
+      ...result,
+      seconds: (test.duration ?? 0) / 1000,
+      output: worker.takeOutput(),
+      files: worker.takeFiles(),
+    });
+  }
+
+  #end(test, result) {
+    if (result.outcome === 'failed') this.#failed.add(test);
+    if (this.tests.has(test)) note({kind: 'end', ...this.tests.get(test), ...result});
+  }
+
+  /** An environment may fail a test after its end. Jest's result has the last word. */
+  confirm(results, state) {
+    const tests = state ? testsIn(state.rootDescribeBlock) : [];
+    results.forEach(({status, failureMessages}, at) => {
+      if (status === 'failed' && !this.#failed.has(tests[at]))
+        this.#end(tests[at], {...failure(failureMessages), seconds: 0});
+    });
+  }
 }
 
-module.exports = function adapter(globalConfig, config, environment, runtime, testPath) {
-  const {job, aftermath} = adapter;
-  watch(environment, job, aftermath);
-  const runner = require(job.testRunner);
-  return (runner.default ?? runner)(globalConfig, config, environment, runtime, testPath);
+module.exports = async function run(globalConfig, config, environment, runtime, path) {
+  const {global} = environment;
+  const watcher = new Watcher(units[`${config.id} ${path}`], path, global);
+  setOwner(global, watcher.unit);
+  // Jest starts a file again if its worker exits. The journal then knows that the test in hand has crashed.
+  note({kind: 'open', unit: watcher.unit});
+  // jr makes the attempts, each in a new process, and shows them all.
+  const set = times => (watcher.retryTimes = Number(times));
+  Object.defineProperty(global, RETRY_TIMES, {configurable: true, get: () => 0, set});
+  const theirs = environment.handleTestEvent?.bind(environment);
+  let circus;
+  environment.handleTestEvent = (event, state) => {
+    circus = state;
+    watcher[event.name]?.(event, state);
+    return theirs?.(event, state);
+  };
+  const runner = require(project.circus);
+  const result = await (runner.default ?? runner)(globalConfig, config, environment, runtime, path);
+  watcher.confirm(result.testResults, circus);
+  return result;
 };

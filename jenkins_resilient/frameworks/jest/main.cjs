@@ -1,54 +1,127 @@
-// The project's own Jest, run once. It reads the configuration, finds the files, runs globalSetup and globalTeardown
-// and reports coverage. Only the running of the files is taken from it: see sequencer.cjs and runner.cjs.
+// One run of the project's own Jest: to list the files, to run a job, or to report the coverage of all jobs.
 'use strict';
 
-const {createRequire} = require('node:module');
+const {availableParallelism} = require('node:os');
 const path = require('node:path');
-const {intercept} = require('./configuration.cjs');
-const coverage = require('./coverage.cjs');
-const {ask, idle, LONGEST_WAIT_MS} = require('./link.cjs');
-require('./output.cjs');
+const {answer, failure, fromRoot, note, noteExit, order, refuse} = require('./journal.cjs');
+const {ownerOf} = require('./owners.cjs');
+const project = require('./project.cjs');
+const reporters = require('./reporter.cjs');
+const sequencer = require('./sequencer.cjs');
 
-const OLDEST = 29;
-const [store, slots, coveragePart, ...args] = process.argv.slice(2);
+// Jest waits without end for what tests leave running, and fails if that does. A timer may run out, unlike a server.
+const LEAST_WAIT_MS = 5000;
+const LONGEST_WAIT_MS = 60_000;
 
-function dependency(from, name) {
-  return createRequire(from).resolve(name);
+const nameOf = module =>
+  /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(module.replaceAll('\\', '/'))?.[1] ?? path.basename(module);
+
+/** Have Jest find its files, which `sequencer.found` then holds. */
+async function findFiles() {
+  const {log} = console;
+  console.log = () => {};
+  await project.run({listTests: true, testSequencer: require.resolve('./sequencer.cjs')});
+  console.log = log;
+}
+
+async function list() {
+  await findFiles();
+  const {argv, globalConfig} = project;
+  for (const {config} of new Set([...sequencer.found.keys()].map(test => test.context))) {
+    const custom = [config.runner, config.testRunner].find(
+      each => each !== project.usualRunner && each !== project.circus,
+    );
+    if (custom) refuse(`jr cannot drive the custom Jest runner ${custom}; leave its project out, or use --command`);
+  }
+  const workers = argv.runInBand || globalConfig.detectOpenHandles ? 1 : globalConfig.maxWorkers;
+  const isChosen = workers !== Math.max(1, availableParallelism() - 1) || (await project.setsWorkers());
+  const files = [...sequencer.found].map(([test, unit]) => {
+    return {unit, path: fromRoot(test.path), project: test.context.config.displayName?.name ?? ''};
+  });
+  const modules = [...reporters.custom().map(([module]) => module), globalConfig.testResultsProcessor];
+  answer({
+    files,
+    workers,
+    mostWorkers: isChosen || globalConfig.detectOpenHandles ? workers : 0,
+    bail: globalConfig.bail,
+    reporters: modules.filter(Boolean).map(nameOf),
+  });
+}
+
+function changesForJob() {
+  const changes = {
+    runner: require.resolve('./runner.cjs'),
+    testRunner: require.resolve('./circus.cjs'),
+    testSequencer: require.resolve('./sequencer.cjs'),
+    bail: 0,
+    maxWorkers: order.workers,
+    // With `verbose` the console is written at once, so that each line has its test and a crash loses none.
+    verbose: true,
+    passWithNoTests: true,
+    // The step `cover` reports and judges the sum of all jobs.
+    coverageReporters: ['none'],
+    coverageThreshold: '{}',
+  };
+  if (order.retry) Object.assign(changes, {ci: true, updateSnapshot: false});
+  if (!order.gates) changes.testResultsProcessor = '';
+  return changes;
+}
+
+/** Jest's reasons to fail a run, other than those that have an event already. */
+function noteGates(results) {
+  const {filesRemovedList, failure: snapshotsFail} = results.snapshot;
+  const obsolete = snapshotsFail && order.gates ? filesRemovedList : [];
+  const complaints = [
+    ...reporters.errors(),
+    ...obsolete.map(file => `the snapshot file ${fromRoot(file)} is obsolete`),
+  ];
+  const isExplained =
+    snapshotsFail || results.numFailedTests + results.numRuntimeErrorTestSuites + complaints.length > 0;
+  if (!results.success && !isExplained) complaints.push("Jest's testResultsProcessor has failed the run");
+  for (const complaint of complaints) note({kind: 'fault', ...failure([complaint]), final: obsolete.length > 0});
+}
+
+function exitWhenIdle() {
+  const since = performance.now();
+  const look = () => {
+    const mayRunOut = !order.retry && process.getActiveResourcesInfo().includes('Timeout');
+    if (performance.now() - since > (mayRunOut ? LONGEST_WAIT_MS : LEAST_WAIT_MS)) process.exit();
+  };
+  setInterval(look, 200).unref();
+}
+
+async function run() {
+  const {results, globalConfig} = await project.run({...changesForJob(), reporters: await reporters.hosted()});
+  if (require('./runner.cjs').wasEnded) process.exit(1);
+  noteGates(results);
+  process.on('uncaughtException', error => {
+    note({kind: 'fault', unit: ownerOf(error), ...failure([error]), phase: 'teardown'});
+    console.error(error);
+  });
+  // The signals were taken for the sake of globalTeardown.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.removeAllListeners(signal);
+  noteExit('Jest');
+  if (globalConfig.forceExit) process.exit(0);
+  exitWhenIdle();
+}
+
+async function cover() {
+  await findFiles();
+  await require('./covering.cjs')(new Set(order.merged ? [] : [...sequencer.found.keys()].map(test => test.context)));
 }
 
 async function main() {
-  let manifest;
-  try {
-    manifest = dependency(path.resolve('package.json'), 'jest/package.json');
-  } catch {
-    return ask({unusable: `cannot find the package 'jest' in or above ${process.cwd()}`});
-  }
-  const {version} = require(manifest);
-  if (Number.parseInt(version, 10) < OLDEST) return ask({unusable: `this project has Jest ${version}`});
-
-  const cli = dependency(manifest, 'jest-cli');
-  const core = dependency(cli, '@jest/core');
-  const config = dependency(core, 'jest-config');
-  Object.assign(exports, {
-    store,
-    environment: {...process.env},
-    usualRunner: dependency(config, 'jest-runner'),
-    facts: {},
-    usualSequencer: dependency(config, '@jest/test-sequencer'),
-    load: require(dependency(core, 'jest-util')).requireOrImportModule,
-    emptyResult: () => require(dependency(core, '@jest/test-result')).createEmptyTestResult(),
-  });
   process.env.NODE_ENV ??= 'test';
-  // The project's reporters and processor would describe a run in which nothing happened.
-  const ours = {reporters: [], testResultsProcessor: undefined, testSequencer: require.resolve('./sequencer.cjs')};
-  const glob = () => dependency(dependency(core, '@jest/reporters'), 'glob');
-  const forCoverage = theirs => coverage.takeOver(theirs, coveragePart, glob);
-  intercept(require(config), {...ours, bail: 0, maxWorkers: Number(slots)}, exports.facts, forCoverage);
-  process.argv.splice(1, Infinity, path.join(path.dirname(manifest), 'bin', 'jest.js'), ...args);
-  await require(cli).run(args);
-  // What globalSetup or globalTeardown has started may yet fail.
-  await idle(LONGEST_WAIT_MS);
-  process.exit();
+  process.argv.splice(1, Infinity, path.join(path.dirname(project.manifest), 'bin', 'jest.js'), ...order.args);
+  // Node queues what a pipe cannot take at once, and drops that at exit: https://github.com/nodejs/node/issues/6379
+  for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking?.(true);
+  await project.read();
+  await {list, run, cover}[order.step]();
+  if (order.step !== 'run') process.exit();
 }
 
-main();
+main().catch(error => {
+  console.error(error);
+  if (order.step === 'run') note({kind: 'fault', ...failure([error])});
+  process.exit(1);
+});

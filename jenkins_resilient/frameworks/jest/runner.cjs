@@ -1,56 +1,38 @@
-// Writes down what Jest would send to a worker of its own, waits while jr runs the jobs, and then hands Jest what it
-// judges a run by apart from its tests: coverage and obsolete snapshots.
+// Jest's own runner, which here also notes how each file has ended.
 'use strict';
 
-const fs = require('node:fs');
-const path = require('node:path');
-const globals = require('./globals.cjs');
-const {ask} = require('./link.cjs');
-const main = require('./main.cjs');
+const coverage = require('./coverage.cjs');
+const {ended, failure, note, order} = require('./journal.cjs');
+const project = require('./project.cjs');
+const sequencer = require('./sequencer.cjs');
 
-module.exports = class Runner {
-  constructor(globalConfig, context) {
-    this.globalConfig = globalConfig;
-    this.context = context;
-  }
+/** What fails a file apart from its tests, as Jest's scheduler judges it. */
+function faults(result, isWhole) {
+  if (result.testExecError) return [failure([result.testExecError])];
+  if (result.testResults.length === 0) return [failure(['Your test suite must contain at least one test.'])];
+  if (result.leaks) return [failure(['Your test suite is leaking memory.'])];
+  const obsolete = isWhole && project.globalConfig.updateSnapshot !== 'all' ? result.snapshot.uncheckedKeys : [];
+  if (obsolete.length === 0) return [];
+  return [{...failure([`obsolete snapshots, which 'jest -u' removes: ${obsolete.join(', ')}`]), final: true}];
+}
 
-  async runTests(tests, _watcher, _onStart, onResult) {
-    const leftovers = path.join(main.store, 'leftovers');
-    fs.mkdirSync(leftovers);
-    const inBand = main.facts.inBand(tests.length);
-    const setup = {
-      worker: path.join(path.dirname(main.usualRunner), 'testWorker.js'),
-      globalConfig: this.globalConfig,
-      context: this.context,
-      projects: main.contexts.map(({config, moduleMap}) => ({config, serializableModuleMap: moduleMap.toJSON()})),
-      leftovers,
-      inBand,
-      cwd: process.cwd(),
-      unset: Object.keys(main.environment).filter(name => !(name in process.env)),
-      globals: inBand ? globals.packNew(main.globalsBefore) : '',
-      changedGlobals: path.join(leftovers, 'globals'),
-    };
-    const asLists = (_key, value) => (value instanceof Set ? [...value] : value);
-    fs.writeFileSync(path.join(main.store, 'setup.json'), JSON.stringify(setup, asLists));
+function close(test, faultsOf) {
+  const unit = sequencer.found.get(test);
+  for (const fault of faultsOf(order.wanted[unit].length === 0)) note({kind: 'fault', unit, ...fault});
+  note({kind: 'close', unit});
+}
 
-    // What the configuration and globalSetup have set, which Jest's workers would inherit.
-    const changed = Object.entries(process.env).filter(([name, value]) => main.environment[name] !== value);
-    const aborted = new Promise(resolve => process.once('SIGTERM', () => resolve({})));
-    const {finish} = await Promise.race([ask({env: Object.fromEntries(changed)}), aborted]);
-    const missing = globals.takeChanges(setup.changedGlobals);
-    const configs = [this.globalConfig, ...setup.projects.map(({config}) => config)];
-    if (missing && configs.some(config => config.globalTeardown)) {
-      console.log(`globalTeardown cannot see ${missing}`);
-      process.exitCode = 1;
-    }
-
-    for (const name of finish ? fs.readdirSync(leftovers).filter(each => each.endsWith('.json')) : []) {
-      const {file, obsolete, ...covered} = JSON.parse(fs.readFileSync(path.join(leftovers, name), 'utf8'));
-      const result = main.emptyResult();
-      result.snapshot.unchecked = obsolete.length;
-      for (const key of obsolete) console.log(`obsolete snapshot in ${path.relative('', file)}: ${key}`);
-      // Jest takes a result that has no test for a failure.
-      await onResult(tests[0], {...result, ...covered, testResults: [{status: 'passed'}]});
-    }
+module.exports = class Runner extends require(project.usualRunner).default {
+  async runTests(tests, watcher, options) {
+    this.on('test-file-start', ([test]) => note({kind: 'open', unit: sequencer.found.get(test)}));
+    this.on('test-file-failure', ([test, error]) => close(test, () => [failure([error])]));
+    this.on('test-file-success', ([test, result]) => {
+      if (result.coverage || result.v8Coverage)
+        coverage.keep({coverage: result.coverage, v8Coverage: result.v8Coverage});
+      close(test, isWhole => faults(result, isWhole));
+    });
+    // After an abort or at a limit, Jest is to go on to globalTeardown.
+    Runner.wasEnded = await Promise.race([super.runTests(tests, watcher, options), ended()]);
+    if (Runner.wasEnded) await watcher.setState({interrupted: true});
   }
 };

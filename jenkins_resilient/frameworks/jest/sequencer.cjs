@@ -1,39 +1,46 @@
-// Tells jr which files Jest has found, and holds Jest before globalSetup until jr starts its first job.
+// Names the files that Jest has found, and leaves a job only its own. The project's sequencer still orders them.
 'use strict';
 
-const globals = require('./globals.cjs');
-const {ask} = require('./link.cjs');
-const main = require('./main.cjs');
-// Once it is loaded, Jest does not put it through the project's transformers.
-require('./runner.cjs');
+const {writeFileSync} = require('node:fs');
+const {order, unitOf} = require('./journal.cjs');
+const project = require('./project.cjs');
+
+/** The unit of each. Projects of one name are numbered. */
+function units(tests) {
+  const counts = new Map();
+  return new Map(
+    tests.map(test => {
+      const name = test.context.config.displayName?.name ?? '';
+      const count = (counts.get(unitOf(test.path, name)) ?? 0) + 1;
+      counts.set(unitOf(test.path, name), count);
+      return [test, unitOf(test.path, count > 1 ? `${name} ${count}`.trim() : name)];
+    }),
+  );
+}
 
 module.exports = class Sequencer {
+  static found = new Map();
+
   constructor(options) {
-    this.theirs = main.load(main.facts.sequencer).then(Theirs => new Theirs(options));
+    this.theirs = project.load(project.globalConfig.testSequencer).then(Theirs => new Theirs(options));
   }
 
   async shard(tests, options) {
     return (await this.theirs).shard(tests, options);
   }
 
-  async sort(found) {
-    const custom = main.facts.sequencer !== main.usualSequencer;
-    // The project's own may leave files out.
-    const tests = custom ? await (await this.theirs).sort(found) : found;
-    const contexts = [...new Set(tests.map(test => test.context))];
-    const projects = contexts.map(({config}) => ({
-      name: config.displayName?.name ?? '',
-      runner: config.runner === main.usualRunner ? '' : config.runner,
-    }));
-    const files = tests.map(test => [test.path, contexts.indexOf(test.context)]);
-    const {wanted} = await ask({projects, files, facts: {...main.facts, sequencer: custom ? main.facts.sequencer : ''}});
-    if (!wanted) process.exit(0);
-    main.contexts = contexts;
-    main.globalsBefore = globals.names();
-    const runner = require.resolve('./runner.cjs');
-    const ours = new Map(contexts.map(context => [context, {...context, config: {...context.config, runner}}]));
-    return wanted.map(index => ({...tests[index], context: ours.get(tests[index].context)}));
+  async sort(tests) {
+    const placeOf = test => `${test.context.config.id} ${test.path}`;
+    const names = new Map([...units(tests)].map(([test, unit]) => [placeOf(test), unit]));
+    this.sorter = await this.theirs;
+    const sorted = await this.sorter.sort(tests);
+    const wanted = sorted.filter(test => order.step !== 'run' || Object.hasOwn(order.wanted, names.get(placeOf(test))));
+    Sequencer.found = new Map(wanted.map(test => [test, names.get(placeOf(test))]));
+    writeFileSync(`${process.env.JR_ORDER}.units`, JSON.stringify(Object.fromEntries(names)));
+    return wanted;
   }
 
-  cacheResults() {}
+  cacheResults(tests, results) {
+    if (!order.retry) this.sorter.cacheResults?.(tests, results);
+  }
 };

@@ -30,8 +30,8 @@ def budgets_of(cases: Sequence[Case], rules: Sequence[Rule], attempts_fixed: boo
 
 def _tests_in(cases: Sequence[Case], history: History) -> list[Case]:
     """The cases, with the tests that each container is known to hold in its place."""
-    parts: dict[str, list[Case]] = {case.id: [] for case in cases if case.container}
-    for test, past in history.suite.items() if parts else ():
+    parts: dict[str, list[Case]] = {case.id: [] for case in cases}
+    for test, past in history.suite.items():
         if past.parent in parts:
             parts[past.parent].append(past.case(test))
     return [test for case in cases for test in parts.get(case.id) or [case]]

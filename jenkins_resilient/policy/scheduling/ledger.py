@@ -6,6 +6,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from jenkins_resilient.events import AttemptFinished
 from jenkins_resilient.model import Attempt, Case, NoResult, Placement, Plan, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.quarantine import in_quarantine
@@ -67,6 +68,16 @@ class Ledger:
             if self._tests > len(self.plan.cases) or case.parent:
                 self._raise_attempts()
         return self.entries[case.id]
+
+    def with_subtests(self, event: AttemptFinished) -> AttemptFinished:
+        """A test that passes by itself becomes the container of its subtests. In quarantine it stays one test."""
+        entry = self.entries.get(event.id)
+        if entry and entry.test.quarantined:
+            attempts = (event.attempt, *(attempt for _, attempt in event.parts))
+            return replace(event, attempt=max(attempts, key=lambda each: each.failed), parts=())
+        if entry and not (entry.test.attempts or event.attempt.failed):
+            entry.test = replace(entry.test, case=replace(entry.case, container=True))
+        return event
 
     def _raise_attempts(self) -> None:
         needed = max_attempts(max(1, self._tests) * self.plan.shards)

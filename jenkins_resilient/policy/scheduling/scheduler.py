@@ -249,6 +249,8 @@ class Scheduler:
             return None
         if not assignment.retry:
             self._dispatcher.timed(event.job, assignment.case, event.attempt, now)
+        if not assignment.case.container and any(case.parent == event.id for case, _ in event.parts):
+            event = self.ledger.with_subtests(event)
         self._units.add(case for case, _ in event.parts)
         is_shown = bool(event.parts) or event.id in running.subjects
         # Parts come in the order in which they ran. Where the case itself ran among them is not known.

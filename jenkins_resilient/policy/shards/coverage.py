@@ -3,7 +3,9 @@
 A part says what there is to cover in each file and what it has missed, so this needs neither the sources nor the tool.
 """
 
+import json
 from collections.abc import Iterable, Iterator
+from operator import add
 
 from msgspec.structs import replace
 
@@ -27,6 +29,8 @@ class FileCoverage(Value, frozen=True):
     arcs: frozenset[tuple[int, int]] = frozenset()
     tracer: str = ""
     """With `lines` and `arcs`: the raw data of coverage.py."""
+    istanbul: str = ""
+    """The raw data of the tools for JavaScript, in JSON."""
 
 
 class Threshold(Value, frozen=True):
@@ -69,6 +73,15 @@ def _totals(file: FileCoverage) -> dict[str, int]:
     return {name: measure.total for name, measure in file.measures.items()}
 
 
+def _added(one: str, other: str) -> str:
+    """Istanbul's counters of statements, functions and branches for one file, from two parts."""
+    ours, theirs = json.loads(one), json.loads(other or one)
+    for kind in "sf":
+        ours[kind] = {key: hits + theirs[kind].get(key, 0) for key, hits in ours[kind].items()}
+    ours["b"] = {key: [*map(add, hits, theirs["b"].get(key, [0] * len(hits)))] for key, hits in ours["b"].items()}
+    return json.dumps(ours)
+
+
 def joined(one: Measured, other: Measured) -> Measured:
     """All but their `profile`."""
     files, disputed = dict(one.files), {*one.disputed, *other.disputed}
@@ -84,6 +97,7 @@ def joined(one: Measured, other: Measured) -> Measured:
                 for kind, each in ours.measures.items()
             }
             files[name] = replace(ours, measures=both, lines=ours.lines | theirs.lines, arcs=ours.arcs | theirs.arcs)
+            files[name] = replace(files[name], istanbul=ours.istanbul and _added(ours.istanbul, theirs.istanbul))
     thresholds, reporting = one.thresholds | other.thresholds, one.reporting or other.reporting
     return Measured(files, thresholds, reporting, one.profile, frozenset(disputed))
 

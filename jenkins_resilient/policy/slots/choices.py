@@ -17,6 +17,14 @@ BINDING_RUNS = 20
 """Then more slots are tried again, since the suite may have been mended."""
 _SHARE_FOR_ONE_SLOT = 0.25
 """Where so many of the tests collide, they share something that no smaller number of slots would spare."""
+_BUSY_SHARE = 0.8
+"""Of the CPUs. Nearer to all of them, a browser's timeouts begin to strike."""
+_WORKERS_GROWTH = 4
+"""What a few workers use says little about many more."""
+_FLAKES_OF_TOO_MANY_WORKERS = 3
+"""Fewer are common by chance."""
+_LEAST_CPU_SECONDS = 0.1
+"""Some systems do not count the time of child processes."""
 
 
 def key_of(command: str, selection: Selection) -> int:
@@ -61,6 +69,21 @@ def choose(record: RunRecord, tuner: Tuner | None, before: SlotChoice | None, cp
     if tuner.bound is Bound.COLLISIONS:
         return SlotChoice(tuner.peak, Bound.WORK, cpus)  # It stepped down for tests that fail alone too.
     return SlotChoice(tuner.best, tuner.bound, cpus, binding_runs=BINDING_RUNS * (tuner.bound is Bound.SLOWER))
+
+
+def choose_workers(
+    record: RunRecord, usual: int, before: SlotChoice | None, cpus: int, cpu_seconds: float
+) -> SlotChoice:
+    """A tool's own workers are fixed for a run. The next has as many as this one's use of the CPUs leaves room for."""
+    if before and before.binding_runs:
+        return replace(before, binding_runs=before.binding_runs - 1)
+    if record.slots > usual and sum(test.flaked for test in record.tests) >= _FLAKES_OF_TOO_MANY_WORKERS:
+        return SlotChoice(max(usual, record.slots // 2), Bound.COLLISIONS, cpus, binding_runs=BINDING_RUNS)
+    busy = max(cpu_seconds, _LEAST_CPU_SECONDS) / (cpus * record.seconds)
+    fitting = int(record.slots * _BUSY_SHARE / busy)
+    units = len({test.case.parent or test.id for test in record.tests})
+    most = min(_WORKERS_GROWTH * record.slots, units, most_slots(cpus, None))
+    return SlotChoice(max(usual, min(fitting, most)), Bound.WORK, cpus)
 
 
 def most_careful(choices: Iterable[SlotChoice | None]) -> SlotChoice | None:

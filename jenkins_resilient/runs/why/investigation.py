@@ -95,7 +95,7 @@ class _Investigation:
             test,
             self._progress,
             place.snapshots,
-            two_slots=found.most_slots != 1 and run.settings.jobs != 1,
+            two_slots=not found.workers and found.most_slots != 1 and run.settings.jobs != 1,
             hash_seeds=run.framework == "command" and "PYTHONHASHSEED" not in run.host.environment,
             start_seconds=start_seconds,
         )

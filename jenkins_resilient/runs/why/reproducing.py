@@ -1,11 +1,9 @@
 """The shell command that repeats the trial in which a test fails."""
 
-import json
 import math
 import sys
 from collections.abc import Sequence
 
-from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.model import Case
 from jenkins_resilient.policy.diagnosis.counts import interval
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation
@@ -14,7 +12,6 @@ from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.why.lab import ProcessLab
 from jenkins_resilient.settings import Settings
-from jenkins_resilient.store.files import relative
 
 _MISS = 0.001
 _LEAST_REPEATS, _MOST_REPEATS = 10, 1000
@@ -35,11 +32,7 @@ class Reproducer:
         """What `jr run` takes for it, or for the container that holds it."""
         if self._lab.plain:
             return self._lab.plain.address(case)
-        if self._framework == "command":
-            return Address.of(case).unit
-        if self._framework == "jest":
-            return relative(self._settings.root / json.loads(case.selector)[0], self._settings.cwd)
-        return case.parent or case.id
+        return self._suite.path(case)
 
     def repeating(self, others: Sequence[str], times: int, *options: str) -> str:
         paths = [self._path(self._lab.cases[test]) for test in (*others, self._lab.test.id)]

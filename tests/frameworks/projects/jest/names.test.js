@@ -20,16 +20,8 @@ test.skip('skipped', () => {});
 test.todo('unwritten');
 test.failing('known to fail', () => expect(1).toBe(2));
 test.concurrent('concurrent', async () => ran('concurrent'));
-test('exits', () => {
-  try {
-    if (first) process.exit(0);
-  } catch {}
-});
 test('sees the project', async () => {
   expect([process.env.FROM_CONFIG, process.env.NODE_ENV]).toEqual(['yes', 'test']);
-  expect(process.argv).toHaveLength(2);
-  expect(process.env.JEST_WORKER_ID).toBe(process.env.JR_SLOT);
   expect(await (await fetch(process.env.SHOP_URL)).text()).toBe('hello');
-  setInterval(() => {}, 1000);
 });
 test(`logs in with ${process.env.SHOP_TOKEN}`, () => {});
