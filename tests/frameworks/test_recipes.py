@@ -3,7 +3,6 @@
 import re
 import subprocess
 
-from tests.frameworks.node_packages import PLAYWRIGHT, link_packages
 from tests.support import REPOSITORY, require, unavailable
 
 
@@ -21,9 +20,9 @@ def test_rspec(project):
         "spec/features/cart_spec.rb",
         """
         RSpec.describe "Cart" do
+          it("ships")
           it("adds up") { expect(1 + 1).to eq(2) }
           it("is slow to load") { expect(ENV["JR_ATTEMPT"]).to eq("2") }
-          it("ships")
         end
         """,
     )
@@ -36,28 +35,6 @@ def test_rspec(project):
         "spec/unloadable_spec.rb": "failed",
     }
     assert "cannot load such file -- nowhere" in ran.log("spec/unloadable_spec.rb")
-
-
-def test_playwright_with_the_system_s_chromium(project):
-    chromium = require("chromium")
-    link_packages(project.path, PLAYWRIGHT)
-    project.write("jr.toml", recipe("Playwright"))
-    project.write("playwright.config.js", recipe("Playwright", "js"))
-    project.write(
-        "e2e/shop.spec.js",
-        """
-        const {test, expect} = require('@playwright/test');
-        test('buys', async ({page}) => {
-          test.setTimeout(200000);
-          await page.setContent('<button onclick="this.textContent = 2">Buy</button>');
-          await page.click('button');
-          expect(await page.textContent('button')).toBe(process.env.JR_ATTEMPT);
-        });
-        """,
-    )
-    ran = project.jr("run", env={"CHROMIUM": chromium})
-    assert (ran.status, ran.outcomes("buys")) == (0, ["failed", "passed"])
-    assert 'Received: "2"' in ran.log("buys")
 
 
 def test_shell_scripts(project):

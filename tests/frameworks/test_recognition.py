@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 
 from jenkins_resilient.errors import UsageError
@@ -21,6 +23,8 @@ def recognised(project, files, cwd=".", **options):
         ({"jest.config.ts": ""}, "jest"),
         ({"package.json": '{"scripts": {"test": "jest --ci"}}'}, "jest"),
         ({"package.json": '{"devDependencies": {"ts-jest": "29"}}'}, "jest"),
+        ({"package.json": '{"devDependencies": {"vitest": "4", "@testing-library/jest-dom": "6"}}'}, "vitest"),
+        ({"playwright.config.ts": ""}, "playwright"),
         ({"pyproject.toml": "[tool.pytest.ini_options]"}, "pytest"),
         ({"tests/test_a.py": "", "package.json": '{"devDependencies": {"@testing-library/jest-dom": "6"}}'}, "pytest"),
         ({"go.mod": "", "tox.ini": "[flake8]", "pyproject.toml": "[tool.ruff]"}, "go"),
@@ -50,6 +54,14 @@ def test_two_kinds_in_one_folder_need_a_choice(project):
 )
 def test_options_and_paths_settle_the_choice(project, options, framework):
     assert recognised(project, {"go.mod": "", "jest.config.js": ""}, **options) == framework
+
+
+@pytest.mark.parametrize(("path", "framework"), [("e2e", "playwright"), ("src/a.test.ts", "vitest"), (".", None)])
+def test_what_the_named_tests_import_decides_between_two_tools(project, path, framework):
+    files = {"vitest.config.ts": "", "src/a.test.ts": "import {test} from 'vitest';"}
+    files |= {"playwright.config.ts": "", "e2e/a.spec.ts": 'import {test} from "@playwright/test";'}
+    with nullcontext() if framework else pytest.raises(UsageError, match="for playwright and for vitest"):
+        assert recognised(project, files, paths=[path]) == framework
 
 
 def test_the_nearest_project_counts(project):

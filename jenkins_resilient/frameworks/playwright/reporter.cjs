@@ -1,0 +1,101 @@
+// Writes the journal from Playwright's reporter events. `order.tests` has the unit and the key of each test by its id.
+'use strict';
+
+const {mkdtempSync, writeFileSync} = require('node:fs');
+const path = require('node:path');
+const {failure, note, order} = require('./journal.cjs');
+
+// Playwright makes no retry after these, and tells a reporter so only in these words.
+const WROTE_A_SNAPSHOT = /A snapshot (doesn't exist at .*, writing actual|is not provided, generating new baseline)/;
+const EXTENSIONS = {'application/json': '.json', 'image/jpeg': '.jpg', 'image/png': '.png', 'text/plain': '.txt'};
+
+function fileOf({name, path: file, body, contentType}) {
+  if (file || !body) return file;
+  const written = path.join(mkdtempSync(`${process.env.JR_ORDER}-`), name.replace(/[^\w.-]+/g, '_').slice(0, 100));
+  const whole = `${written}${path.extname(written) ? '' : (EXTENSIONS[contentType] ?? '.data')}`;
+  writeFileSync(whole, body);
+  return whole;
+}
+
+function resultOf(test, result) {
+  const {status, errors} = result;
+  if (status === 'skipped') {
+    const reason = [...test.annotations, ...(result.annotations ?? [])].find(
+      ({type}) => type === 'skip' || type === 'fixme',
+    );
+    // A test that a failure has kept from running is not expected to be skipped.
+    return {outcome: 'skipped', static: test.expectedStatus === 'skipped', message: String(reason?.description ?? '')};
+  }
+  if (status === test.expectedStatus) return {outcome: 'passed'};
+  if (status === 'passed') return failure(['it was expected to fail, but passed']);
+  const final = errors.some(error => WROTE_A_SNAPSHOT.test(error.message));
+  const failed = failure(
+    errors.map(error => (error.stack ? error : (error.message ?? error.value))),
+    test.location.file,
+  );
+  return {
+    ...failed,
+    outcome: status === 'timedOut' ? 'timed_out' : 'failed',
+    final,
+    retried: !final && result.retry < test.retries,
+  };
+}
+
+module.exports = class Reporter {
+  /** The tests of each unit that have not had their last run. */
+  #owed = new Map();
+  #unclosed = new Set();
+
+  /** A test of a setup project also runs for the sake of others. jr then hears only of its failure. */
+  #names(test) {
+    return (
+      order.tests[test.id] ?? {
+        unit: `unasked ${test.id}`,
+        test: test.id,
+        name: test.titlePath().filter(Boolean).join(' > '),
+      }
+    );
+  }
+
+  onBegin(_config, suite) {
+    for (const test of suite.allTests()) {
+      const {unit} = this.#names(test);
+      this.#owed.set(unit, (this.#owed.get(unit) ?? new Set()).add(test));
+    }
+  }
+
+  onTestBegin(test) {
+    note({kind: 'start', ...this.#names(test)});
+  }
+
+  onTestEnd(test, result) {
+    if (result.status === 'interrupted') return;
+    const names = this.#names(test);
+    const end = resultOf(test, result);
+    const output = [...result.stdout, ...result.stderr].join('');
+    const attachments = result.attachments.map(fileOf).filter(Boolean);
+    note({kind: 'end', ...names, ...end, seconds: Math.max(0, result.duration) / 1000, output, attachments});
+    // A block that sets its own retries may run any of its tests again.
+    const owed = this.#owed.get(names.unit);
+    if (result.retry >= test.retries && owed.delete(test) && owed.size === 0) note({kind: 'close', unit: names.unit});
+    else if (test.retries > 0) this.#unclosed.add(names.unit);
+  }
+
+  onError(error) {
+    note({kind: 'fault', ...failure([error.stack ? error : (error.message ?? error.value)])});
+  }
+
+  onEnd({status}) {
+    if (status === 'interrupted') return;
+    for (const unit of this.#unclosed) {
+      const owed = [...this.#owed.get(unit)];
+      if (owed.length > 0 && owed.every(test => test.results.length > 0)) note({kind: 'close', unit});
+    }
+    if (status === 'timedout') note({kind: 'fault', message: 'Playwright has reached its globalTimeout', final: true});
+    note({kind: 'done'});
+  }
+
+  printsToStdio() {
+    return true;
+  }
+};

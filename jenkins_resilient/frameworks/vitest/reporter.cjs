@@ -1,0 +1,114 @@
+// Writes the journal from Vitest's reporter events.
+'use strict';
+
+const coverage = require('./coverage.cjs');
+const {failure, identify, note, order, unitOf} = require('./journal.cjs');
+
+const unitOfModule = module => unitOf(module.moduleId, module.project.name);
+const titlesOf = node => (node.type === 'module' ? [] : [...titlesOf(node.parent), node.name]);
+
+/** Vitest's parsed frames have been through the source maps, unlike the stack. */
+function mapped(error) {
+  if (!error.stacks?.length) return error;
+  const frames = error.stacks.map(
+    ({method, file, line, column}) => `    at ${method || '<top>'} (${file}:${line}:${column})`,
+  );
+  return {...error, stack: [`${error.name}: ${error.message}`, ...frames].join('\n')};
+}
+
+module.exports = class Reporter {
+  /** Vitest's id of a test is its place in the file. The key has its name too, so no other test is taken for it. */
+  static idOf = key => key.split('@')[1];
+
+  #names = new Map();
+  #output = new Map();
+  #open = new Set();
+  #hasFailed = false;
+
+  constructor({testNamePattern, dangerouslyIgnoreUnhandledErrors}) {
+    this.pattern = testNamePattern;
+    this.ignoresUnhandled = dangerouslyIgnoreUnhandledErrors;
+  }
+
+  #note(event) {
+    this.#hasFailed ||= event.outcome === 'failed' && !event.retried;
+    note(event);
+  }
+
+  onTestModuleQueued(module) {
+    this.#open.add(unitOfModule(module));
+    note({kind: 'open', unit: unitOfModule(module)});
+  }
+
+  onTestModuleCollected(module) {
+    const unit = unitOfModule(module);
+    const tests = [...module.children.allTests()];
+    const file = module.relativeModuleId ?? module.task.name;
+    identify(tests.map(titlesOf)).forEach(({test: key, name}, at) => {
+      const test = tests[at];
+      const names = {unit, test: `${key}@${test.id}`, name, classname: file, suite: file, title: test.fullName};
+      const isChosen = !this.pattern || [titlesOf(test).join(' '), test.fullName].some(each => this.pattern.test(each));
+      const keys = order.wanted[unit];
+      const retries = test.options.retry?.count ?? test.options.retry;
+      if (keys.length > 0 ? keys.includes(names.test) : isChosen) {
+        this.#names.set(test.id, {names: {...names, attempts: retries > 0 ? retries + 1 : 0}, mode: test.options.mode});
+      }
+    });
+  }
+
+  onUserConsoleLog({taskId, content}) {
+    if (this.#names.has(taskId)) this.#output.set(taskId, `${this.#output.get(taskId) ?? ''}${content}`);
+  }
+
+  onTestCaseReady(test) {
+    if (this.#names.has(test.id)) note({kind: 'start', ...this.#names.get(test.id).names});
+  }
+
+  onTestCaseResult(test) {
+    if (!this.#names.has(test.id)) return;
+    const {names, mode} = this.#names.get(test.id);
+    const {state, errors = [], note: reason} = test.result();
+    const {duration = 0, retryCount = 0} = test.diagnostic() ?? {};
+    const end = {
+      kind: 'end',
+      ...names,
+      seconds: duration / 1000 / (retryCount + 1),
+      output: this.#output.get(test.id) ?? '',
+    };
+    const failed = some => failure(some.map(mapped), test.module.moduleId);
+    // The errors of the test's own retries are in one list. A test that is meant to fail is tried again for failing.
+    for (let run = 0; run < (test.options.fails ? 0 : retryCount); run++) {
+      this.#note({...end, ...failed(errors.slice(run, run + 1)), retried: true});
+    }
+    if (state === 'failed') this.#note({...end, ...failed(errors.slice(Math.min(retryCount, errors.length - 1)))});
+    else if (state === 'passed') this.#note({...end, outcome: 'passed'});
+    else if (state === 'skipped')
+      this.#note({...end, outcome: 'skipped', static: mode === 'skip' || mode === 'todo', message: reason ?? ''});
+  }
+
+  onTestModuleEnd(module) {
+    const unit = unitOfModule(module);
+    if (['pending', 'queued'].includes(module.state())) return;
+    const errors = [module, ...module.children.allSuites()].flatMap(suite => suite.errors());
+    for (const error of errors) this.#note({kind: 'fault', unit, ...failure([mapped(error)])});
+    this.#open.delete(unit);
+    note({kind: 'close', unit});
+  }
+
+  onCoverage(map) {
+    coverage.keep(map);
+  }
+
+  onTestRunEnd(modules, unhandledErrors) {
+    for (const error of this.ignoresUnhandled ? [] : unhandledErrors) {
+      const module = modules.find(each => each.moduleId === error.VITEST_TEST_PATH);
+      const fault = {kind: 'fault', ...failure([mapped(error)]), phase: 'teardown'};
+      // A test that failed may have left the error behind. Otherwise Vitest fails for it whatever is retried.
+      if (module) this.#note({...fault, unit: unitOfModule(module), final: module.ok()});
+      // A worker that has died leaves such an error, and its file is blamed for that.
+      else if (this.#open.size === 0) this.#note(fault);
+    }
+    // From here on, a failing status is the doing of another reporter or of a teardown.
+    if (this.#hasFailed || this.#open.size > 0) process.exitCode = 0;
+  }
+};
