@@ -353,9 +353,10 @@ def conclude(Map run) {
     }
     def summary = run.summary
     def failure = interruption(run) ?: run.failures[0]
-    def text = summary?.description ?: run.status == 5 ? 'NO TESTS' : 'ERROR: no test results'
+    def wanted = run.options.why ? 'diagnosis' : 'test results'
+    def text = summary?.description ?: run.status == 5 ? 'NO TESTS' : 'ERROR: no ' + wanted
     if (interruption(run) && !text.startsWith('ABORTED')) {
-        text = 'ABORTED: ' + (summary ? text : 'no test results')
+        text = 'ABORTED: ' + (summary ? text : 'no ' + wanted)
     } else if (summary?.green && (failure || run.status != 0)) {
         text = 'ERROR on an agent; ' + text
     }

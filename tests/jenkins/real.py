@@ -16,7 +16,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from jenkins_resilient.jenkins.names import job_path
+from jenkins_resilient.jenkins.names import job_path, sibling
 from jenkins_resilient.store.history import load
 from tests.jenkins.support import client, git
 from tests.support import REPOSITORY, Project
@@ -38,6 +38,14 @@ _JOB = """<flow-definition><properties/>
     {}<scriptPath>Jenkinsfile</scriptPath><lightweight>true</lightweight>
   </definition>
 </flow-definition>"""
+_BRANCHES = """<org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject>
+  <sources class="jenkins.branch.MultiBranchProject$BranchSourceList"><data><jenkins.branch.BranchSource>
+    <source class="jenkins.plugins.git.GitSCMSource"><id>branches</id><remote>{}</remote>
+      <traits><jenkins.plugins.git.traits.BranchDiscoveryTrait/></traits>
+    </source>
+  </jenkins.branch.BranchSource></data>
+  <owner class="org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject" reference="../.."/></sources>
+</org.jenkinsci.plugins.workflow.multibranch.WorkflowMultiBranchProject>"""
 # A library on a folder runs in the sandbox.
 _FOLDER = """<com.cloudbees.hudson.plugins.folder.Folder><properties>
   <org.jenkinsci.plugins.workflow.libs.FolderLibraries><libraries>
@@ -148,7 +156,7 @@ class Pipeline:
     """A job that reads its Jenkinsfile from a repository of its own."""
 
     def __init__(self, controller, name):
-        self._controller = controller
+        self._controller, self._name = controller, name
         self.project = Project(controller.served / name)
         self.job = client(controller.env, f"{controller.folder.name}/{name}")
         self.job.create(_JOB.format(_SCM.format(controller.address(name))).encode())
@@ -168,6 +176,18 @@ class Pipeline:
 
     def build(self):
         return self.start().finish()
+
+    def first_build_of(self, branch):
+        """In a multibranch project on the same repository, which is made at the first call."""
+        project = client(self._controller.env, f"{self.job.name}-branches")
+        git(self.project.path, "update-ref", f"refs/heads/{branch}", "HEAD")
+        git(self.project.path, "update-server-info")
+        if project.config() is None:
+            project.create(_BRANCHES.format(self._controller.address(self._name)).encode())
+        project.connection.post(f"{job_path(project.name)}build", (200, 201, 302), delay="0sec")
+        job = client(self._controller.env, sibling(f"{project.name}/", branch))
+        wait_for(lambda: job.build(1))
+        return Build(job.connection, f"{job_path(job.name)}1/").finish()
 
     def restart(self, build, stage):
         return self.start(f"{build.path.split('/')[-2]}/restart/restartPipeline", stageName=stage).finish()

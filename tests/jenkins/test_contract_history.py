@@ -3,6 +3,7 @@
 import pytest
 
 from tests.jenkins import real
+from tests.jenkins.support import git
 
 # No workspace may remember anything.
 ON = f"label: '{real.LABEL}', checkout: {{ deleteDir(); checkout scm }}"
@@ -139,6 +140,16 @@ def test_a_pull_request_whose_target_was_never_built_starts_from_main(pipeline, 
     assert (runs(first, tmp_path), "could not" in first.description) == (3, False)
     main.commit(f"env.BRANCH_NAME = 'main'; {call()}")
     assert [runs(job.build(), tmp_path) for job in (main, request)] == [3, 4]
+
+
+def test_in_a_multibranch_project_a_new_branch_is_judged_by_mains_record(pipeline, call, bug, tmp_path):
+    job = pipeline(call(GOOD_RECORD), 1, bug.test)
+    assert job.first_build_of("main").result == "SUCCESS"
+    git(job.project.path, "checkout", "-b", "fix/cart")
+    job.commit(call())
+    bug.introduce()
+    build = job.first_build_of("fix/cart")
+    assert (build.result, "1 regressed" in build.description, runs(build, tmp_path)) == ("FAILURE", True, 27)
 
 
 def test_with_history_within_takes_fewer_agents(pipeline, call, tmp_path):

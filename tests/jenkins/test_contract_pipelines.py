@@ -68,8 +68,8 @@ def test_the_step_is_light(controller, pipeline, agents, capsys):
         most += Counter(parallel=1, sh=agents + 2, readFile=1, stash=3, unstash=4)
     for build in builds:
         # How often an agent must look whether the plan is ready depends on the machine, and so does its dismissal.
-        extra = set(build.steps - most) - ({"sleep", "echo", "error"} if agents > 1 else set())
-        assert (build.result, extra) == ("SUCCESS", set()), build.steps
+        extra = set(build.steps - most) - ({"sleep", "echo", "error", "retry"} if agents > 1 else set())
+        assert (build.result, build.steps["junit"], extra) == ("SUCCESS", 1, set()), build.steps
 
 
 def test_a_declarative_matrix_keeps_a_report_and_a_history_for_each_cell(pipeline, tmp_path):

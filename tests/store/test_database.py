@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import WINDOW, Attempt, Outcome, TestResult, Tier, Verdict
@@ -83,7 +84,8 @@ def test_a_history_of_format_1_is_upgraded_whole_by_the_first_change_and_by_no_f
     with pytest.raises(ZeroDivisionError):
         update(path, lambda _: 1 / 0)
     assert path.read_bytes() == before
-    update(path, lambda history: recorded(run(result("new", "K"), at=START + 9), history=history, scope=()))
+    later = replace(run(result("new", "K"), at=START + 9), run_id="none of the recorded ones")
+    update(path, lambda history: recorded(later, history=history, scope=()))
     new = load(path)
     assert (format_of(path), len(new.details)) == (2, 1)
     assert (old.tests.items() < new.tests.items(), old.times.items() < new.times.items()) == (True, True)
