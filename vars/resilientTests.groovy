@@ -13,9 +13,9 @@ def call(given = [:]) {
 // A `node` inherits the container that it is asked for in, so its commands would run there and not on the new agent.
 def refuseContainer(Map run) {
     if (env.NODE_NAME && (!run.held || run.options.agents > 1) && getContext(hudson.LauncherDecorator)) {
-        error "resilientTests cannot use other agents from inside a container, since Jenkins would send their commands " +
-            "into it. Call the step outside the container, as under 'agent none', and enter one on each agent with " +
-            "setup: { tests -> docker.image('IMAGE').inside { tests() } } or { tests -> container('NAME') { tests() } }. " +
+        error "resilientTests cannot use other agents from inside a container, since Jenkins would send their " +
+            "commands into it. Call the step outside the container, as under 'agent none', and enter one on each " +
+            "agent with setup: { tests -> docker.image('IMAGE').inside { tests() } } or with container('NAME'). " +
             "Or leave out 'agents' and 'label', to run the tests in this container."
     }
 }

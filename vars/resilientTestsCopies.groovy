@@ -3,8 +3,8 @@
 // A history notes which builds it lacks: those from some number on, and a few older ones that were still running. The
 // first copy with such a note therefore ends the search but for those, however old the job is.
 
-// Copies up to `most` files into `folder`, each under its build's number. The result has that, the count of `files`, the
-// folder of the `newest`, the builds that are `running`, and whether the search was `refused` or is `broken` off.
+// Copies up to `most` files into `folder`, each under its build's number. The result has that, the count of `files`,
+// the folder of the `newest`, the builds that are `running`, and whether the search was `refused` or is `broken` off.
 def search(Map run, Map here, String job, String artifact, int most) {
     def folder = run.scratch + '/copied/' + resilientTestsName.digest(job + '\n' + artifact)
     def state = [job: job, artifact: artifact, most: most, folder: folder, files: 0, misses: 0, running: []]
@@ -53,7 +53,8 @@ def lacks(Map state, int number) {
 
 // Each miss costs three lines in the console. After 50 in a row, the job is taken to have begun there with this file.
 def goesOn(Map state, int number) {
-    return !state.refused && state.files < state.most && state.misses < 50 && (!state.lacking || number >= state.lacking[-1])
+    def mayLack = !state.lacking || number >= state.lacking[-1]
+    return mayLack && !state.refused && state.files < state.most && state.misses < 50
 }
 
 def ask(Map run, Map here, Map state, int number, boolean ended) {

@@ -143,8 +143,9 @@ def copy(Map run, Map here) {
 def advise(List refused) {
     if (refused) {
         def readers = '/' + (env.BRANCH_NAME ? env.JOB_NAME.replaceFirst('[^/]*$', '*') : env.JOB_NAME)
-        echo "resilientTests: Copy Artifact is not installed, or finds no job ${refused.join(' or ')} that it may read. " +
-            "Add copyArtifactPermission('${readers}') to that job's 'options' or 'properties', or give credentialsId."
+        echo "resilientTests: Copy Artifact is not installed, or finds no job ${refused.join(' or ')} that it may " +
+            "read. Add copyArtifactPermission('${readers}') to that job's 'options' or 'properties', or give " +
+            'credentialsId.'
     }
 }
 

@@ -24,7 +24,8 @@ def install(Map run, Map here) {
         JR_SCRIPT: run.scratch + '/install.py', JR_VERSION: resilientTestsAgent.version(), JR_FROM: run.options.install,
         JR_SHARED: places[0], JR_OWN: places[-1],
     ]
-    def identify = '"$JR_PROGRAM" -c "import os, sys; sys.version_info >= (3, 11) and print(os.path.realpath(sys.executable))"'
+    def identify = '"$JR_PROGRAM" -c ' +
+        '"import os, sys; sys.version_info >= (3, 11) and print(os.path.realpath(sys.executable))"'
     def command = '"$JR_PROGRAM" -P "$JR_SCRIPT" "$JR_VERSION" "$JR_FROM" "$JR_SHARED" "$JR_OWN"'
     def tried = []
     for (int index = 0; index < pythons.size(); index++) {
@@ -32,7 +33,8 @@ def install(Map run, Map here) {
         def python = resilientTestsAgent.ask(here, identify, [JR_PROGRAM: pythons[index]])
         if (python && !tried.contains(python)) {
             tried.add(python)
-            writeFile file: variables.JR_SCRIPT, text: libraryResource('jenkins_resilient/install.py'), encoding: 'UTF-8'
+            def installer = libraryResource('jenkins_resilient/install.py')
+            writeFile file: variables.JR_SCRIPT, text: installer, encoding: 'UTF-8'
             if (resilientTestsAgent.shell(here, command, variables, [returnStatus: true, label: 'Install jr']) == 0) {
                 return
             }
@@ -42,6 +44,7 @@ def install(Map run, Map here) {
         // One failure is enough for a call, which would else try again to pass its history on.
         run.cannotInstall = true
         error "resilientTests: installing jr failed on ${env.NODE_NAME} with ${tried.join(' and ')}, as shown above. " +
-            "Check that Python has venv, and that pip can reach the address in 'install' or JR_INSTALL and a package index."
+            "Check that Python has venv, and that pip can reach the address in 'install' or JR_INSTALL and a " +
+            'package index.'
     }
 }

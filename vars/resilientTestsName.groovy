@@ -45,8 +45,8 @@ def traitsOf(Map options) {
 
 def refuse(String name) {
     def shared = name ? "has the name '${name}', in some letter case" : 'has no name either'
-    error "resilientTests: another call in this build ${shared}, and the two would share a report and a history. Give " +
-        'each call a name of its own; in a matrix, make it of the axes, as in name: "${PLATFORM}-${BROWSER}".'
+    error "resilientTests: another call in this build ${shared}, and the two would share a report and a history. " +
+        'Give each call a name of its own; in a matrix, make it of the axes, as in name: "${PLATFORM}-${BROWSER}".'
 }
 
 def digest(String text) {

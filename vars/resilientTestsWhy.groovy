@@ -6,7 +6,8 @@ def diagnose(Map run, Map here) {
     def results = lastResults(run, here)
     def arguments = ['why'] + (results ? ['--out=' + results] : []) +
         resilientTestsArguments.suite(options, run.history, ['timeout'], [options.why])
-    def report = 'jr-why' + run.suffix + '/' + shown(options.why) + '-' + resilientTestsName.digest(options.why) + '.txt'
+    def name = shown(options.why) + '-' + resilientTestsName.digest(options.why)
+    def report = 'jr-why' + run.suffix + '/' + name + '.txt'
     def how = [returnStdout: true, label: 'jr why']
     def text = resilientTestsAgent.invoke(run, here, arguments, how)
     echo text

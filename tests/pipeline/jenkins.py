@@ -64,7 +64,7 @@ class Build:
         self.nodes = 2
         """Those of the flow graph: its start and end, one for a step, and two each for a block and for its bodies."""
         self.trunk, self.variables = Branch(), {}
-        self.running, self.discarded = True, False
+        self.running = True
         self.turns = Turns(jenkins.seed, self.trunk)
 
     @property
@@ -88,7 +88,7 @@ class Build:
         """Run a script or a closure to its end."""
         builds = [
             {"number": build.number, "running": build.running, "variables": build.variables}
-            for build in self.jenkins.retained(self.job)
+            for build in self.jenkins.builds[self.job]
         ]
         command = start | {"env": context.env, "number": self.number, "causes": self.causes, "builds": builds}
         while True:
@@ -143,9 +143,6 @@ class Jenkins:
     def workspace(self, agent, job="shop/main"):
         # A space, as in many real jobs' names.
         return self.home / "agents" / agent.name / "with space/workspace" / job.replace("/", "_")
-
-    def retained(self, job):
-        return [build for build in self.builds[job] if not build.discarded]
 
     def build(self, script, job="shop/main", causes=(), restarting=None, **env):
         """Like "Restart from stage", `restarting` copies that build's variables, artifacts and stashes."""

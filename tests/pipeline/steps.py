@@ -363,7 +363,7 @@ class Steps:
         assert includeBuildNumberInTargetPath and optional
         if (job := projectName.removeprefix("/")) not in self._jenkins.builds or not self._jenkins.may_copy:
             raise failure(f"Unable to find project for artifact copy: {projectName}\nThis may be due to incorrect...")
-        builds = self._jenkins.retained(job)
+        builds = self._jenkins.builds[job]
         if selector["symbol"] == "lastWithArtifacts":
             builds = [build for build in builds if not build.running and any(build.artifacts.iterdir())]
         elif selector["given"] != "lastBuild":
