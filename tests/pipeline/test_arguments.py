@@ -76,9 +76,10 @@ def test_the_auto_tier_is_nightly_on_a_timer_and_daily_otherwise(jenkins, cause,
     assert f"--tier={tier}" in jenkins.build(script, causes=[{"_class": f"hudson.triggers.{cause}"}]).value
 
 
-def test_vet_and_automatic_slots_reach_jr(instant):
-    build = instant.build("resilientTests(vet: true, jobs: 'auto')")
-    assert {"--vet", "--jobs=auto"} <= set(build.ran("run")[0][1])
+def test_jr_takes_vet_and_automatic_slots_from_the_step(jenkins):
+    build = jenkins.build("resilientTests(vet: true, jobs: 'auto', agents: 2, within: '5 min', args: ['-k', '[a]'])")
+    assert (build.result, "--vet" in build.ran("plan")[0][1]) == ("SUCCESS", True)
+    assert "--jobs=auto" in build.ran("run")[0][1]
 
 
 def test_the_library_asks_for_the_jr_of_its_own_commit(jenkins):
