@@ -70,6 +70,7 @@ def recognise(settings: Settings) -> str:
         return "pytest"
     paths = [settings.cwd / path.partition("::")[0] for path in settings.paths]
     found = _candidates(settings.cwd, paths, built_in()) or _candidates(settings.cwd, paths, installed())
+    found = {name for name in found if found.isdisjoint(traits_of(name).yields_to)}
     if len(found) > 1:
         raise UsageError(
             f"this looks like a project for {' and for '.join(sorted(found))}",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from jenkins_resilient.frameworks.journal import Event
-from jenkins_resilient.model import Case, Discovery, Problem, Value
+from jenkins_resilient.model import Case, Discovery, Problem, TestResult, Value
 from jenkins_resilient.policy.shards.coverage import Measured
 from jenkins_resilient.processes.commands import Command, Ended
 from jenkins_resilient.processes.host import Helper
@@ -128,6 +128,13 @@ class Adapter(ABC):
     def report_coverage(self, whole: Measured) -> str:
         """Write the tool's reports for the coverage of all machines, and return what it prints."""
         return ""
+
+    def next_stage(self, results: Sequence[TestResult], red: bool) -> Discovery:
+        """Let a build go on from a `Discovery` that `is_stage`, or fail there if that is `red`.
+
+        `results` are those of the stage's cases that ran here. The last `Discovery` is no stage, and has no cases.
+        """
+        return Discovery(())
 
     def finish(self, failed: int) -> Sequence[Problem]:
         """Have the last word on a run that came to its end with so many failures: to judge coverage, say."""

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, MoreWanted
 from jenkins_resilient.frameworks.artifacts import JobFiles
-from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, Serving, SlowToStart, Timing
+from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, SlowToStart, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
-from jenkins_resilient.frameworks.service_turns import ServiceTurns
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.processes.host import Host
@@ -49,7 +48,6 @@ class CommandExecutor(LocalExecutor):
         self._reusable = framework if isinstance(framework, Reusable) else None
         self._timing = framework if isinstance(framework, Timing) else None
         self._slow = framework if isinstance(framework, SlowToStart) else None
-        self._turns = ServiceTurns(framework) if isinstance(framework, Serving) else None
         self._rulebook = Rulebook(host.settings.rule, host.settings.timeout)
         self._keepers: dict[int, Link] = {}
         self._work: dict[int, _Work] = {}
@@ -85,11 +83,7 @@ class CommandExecutor(LocalExecutor):
     def _start_queued(self) -> None:
         """Processes that start all at once share the processors, and are all late. In turn, only the last one is."""
         while self._queued and self._starting() < self._cpus:
-            job = self._turns.next(self._queued, idle=not self.running) if self._turns else self._queued[0]
-            if job is None:
-                return
-            self._queued.remove(job)
-            self._launch(job)
+            self._launch(self._queued.popleft())
 
     def _starting(self) -> int:
         if self._slow is None:

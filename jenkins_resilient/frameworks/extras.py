@@ -26,16 +26,6 @@ class Following(Protocol):
 
 
 @runtime_checkable
-class Serving(Protocol):
-    """Its cases need services that take turns. Those that it finds also say so in `Case.services`."""
-
-    def services_for(self, case: Case) -> int: ...
-
-    def switch_services(self, services: int) -> None:
-        """Stop the services that are up, and start these. No job runs meanwhile."""
-
-
-@runtime_checkable
 class SlowToStart(Protocol):
     """Its processes keep a processor busy before their first test, so they are started in turn."""
 

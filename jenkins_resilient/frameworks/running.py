@@ -16,7 +16,7 @@ from jenkins_resilient.frameworks.artifacts import JobFiles
 from jenkins_resilient.frameworks.journal import Journal
 from jenkins_resilient.frameworks.reading import Ending, Names, Reader, Reading, last_words
 from jenkins_resilient.frameworks.traits import Traits
-from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem
+from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult
 from jenkins_resilient.policy.ids import numbered
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.processes.host import Host
@@ -74,6 +74,9 @@ class AdapterExecutor(LocalExecutor):
 
     def discover(self) -> Discovery:
         return self.out.keep_discovery(self._adapter.discover())
+
+    def next_stage(self, results: Sequence[TestResult], red: bool) -> Discovery:
+        return self.out.keep_discovery(self._adapter.next_stage(results, red))
 
     def reproduce(self, case: Case) -> Sequence[str]:
         return self._adapter.reproduce(case)

@@ -23,6 +23,8 @@ class Traits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="ke
     """Patterns for the files by which a project's folder is recognised."""
     mentions: dict[str, str] = {}
     """Files of that folder, each with a regular expression that is a sign if it matches there."""
+    yields_to: tuple[str, ...] = ()
+    """The frameworks that are chosen instead where a project has their signs too."""
     suffixes: tuple[str, ...] = ()
     """How the paths of its tests end."""
     imports: str = ""

@@ -49,8 +49,6 @@ class Case(Value, frozen=True):
     """A checksum of what the id leaves unsaid. A retry runs only a test that has the same."""
     batch: str = ""
     """Under `auto` and `worker`, first attempts with the same non-empty batch may share a job."""
-    services: int = 0
-    """It needs services that cannot be up along with those of another number. Higher numbers start first."""
     group: str = ""
     """Tests that build on each other, by their own word or by history, have the same group."""
     locks: frozenset[str] = frozenset()

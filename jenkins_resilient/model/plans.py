@@ -27,6 +27,12 @@ class Discovery(Value, frozen=True):
     """Where the tool has workers of its own in place of slots: how many it would use. `most_slots` limits those."""
     whole_batches: bool = False
     """A batch is one job and keeps its order, even if slots stay idle for that."""
+    is_stage: bool = False
+    """A build waits for the results of these cases, and may then come to more."""
+    is_cut_short: bool = False
+    """The build has failed, and may have tests that it never came to."""
+    bundles: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    """The checks of a build, each with the ids of the cases that must all run on one machine for it."""
 
 
 class Plan(Value, frozen=True):
@@ -41,7 +47,8 @@ class Plan(Value, frozen=True):
     settled: tuple[TestResult, ...] = ()
     sessions: bool = False
     whole_batches: bool = False
-    """See `Discovery` for these two."""
+    bundles: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    """See `Discovery` for these three."""
     isolation: Isolation = Isolation.AUTO
     timeout: float = DEFAULT_TIMEOUT
     fail_on_flaky: bool = False

@@ -79,6 +79,11 @@ class TestResult(Value, frozen=True):
         return self.verdict in (Verdict.FAILED, Verdict.REGRESSED)
 
     @property
+    def makes_red(self) -> bool:
+        """Whether it makes any run red. Quarantine excuses a failure, never a missing result."""
+        return self.verdict is Verdict.NOT_RUN or (self.broken and not self.quarantined)
+
+    @property
     def failures(self) -> list[Attempt]:
         return [attempt for attempt in self.executions if attempt.failed]
 
@@ -173,11 +178,9 @@ class RunRecord(Value, frozen=True):
     """What `jr why` keeps to. Version 0.2.0 recorded none."""
 
     def gates(self, test: TestResult) -> bool:
-        """Whether this result makes the run red. Quarantine excuses a failure, never a missing result."""
-        if test.verdict is Verdict.NOT_RUN:
-            return True
+        """Whether this result makes the run red."""
         is_flaky = test.flaked or test.met_outage
-        return not test.quarantined and (test.broken or (self.fail_on_flaky and is_flaky))
+        return test.makes_red or (self.fail_on_flaky and is_flaky and not test.quarantined)
 
     @property
     def newly_flaky(self) -> list[str]:

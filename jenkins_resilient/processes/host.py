@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -93,6 +93,17 @@ class Helper:
             self._link.drain()
         drained_size(self.output)
         return self._heard.popleft() if self._heard else None
+
+    def runs_until(self, condition: Callable[[], bool]) -> bool:
+        """Wait for a condition, for a process that talks through files. False means that it has ended instead."""
+        limit = max(self._host.settings.timeout, DEFAULT_TIMEOUT)
+        if not self._host.wait_for(lambda: condition() or self._process.over, limit):
+            raise InfrastructureError(f"{self._program} did not answer in {limit:g} s", "run it by hand to see why")
+        return not self._process.over
+
+    def patient(self) -> AbstractContextManager[None]:
+        """While this holds, an abort does not end a wait, so that the process can tear down."""
+        return self._host.interrupts.patient()
 
     def wait(self) -> int:
         """A helper ends with the framework's own teardown, which an abort must let finish."""

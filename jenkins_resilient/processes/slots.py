@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, Event, Executor, Job, JobEnded, JobLost
-from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem, TestResult
 from jenkins_resilient.processes.host import CLOSING_SECONDS, TERMINATE, Host
 from jenkins_resilient.processes.links import Link, Listener
 from jenkins_resilient.processes.machine import end_strays
@@ -88,6 +88,10 @@ class LocalExecutor(Executor):
     @abstractmethod
     def discover(self) -> Discovery:
         """Find the tests. Their names are masked and their ids distinct."""
+
+    def next_stage(self, results: Sequence[TestResult], red: bool) -> Discovery:
+        """See `Adapter.next_stage`."""
+        return Discovery(())
 
     @abstractmethod
     def conclude(self, running: Running, status: int) -> str | None:

@@ -12,7 +12,7 @@ from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.history import quarantine
 from jenkins_resilient.policy.history.details import Revision
 from jenkins_resilient.policy.history.past import History
-from jenkins_resilient.policy.history.planning import budgets_of, informed
+from jenkins_resilient.policy.history.planning import budgets_of, informed, later_containers
 from jenkins_resilient.policy.history.recording import Scope, adoptions, merged, with_run
 from jenkins_resilient.policy.history.suggestions import insights
 from jenkins_resilient.settings import Settings
@@ -56,10 +56,13 @@ class Learning:
         entries = read_quarantine(self._settings, now)
         return tuple(replace(entry, id=self._mask(entry.id), reason=self._mask(entry.reason)) for entry in entries)
 
-    def apply(self, plan: Plan, now: float) -> Plan:
-        """Select the tier from a plan of the whole suite, and fill in what has been learned."""
+    def apply(self, plan: Plan, now: float, *, is_whole: bool = True) -> Plan:
+        """Select the tier from a plan of the suite, and fill in what has been learned.
+
+        Unless the plan `is_whole`, a build has further stages, for whose tests history stands in.
+        """
         settings, entries, history = self._settings, self._quarantine(now), self.history
-        self._scope = _scope(settings, plan.framework)
+        self._scope = _scope(settings, plan.framework) if is_whole else ()
         _ = self._revision  # Asked now, since someone may commit while the tests run.
         if (adopted := adoptions(history, plan.cases, plan.framework)).tests:
             history = merged(history, [adopted])
@@ -74,6 +77,12 @@ class Learning:
             ]
         problems = quarantine.problems(entries, day_of(now), settings.quarantine_limit)
         plan = replace(plan, quarantine=entries, problems=(*plan.problems, *problems), notices=tuple(notices))
+        if not is_whole:
+            later = () if settings.paths else later_containers(plan, history)
+            whole = replace(plan, cases=plan.cases + later)
+            whole = informed(whole, history, settings.nightly_streak, settings.target, now)
+            found = {case.id for case in plan.cases}
+            return replace(whole, cases=tuple(case for case in whole.cases if case.id in found), notices=plan.notices)
         del self.history  # It takes as much memory as the plan, and the end of the run reads the file again anyway.
         return informed(plan, history, settings.nightly_streak, settings.target, now)
 

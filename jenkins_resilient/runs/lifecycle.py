@@ -26,11 +26,13 @@ from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.machine import contention
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
 from jenkins_resilient.processes.slots import LocalExecutor
+from jenkins_resilient.runs import staged
 from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.runs.owners import with_owners
 from jenkins_resilient.runs.selection import selection_of
 from jenkins_resilient.runs.slots import Slots
+from jenkins_resilient.runs.stages import Stages
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -63,6 +65,7 @@ class Run:
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
         self._suite: LocalExecutor | None = None
+        self._stages: Stages | None = None
         self._finished = False
 
     def notice(self, text: str) -> None:
@@ -132,9 +135,16 @@ class Run:
             self._suite = load(self.framework, self.host, self.out)
         return self._suite
 
-    @cached_property
+    @property
+    def stages(self) -> Stages:
+        if self._stages is None:
+            self._stages = Stages(self.suite)
+        return self._stages
+
+    @property
     def discovery(self) -> Discovery:
-        return self.suite.discover()
+        """What can run now: the whole suite, or one stage of a build."""
+        return self.stages.current
 
     @cached_property
     def learning(self) -> "Learning":
@@ -143,8 +153,8 @@ class Run:
         return Learning(self.settings)
 
     def plan(self) -> Plan:
-        """Find the tests, and apply the settings and history to them."""
-        settings, found = self.settings, self.discovery
+        """Find the tests, and apply the settings and history to them. In a build, that is its stages so far."""
+        settings, found = self.settings, self.stages.so_far
         self._plan = replace(
             self._plan,
             cases=self._with_rules(found.cases),
@@ -160,16 +170,19 @@ class Run:
             shared_environment=settings.shared_environment,
             vet=settings.vet,
             repeat_time=settings.repeat_time,
-            parallel=self.slots.most(found) > 1,
+            parallel=self._is_parallel(self.slots.most(found)),
             slot_choice=self.slots.before,
             rules=settings.rule,
             tier=settings.tier,
+            left_out=0,
+            problems=(),
+            notices=(),
         )
-        if not found.cases and all(result.verdict is Verdict.SKIPPED for result in found.settled):
+        if not (found.cases or found.is_stage) and all(result.verdict is Verdict.SKIPPED for result in found.settled):
             self._plan = replace(self._plan, problems=(NO_TESTS,))
-        elif settings.rule and not any(case.container for case in found.cases):
+        elif settings.rule and not self.stages.is_build and not any(case.container for case in found.cases):
             self._notice_idle_rules(found.cases)
-        self._plan = self.learning.apply(self._plan, time.time())
+        self._plan = self.learning.apply(self._plan, time.time(), is_whole=not (found.is_stage or found.is_cut_short))
         return self._plan
 
     def _with_rules(self, cases: tuple[Case, ...]) -> tuple[Case, ...]:
@@ -186,27 +199,51 @@ class Run:
             if not any(map(Rulebook([rule], self.settings.timeout).matching, cases)):
                 self.notice(f"rule {number} of jr.toml matches no test")
 
+    def _is_parallel(self, slots: int) -> bool:
+        """The kind of run, for history. Each stage of a build has slots of its own, so only the user's count there."""
+        return slots > 1 and (bool(self.settings.jobs) or not (self._stages and self._stages.is_build))
+
     def execute(
-        self, plan: Plan, executor: Executor | None = None, *, retries: bool = True, earlier: Iterable[TestResult] = ()
+        self,
+        plan: Plan,
+        executor: Executor | None = None,
+        *,
+        retries: bool = True,
+        earlier: Iterable[TestResult] = (),
+        is_whole: bool = False,
     ) -> None:
-        """Run a plan, on this machine unless another executor is given. See `Scheduler` for the options."""
-        self._plan = plan
-        found = self.discovery if plan.cases else Discovery(())
-        self._most_slots = self.slots.most(found)
-        self.host.workers = self._most_slots
+        """Run a plan, on this machine unless another executor is given. See `Scheduler` for `retries` and `earlier`.
+
+        A plan that `is_whole` stands for all the tests, also those of stages that a build has not come to yet.
+        """
+        self._plan, is_first = plan, self._scheduler is None
+        found = self.discovery if plan.cases or is_whole else Discovery(())
+        self._most_slots = max(self._most_slots, self.slots.most(found))
+        self.host.workers = self.slots.most(found)
         plan = replace(plan, whole_batches=found.whole_batches)
-        suite = as_planned(found.cases, plan.cases)
-        scheduler = self.slots.scheduler(plan, found, retries=retries, earlier=earlier, suite=suite)
-        self._scheduler = scheduler
+        if found.is_stage and executor is None:
+            empty = replace(plan, cases=())
+            scheduler = self._scheduler = self.slots.scheduler(empty, found, retries=retries, earlier=(), suite=())
+            if is_whole:
+                staged.execute_whole(self, scheduler, plan)
+            else:
+                staged.execute_planned(self, scheduler, plan, list(earlier), retries=retries)
+            self._most_slots = max(self._most_slots, self.slots.most(self.stages.so_far))
+        else:
+            suite = as_planned(found.cases, plan.cases)
+            scheduler = self._scheduler = self.slots.scheduler(
+                plan, found, retries=retries, earlier=earlier, suite=suite
+            )
+            if plan.cases or is_first:
+                self.announce(plan, self.host.workers if found.workers else scheduler.slots)
+            self.drive(scheduler, executor)
+        if executor is None:
+            self.finish(sum(entry.test.makes_red for entry in scheduler.ledger.entries.values()))
+
+    def announce(self, plan: Plan, slots: int) -> None:
         for text in plan.notices:
             self.notice(text)
-        self.progress.planned(plan, self._most_slots if found.workers else scheduler.slots)
-        self.drive(scheduler, executor)
-        if executor is None:
-            tests = (entry.test for entry in scheduler.ledger.entries.values())
-            self.finish(
-                sum((test.broken or test.verdict is Verdict.NOT_RUN) and not test.quarantined for test in tests)
-            )
+        self.progress.planned(plan, slots)
 
     def drive(self, scheduler: Scheduling, executor: Executor | None = None) -> None:
         """Run a scheduler's jobs until it is done. On this machine, `discovery` must have found their tests."""
@@ -221,7 +258,7 @@ class Run:
         """The record with what a run that came to its end on this machine has shown about its slots."""
         if record.aborted or not (self._finished and self._plan.cases):
             return record
-        return self.slots.conclude(record, self._plan, self.discovery)
+        return self.slots.conclude(record, self._plan, self.stages.so_far)
 
     @cached_property
     def _invocation(self) -> Invocation:
@@ -258,7 +295,7 @@ class Run:
             containers=tuple(containers),
             raised=plan.raised,
             slots=self._most_slots,
-            parallel=self._most_slots > 1,
+            parallel=self._is_parallel(self._most_slots),
             load=round(contention(), 1),
             fail_on_flaky=plan.fail_on_flaky,
             tier=plan.tier,

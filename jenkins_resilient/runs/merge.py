@@ -23,7 +23,7 @@ from jenkins_resilient.policy.slots.choices import most_careful
 from jenkins_resilient.reports.evidence import log_name
 from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, open_run
-from jenkins_resilient.runs.shards import is_current
+from jenkins_resilient.runs.shards import execute_if_current
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.artifacts.offers import delivered, inside
 from jenkins_resilient.store.masking import Masker
@@ -116,13 +116,16 @@ def _as_it_ended(record: RunRecord, run: Run) -> RunRecord:
 def _retried(
     file: PlanFile, record: RunRecord, run: Run, covered: coverage.Sum, plan: Plan, earlier: Iterable[TestResult]
 ) -> RunRecord:
+    def located() -> Plan:
+        # Only the selector, which was masked on its way here: the identity stays that of the test that failed.
+        found = {case.id: case.selector for case in run.discovery.cases}
+        return replace(
+            plan, cases=tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
+        )
+
     def body(run: Run) -> None:
         coverage.measure_a_part(run)
-        if is_current(file, run):
-            # Only the selector, which was masked on its way here: the identity stays that of the test that failed.
-            found = {case.id: case.selector for case in run.discovery.cases}
-            cases = tuple(replace(case, selector=found.get(case.id, case.selector)) for case in plan.cases)
-            run.execute(replace(plan, cases=cases), earlier=earlier)
+        if execute_if_current(file, run, located, earlier=earlier):
             covered.add(coverage.measured(run))
 
     def joined() -> RunRecord:

@@ -77,6 +77,9 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRec
             run.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
         run.host.purpose = "list"
         coverage.measure_a_part(run)
+        run.stages.list_all()
+        if checks := list(run.discovery.bundles):
+            raise UsageError(f"no worker build has all the tests for {some(checks)}", "switch that off, or use shards")
         # A build is no session that goes on, so a file's tests need not wait for each other.
         plan = replace(run.plan(), sessions=False)
         if head(settings.cwd) != checkout.commit:

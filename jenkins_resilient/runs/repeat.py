@@ -22,6 +22,7 @@ from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 
 MOST_ROUNDS = 10_000
+_STEADY = (Verdict.PASSED, Verdict.SKIPPED)
 
 
 class _RoundExecutor:
@@ -55,7 +56,16 @@ class _Repetition:
         self._settled: tuple[TestResult, ...] = ()
 
     def body(self, run: Run) -> None:
-        plan = run.plan()
+        while run.discovery.is_stage and not self._problems:
+            results = self._repeat(run.stages.part_of(run.plan())) if run.discovery.cases else []
+            run.stages.advance(results, red=any(test.verdict not in _STEADY for test in results))
+        if not run.discovery.is_stage:
+            self._repeat(run.stages.part_of(run.plan()))
+        run.finish(sum(test.verdict not in _STEADY for test in self._tests()))
+
+    def _repeat(self, plan: Plan) -> list[TestResult]:
+        """Return the results of its worst round."""
+        run, worst = self._run, None
         # A fix is proved by the test's own results: no learned limit may fail it, and no quarantine excuse it.
         problems = tuple(problem for problem in plan.problems if problem.status is ExitStatus.NO_TESTS)
         self._settled = plan.settled
@@ -71,9 +81,10 @@ class _Repetition:
                     record = run.record()
                     self._results += record.tests
                     self._problems += record.problems
+                worst = record if worst is None or not record.green else worst
                 if record.problems or not plan.cases:
                     break
-        run.finish(sum(test.verdict not in (Verdict.PASSED, Verdict.SKIPPED) for test in self._tests()))
+        return [*worst.tests, *worst.containers] if worst else []
 
     def _repeatable(self, plan: Plan) -> Plan:
         """Without the tests that may run only once, unless the user has named them one by one."""

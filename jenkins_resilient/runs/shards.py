@@ -1,13 +1,14 @@
 """One run on several machines: making the plan, and running a shard of it."""
 
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Progress
-from jenkins_resilient.model import Case, Plan, Problem, RunRecord, Verdict
+from jenkins_resilient.model import Case, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.shards.matching import match
 from jenkins_resilient.policy.shards.sizing import fewest_shards, is_timed, longest_shard
@@ -28,7 +29,8 @@ _MOST_LOG_BYTES = 100_000
 def _plan_only(run: Run) -> Plan:
     run.host.purpose = "list"
     coverage.measure_a_part(run)
-    return run.plan()
+    run.stages.list_all()
+    return replace(run.plan(), bundles=run.discovery.bundles)
 
 
 def _count_within(run: Run, plan: Plan, most: int, within: float) -> int:
@@ -52,6 +54,8 @@ def _planned(run: Run, count: int, within: float | None, no_empty: bool) -> Plan
     shards = split(plan, _count_within(run, plan, count, within) if within else count)
     if no_empty:
         shards = tuple(shard for shard in shards if shard.tests) or shards[:1]
+    for check in plan.bundles if count > 1 else ():
+        run.notice(f"{check} needs all of its tests, so one shard has them; switch it off to spread them")
     chosen = {case.id for case in plan.cases}
     left_out = (case for case in run.discovery.cases if case.id not in chosen)
     logs = (attempt.log for result in plan.settled for attempt in result.attempts if attempt.log)
@@ -99,10 +103,10 @@ def make_plan(
     return file
 
 
-def is_current(file: PlanFile, run: Run) -> bool:
+def _is_current(file: PlanFile, run: Run) -> bool:
     """Whether this checkout is the one that was planned. If not, the run gets a problem that says how."""
-    found = run.discovery
-    changes = differences(file.plan, file.left_out, found)
+    found = run.stages.so_far
+    changes = [] if found.is_stage else differences(file.plan, file.left_out, found)
     if file.tree and (tree := git.tree(run.settings.cwd)) and tree != file.tree:
         changes.insert(0, "another commit is checked out")
     if changes:
@@ -115,6 +119,18 @@ def is_current(file: PlanFile, run: Run) -> bool:
     return not changes
 
 
+def execute_if_current(
+    file: PlanFile, run: Run, located: Callable[[], Plan], *, retries: bool = True, earlier: Iterable[TestResult] = ()
+) -> bool:
+    """Run a part of the plan, as `located` finds it here. A build in stages can be compared only once it has ended."""
+    if not _is_current(file, run):
+        return False
+    run.execute(located(), retries=retries, earlier=earlier)
+    if run.stages.is_build and not run.discovery.is_cut_short:
+        _is_current(file, run)
+    return True
+
+
 def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progress) -> RunRecord:
     """Run shard `number`, from 1. Its record is red only by its own tests and problems."""
     if not 1 <= number <= len(file.shards):
@@ -123,17 +139,19 @@ def run_shard(file: PlanFile, number: int, settings: Settings, progress: Progres
     # The plan has made that choice. What this shard does not run, others may.
     settings = replace(settings, last_failed=False)
 
+    def located(run: Run) -> Plan:
+        # Against the whole suite, or a changed id could be taken for a test of another shard.
+        found = match([*file.plan.cases, *file.left_out], run.discovery.cases)
+        here = ((case, found.get(case.id, case)) for case in plan.cases)
+        return replace(
+            plan, cases=tuple(replace(case, selector=its.selector, identity=its.identity) for case, its in here)
+        )
+
     def body(run: Run) -> None:
         coverage.measure_a_part(run)
         if not plan.cases:
             run.execute(plan)
-        elif is_current(file, run):
-            # Against the whole suite, or a changed id could be taken for a test of another shard.
-            found = match([*file.plan.cases, *file.left_out], run.discovery.cases)
-            cases = tuple(
-                replace(case, selector=found[case.id].selector, identity=found[case.id].identity) for case in plan.cases
-            )
-            run.execute(replace(plan, cases=cases), retries=not file.shared_environment)
+        elif execute_if_current(file, run, lambda: located(run), retries=not file.shared_environment):
             run.coverage = coverage.keep_part(coverage.measured(run), run.out)
 
     return conduct(

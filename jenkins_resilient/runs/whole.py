@@ -7,4 +7,4 @@ from jenkins_resilient.settings import Settings
 
 
 def run_suite(settings: Settings, progress: Progress) -> RunRecord:
-    return conduct(settings, progress, lambda run: run.execute(run.plan()))
+    return conduct(settings, progress, lambda run: run.execute(run.plan(), is_whole=True))

@@ -64,6 +64,8 @@ def _attempt(job: Job, run: Run) -> tuple[list[AttemptFinished], str]:
     """Also say why a test has no attempt."""
     run.host.slot_number = lambda slot: slot  # Its run has dealt these out, over all of its agents.
     coverage.measure_a_part(run)
+    holders = {each.case.parent or each.case.id for each in job.assignments}
+    run.stages.reach(lambda case: case.id in holders)
     assignments = tuple(_located(job, run))
     if not assignments:
         return [], _why_missing(job, run.discovery)

@@ -12,7 +12,7 @@ ALL = [
     "command_peer",
     "go_peer",
     "jest_peer",
-    "maven_peer",
+    "jvm_peers",
     "scale",
     "history_scale",
     "shards_scale",

@@ -20,6 +20,8 @@ def recognised(project, files, cwd=".", **options):
         ({"go.mod": ""}, "go"),
         ({"go.work": ""}, "go"),
         ({"pom.xml": ""}, "maven"),
+        ({"settings.gradle.kts": ""}, "gradle"),
+        ({"pom.xml": "", "build.gradle": ""}, "maven"),
         ({"jest.config.ts": ""}, "jest"),
         ({"package.json": '{"scripts": {"test": "jest --ci"}}'}, "jest"),
         ({"package.json": '{"devDependencies": {"ts-jest": "29"}}'}, "jest"),

@@ -245,7 +245,7 @@ def test_another_scheduler_goes_on_from_first_attempts():
 def test_a_stage_is_judged_before_the_next_is_added():
     world = World(suite(2, k=3), doing(t1="FP", later="F")).drive()
     assert ([test.verdict for test in world.announced], world.scheduler.red) == (["passed", "flaky"], False)
-    world.scheduler.add([Case("later")])
+    world.scheduler.add(replace(world.scheduler.ledger.plan, cases=(Case("later"),)))
     assert (world.run().record.counts[Verdict.FAILED], world.scheduler.red) == (1, True)
 
 

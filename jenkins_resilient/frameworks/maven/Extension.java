@@ -1,13 +1,7 @@
 package jenkinsresilient;
 
 import java.io.IOException;
-import java.io.UncheckedIOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.nio.file.Paths;
 import java.util.List;
-import java.util.Map;
-import javax.inject.Inject;
 import javax.inject.Named;
 import javax.inject.Singleton;
 import org.apache.maven.AbstractMavenLifecycleParticipant;
@@ -15,150 +9,83 @@ import org.apache.maven.MavenExecutionException;
 import org.apache.maven.execution.MavenSession;
 import org.apache.maven.execution.MojoExecutionEvent;
 import org.apache.maven.execution.MojoExecutionListener;
-import org.apache.maven.execution.ProjectExecutionEvent;
-import org.apache.maven.execution.ProjectExecutionListener;
-import org.apache.maven.lifecycle.LifecycleExecutionException;
 import org.apache.maven.plugin.MojoExecution;
 import org.apache.maven.plugin.MojoExecutionException;
-import org.codehaus.plexus.PlexusContainer;
 
-/**
- * Runs inside Maven. Surefire and Failsafe run no test, but have their forks recorded ({@link Recorder}). The goals
- * that follow the tests are put off ({@link Followers}) until jr has run them, and the modules' {@link Services} take
- * turns meanwhile.
- */
+/** Runs inside Maven, and has jr run the tests wherever Surefire or Failsafe would. The life cycle stays as it is. */
 @Named("jenkins-resilient")
 @Singleton
-public final class Extension extends AbstractMavenLifecycleParticipant
-        implements MojoExecutionListener, ProjectExecutionListener {
-    private final Path folder = Paths.get(System.getenv("JR_MAVEN_CAPTURES"));
-    private final Recorder recorder = new Recorder(folder);
-    private final Followers followers;
-    private final Services services;
-    /** Null until the tests have run. Then the folders of the modules that did not have all their tests run. */
-    private List<String> partial;
+public final class Extension extends AbstractMavenLifecycleParticipant implements MojoExecutionListener {
+    /** Maven 4 calls post-integration-test "after:integration-test", and so on. */
+    private static final String LEAVES_SERVICES_UP = "(pre-|before:)?integration-test";
+    private static final String REACHES_TESTS = "(prepare-|pre-|post-|before:|after:)?(package|integration-test|verify)"
+            + "|(after:)?(unit-)?test|.*surefire.*:test(@.*)?|.*failsafe.*:integration-test(@.*)?";
+    private static final String PUBLISHES = "(before:|after:)?(install|deploy|all|each)|site-deploy|.*:deploy(-file)?(@.*)?";
+    private static final String COVERAGE = ".*(jacoco|cobertura|clover|kover|scoverage).*";
 
-    @Inject
-    public Extension(PlexusContainer container) {
-        GoalRunner runner = new GoalRunner(container);
-        followers = new Followers(runner);
-        services = new Services(runner);
-    }
-
-    private void write(String name, Map<String, Object> fields) {
-        try {
-            Files.write(folder.resolve(name), Json.line(fields));
-        } catch (IOException failure) {
-            throw new UncheckedIOException(failure);
-        }
-    }
-
-    private Refusal refused(Refusal refusal) {
-        write("refusal.json", Json.object("message", refusal.getMessage(), "remedy", refusal.remedy));
-        return refusal;
-    }
+    /** jr is ending early, and lets Maven go on only to stop the tests' services. */
+    private volatile boolean stopping;
 
     /** Builds as far as verify, unless the user has named a phase. */
     @Override
-    public void afterProjectsRead(MavenSession session) {
-        write("begun", Json.object());
+    public void afterProjectsRead(MavenSession session) throws MavenExecutionException {
         List<String> goals = session.getGoals();
         for (String goal : goals) {
-            if (Goals.publishes(goal)) {
-                throw refused(new Refusal(
-                        "'" + goal + "' would publish the build before it is known to be green",
+            if (goal.matches(PUBLISHES)) {
+                throw new MavenExecutionException("refused by jr", Questions.refuse(
+                        "'" + goal + "' would publish a build of which jr may have run only some tests",
                         "leave it out, and run 'mvn " + goal + " -DskipTests' after jr"));
             }
         }
-        if (goals.stream().noneMatch(Goals::reachesTests)) {
+        if (goals.stream().noneMatch(goal -> goal.matches(REACHES_TESTS))) {
             goals.add("verify");
         }
-        // What pre-integration-test starts, a container say, must be stopped again.
-        goals.replaceAll(goal -> Goals.leavesServicesUp(goal) ? "post-integration-test" : goal);
+        goals.replaceAll(goal -> goal.matches(LEAVES_SERVICES_UP) ? "post-integration-test" : goal);
     }
 
-    @Override
-    public void beforeProjectLifecycleExecution(ProjectExecutionEvent event) {
-        List<MojoExecution> plan = event.getExecutionPlan();
-        List<MojoExecution> waiting = followers.takeFrom(event.getSession(), event.getProject(), plan);
-        services.planned(event.getSession(), event.getProject(), plan, waiting);
+    private static boolean is(MojoExecution goal, String plugin, String name) {
+        return goal.getArtifactId().matches(plugin) && goal.getGoal().matches(name);
     }
 
     @Override
     public void beforeMojoExecution(MojoExecutionEvent event) throws MojoExecutionException {
         MojoExecution goal = event.getExecution();
+        Object mojo = event.getMojo();
+        if (stopping && !String.valueOf(goal.getLifecyclePhase()).contains("integration-test")) {
+            throw new MojoExecutionException("jr has stopped the build");
+        }
         try {
-            if (!followers.knows(event.getProject()) && Goals.runsTests(goal)) {
-                throw new Refusal("jr cannot put off goals under this --builder", "leave that option out; -T works");
+            if (is(goal, "maven-surefire-plugin", "test") || is(goal, "maven-failsafe-plugin", "integration-test")) {
+                stopping |= new Stage(event).run();
+            } else if (is(goal, "maven-failsafe-plugin", "verify") && (Integer) Mirror.get(mojo, "failOnFlakeCount", 0) > 0) {
+                askAboutCheck(event, "failOnFlakeCount", false);
+            } else if (is(goal, COVERAGE, "check.*|verify") && !(Boolean) Mirror.get(mojo, "skip", true)) {
+                Mirror.set(mojo, "skip", askAboutCheck(event, goal.getMojoDescriptor().getFullGoalName(), true));
             }
-            if (Goals.judgesIntegrationTests(goal)) {
-                recorder.verification(event);
-            } else if (partial == null && Goals.runsTests(goal)) {
-                recorder.tests(event, services.neededBy(event.getProject(), goal));
-            } else if (partial != null && Goals.checksCoverage(goal) && lacksTests(event)) {
-                recorder.unchecked(event);
-            }
-        } catch (Refusal refusal) {
-            throw refused(refusal);
-        } catch (NoSuchFieldException absent) {
-            throw refused(new Refusal(
-                    absent.getMessage() + ", which " + goal.getArtifactId() + " " + goal.getVersion() + " lacks",
-                    "upgrade that plugin if it is old, and otherwise jenkins-resilient"));
+        } catch (ReflectiveOperationException unknown) {
+            throw new MojoExecutionException("refused by jr", Questions.refuse(
+                    "jr does not know " + goal.getArtifactId() + " " + goal.getVersion() + ": " + unknown,
+                    "upgrade jenkins-resilient, or use an earlier version of that plugin"));
         } catch (Exception failure) {
             throw new MojoExecutionException(String.valueOf(failure.getMessage()), failure);
         }
     }
 
-    /** A module without tests of its own can only be checking those of others. */
-    private boolean lacksTests(MojoExecutionEvent event) {
-        if (recorder.hasTests(event.getProject())) {
-            return partial.contains(event.getProject().getBasedir().toString());
-        }
-        return !partial.isEmpty();
+    /** Tells jr of a check that needs all of a module's tests, and says whether to skip it. */
+    static boolean askAboutCheck(MojoExecutionEvent event, String name, boolean skippable)
+            throws IOException, InterruptedException {
+        return Questions.ask(Json.object(
+                "kind", "check", "name", name, "module", event.getProject().getBasedir(), "skippable", skippable))
+                .get("skip") > 0;
     }
 
-    /** Services that no test will use must not keep their ports from the next module's. */
+    /** Under --fail-never a failed build exits with 0, and so does one that a plugin ends with System.exit. */
     @Override
-    public void afterProjectExecutionSuccess(ProjectExecutionEvent event) throws LifecycleExecutionException {
-        services.built(event.getSession(), event.getProject(), recorder.hasServedTests(event.getProject()));
-        if (!recorder.hasTests(event.getProject())) {
-            followers.stopServices(event.getSession(), event.getProject());
+    public void afterSessionEnd(MavenSession session) {
+        if (!session.getResult().hasExceptions()) {
+            Questions.tell("succeeded", Json.object());
         }
     }
-
-    @Override
-    public void afterSessionEnd(MavenSession session) throws MavenExecutionException {
-        boolean built = !session.getResult().hasExceptions();
-        if (!built) {
-            write("failed", Json.object());
-        }
-        try {
-            boolean goesOn = false;
-            try {
-                if (built && (followers.any() || services.any())) {
-                    Hold.untilTested(session, services);
-                }
-                // jr writes this file only if the tests have passed.
-                Path passed = folder.resolve("passed");
-                partial = Files.exists(passed) ? Files.readAllLines(passed) : null;
-                services.stopAll(session, partial != null);
-                services.checkStops();
-                goesOn = partial != null;
-            } finally {
-                services.stopAll(session, false);
-                followers.run(session, goesOn);
-            }
-        } catch (IOException | LifecycleExecutionException failure) {
-            write("failed", Json.object());
-            throw new MavenExecutionException(failure.getMessage(), failure);
-        }
-    }
-
-    @Override
-    public void beforeProjectExecution(ProjectExecutionEvent event) {}
-
-    @Override
-    public void afterProjectExecutionFailure(ProjectExecutionEvent event) {}
 
     @Override
     public void afterMojoExecutionSuccess(MojoExecutionEvent event) {}

@@ -136,6 +136,16 @@ def remembered_plan(history: History, rules: tuple[Rule, ...], isolation: Isolat
     return _with_timings(_with_files_kept_together(plan, history.tests), history.tests)
 
 
+def later_containers(plan: Plan, history: History) -> tuple[Case, ...]:
+    """Those that history knows and a build has not come to yet. They count for attempts, target and tier."""
+    found = {case.id for case in plan.cases}
+    return tuple(
+        Case(test, container=True)
+        for test, past in history.tests.items()
+        if past.container and past.framework == plan.framework and not past.gone and test not in found
+    )
+
+
 def informed(plan: Plan, history: History, streak: int, target: float | None, now: float) -> Plan:
     """`plan` holds the whole suite and the quarantine. Attempts are sized for all of it, whatever the tier."""
     if not plan.attempts_fixed and plan.cases:

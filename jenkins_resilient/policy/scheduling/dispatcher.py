@@ -77,13 +77,14 @@ class Dispatcher:
         """It may be changed at any time. A job in a slot beyond it gets no more tests."""
         self.seats: dict[int, Seat] = {}
         """By job."""
-        self._cutter, self._place, self._queue = Cutter(plan, terms), place, _Queue(place)
+        self._terms, self._place, self._queue = terms, place, _Queue(place)
         self._sessions, self._is_timed = plan.sessions, bool(plan.estimates)
         self._spent = self._expected = 0.0
         self._has_run_dry = False
         """A job has asked for more and got none, so the first attempts are near their end."""
 
-    def add(self, cases: Sequence[Case]) -> None:
+    def add(self, plan: Plan, cases: Sequence[Case]) -> None:
+        self._cutter = Cutter(plan, self._terms)
         self._has_run_dry = False
         for piece in self._cutter.cut(cases, self.slots):
             self._queue.add(piece)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
+from msgspec.structs import replace
+
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.events import (
     Assignment,
@@ -45,8 +47,7 @@ class Scheduler:
         earlier: Iterable[TestResult] = (),
         suite: Sequence[Case] = (),
     ) -> None:
-        self._plan, self._random = plan, random
-        self._max_failures = plan.max_failures if retries else 0
+        self._random, self._retries = random, retries
         self._breaker = breaker = Breaker()
         self.ledger = ledger = Ledger(plan, breaker)
         self._units = Units(ledger)
@@ -63,17 +64,19 @@ class Scheduler:
         self.wake_at: float | None = None
         self.problems: list[Problem] = []
         self._units.add(suite)
-        for case in plan.cases:
-            ledger.entry(case)
+        self.add(plan, earlier)
+
+    def add(self, plan: Plan, earlier: Iterable[TestResult] = ()) -> None:
+        """Queue a plan's cases, and go by it from now on. Each stage is added once the one before is `done`."""
+        ledger = self.ledger
+        self._plan = ledger.plan = replace(plan, max_attempts=max(plan.max_attempts, ledger.plan.max_attempts))
+        self._max_failures = plan.max_failures if self._retries else 0
+        self._units.add(plan.cases)
+        entries = list(map(ledger.entry, plan.cases))
         for test in earlier:
             self._units.add([test.case] if test.case.parent else [])
             ledger.resume(test)
-        self.add(plan.cases)
-
-    def add(self, cases: Sequence[Case]) -> None:
-        """Queue first attempts. A run in stages adds each stage once the scheduler is `done` with the one before."""
-        self._units.add(cases)
-        self._dispatcher.add([entry.case for entry in map(self.ledger.entry, cases) if entry.is_dealt])
+        self._dispatcher.add(plan, [entry.case for entry in entries if entry.is_dealt])
 
     @property
     def slots(self) -> int:

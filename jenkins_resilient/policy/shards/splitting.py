@@ -63,6 +63,10 @@ def _groupings(plan: Plan, seconds: Sequence[float], share: float) -> Iterator[l
     rulebook = Rulebook(plan.rules, plan.timeout)
     ties = [[("lock", lock) for lock in rulebook.terms(case).locks] for case in plan.cases]
     files: dict[str, list[int]] = defaultdict(list)
+    places = {case.id: index for index, case in enumerate(plan.cases)} if plan.bundles else {}
+    for check, ids in plan.bundles.items():
+        for test in filter(places.__contains__, ids):
+            ties[places[test]].append(("check", check))
     for index, case in enumerate(plan.cases):
         if job := case.together(plan.isolation):
             ties[index].append(("job", job))

@@ -1,10 +1,10 @@
 """A scheduler whose number of slots follows the tuner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job
-from jenkins_resilient.model import Case, Plan
+from jenkins_resilient.model import Plan, TestResult
 from jenkins_resilient.policy.scheduling.dispatcher import START_SECONDS
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.slots.tuner import LOOK_SECONDS, Look, Tuner
@@ -17,16 +17,17 @@ class AutoScheduler(Scheduler):
     """`expected` is the number of slots for which batches are cut, since a job that runs one cannot give up tests."""
 
     def __init__(self, plan: Plan, expected: int, *args: Any, tuner: Tuner, gauge: Gauge, **options: Any) -> None:
-        self.tuner, self._gauge, self._expected, self._estimates = tuner, gauge, expected, plan.estimates
+        self.tuner, self._gauge, self._expected = tuner, gauge, expected
         self._unfinished: set[str] = set()
         self._finished = 0
         self._job_seconds = self._test_seconds = self._estimated_left = 0.0
         self._looked_at: float | None = None
         super().__init__(plan, expected, *args, **options)
 
-    def add(self, cases: Sequence[Case]) -> None:
+    def add(self, plan: Plan, earlier: Iterable[TestResult] = ()) -> None:
+        cases, self._estimates = plan.cases, plan.estimates
         self.slots = self.tuner.safe or min(self.tuner.most, max(self._expected, self.tuner.slots))
-        super().add(cases)
+        super().add(plan, earlier)
         self.slots = self.tuner.slots
         self._unfinished.update(case.id for case in cases)
         self._estimated_left += sum(self._estimates.get(case.id, 0.0) for case in cases)

@@ -81,6 +81,7 @@ class _Investigation:
         self._progress.noticed(run.out.masker.text(f"finding the tests of {self._scope.selection}"))
         run.host.purpose = "experiment"
         began = time.monotonic()
+        subject.reach_stage(run, self._given, self._record)
         found = run.discovery
         start_seconds = time.monotonic() - began
         place.take_snapshots()

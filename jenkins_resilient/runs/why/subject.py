@@ -5,7 +5,7 @@ from pathlib import Path
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job, Progress
 from jenkins_resilient.model import Case, RunRecord
-from jenkins_resilient.policy.diagnosis.choosing import UnknownTest, choose
+from jenkins_resilient.policy.diagnosis.choosing import UnknownTest, choose, matching
 from jenkins_resilient.policy.diagnosis.trial_jobs import TrialJobs
 from jenkins_resilient.runs.lifecycle import Run
 from jenkins_resilient.runs.why.scope import Scope
@@ -34,6 +34,18 @@ def _inside(run: Run, container: Case) -> list[Case]:
     return jobs.found
 
 
+def _may_hold(case: Case, given: str) -> bool:
+    return case.container and given.startswith(f"{case.id}::")
+
+
+def reach_stage(run: Run, given: str, record: RunRecord | None) -> None:
+    """Let a build go on until it waits at the test's stage."""
+    holders = {result.id: result.case.parent for result in record.tests} if record else {}
+    failed = {result.id for result in record.tests if result.failures} if record else ()
+    holder = holders.get(choose(given, holders, failed) or "") if run.discovery.is_stage else None
+    run.stages.reach(lambda case: case.id == holder or _may_hold(case, given) or bool(matching(given, [case.id])))
+
+
 def find_test(run: Run, given: str, record: RunRecord | None, scope: Scope) -> Case:
     cases = {case.id: case for case in run.discovery.cases}
     results = record.tests if record else ()
@@ -42,7 +54,7 @@ def find_test(run: Run, given: str, record: RunRecord | None, scope: Scope) -> C
     if test := choose(given, inside | cases, failed):
         return (inside | cases)[test]
     # The tests of a container become known only by running it.
-    for container in (case for case in cases.values() if case.container and given.startswith(case.id)):
+    for container in (case for case in cases.values() if _may_hold(case, given)):
         if not scope.may_run(container):
             raise UsageError(
                 f"{container.id} must run to find {given}, and a rule may keep one of its tests from running again",

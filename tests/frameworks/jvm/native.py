@@ -1,0 +1,21 @@
+"""Puts jr's results and the build tools' own reports into one form, so that they can be compared."""
+
+from collections import Counter
+
+from jenkins_resilient.store.junit_reader import read_report
+
+
+def reported(project):
+    """A count of (classname, name, outcome) in every report that is where Surefire or Gradle would write it."""
+    paths = [*project.glob("**/target/*-reports/TEST-*.xml"), *project.glob("**/build/test-results/*/TEST-*.xml")]
+    entries = (entry for path in paths for entry in read_report(path).entries)
+    return Counter((entry.case.classname, entry.case.name, str(entry.attempts[0].outcome)) for entry in entries)
+
+
+def first_attempts(results):
+    """The same from results.json."""
+    return Counter(
+        (test["case"].get("classname", ""), test["case"].get("name", ""), test["attempts"][0]["outcome"])
+        for test in results["tests"]
+        if test["attempts"]
+    )

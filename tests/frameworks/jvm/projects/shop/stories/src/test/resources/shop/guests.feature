@@ -1,0 +1,3 @@
+Feature: Guests
+  Scenario: checks out
+    When a guest pays

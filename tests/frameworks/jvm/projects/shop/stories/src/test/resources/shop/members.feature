@@ -1,0 +1,3 @@
+Feature: Members
+  Scenario: checks out
+    When a member pays
