@@ -14,7 +14,7 @@ PROJECTS = {
     "alembic==1.20.1": ["black", "tzdata"],
     "paramiko==5.1.0": ["pytest-relaxed", "icecream"],
     "pexpect==4.9.0": [],
-    "rq==3.1.0": ["psutil"],
+    "rq==3.1.0": ["psutil", "redis==6.4.0"],
     "watchdog==7.1.1": ["pytest-timeout", "pytest-cov", "flaky", "pyyaml"],
 }
 IN_A_NETWORK = """
@@ -33,7 +33,7 @@ def cpu_seconds(name, argv, folder, python):
     """The server is not waited for, and so not counted."""
     env = {"PATH": f"{python.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin"}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = ["unshare", "--net", "sh", "-c", IN_A_NETWORK, "sh", *argv]
+    command = ["env", "--default-signal", "unshare", "--net", "sh", "-c", IN_A_NETWORK, "sh", *argv]
     seconds = Contender(name, command, folder, env, statuses=(0, 1)).time()
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     used = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
