@@ -1,6 +1,7 @@
-"""A small shop on a local port, with two faults that real services have.
+"""A small shop on a local port, with three faults that real services have.
 
-Its sales report is slow until the cache is warm, and it takes payment in the background after answering an order.
+Its sales report is slow until the cache is warm, it takes payment in the background after answering an order, and its
+warehouse is too busy for every fiftieth request.
 Run as a script, it starts in the background and tells jr its address.
 """
 
@@ -26,6 +27,7 @@ class Shop(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.orders = {}
         self.numbers = itertools.count(1)
+        self.warehouse_requests = itertools.count(1)
         self._report = None
         self._building = threading.Lock()
         threading.Thread(target=self._take_payments, daemon=True).start()
@@ -51,6 +53,9 @@ class Handler(BaseHTTPRequestHandler):
             self._answer(200, self.server.report())
         elif kind == "products" and name in PRICES:
             self._answer(200, {"price": PRICES[name]})
+        elif kind == "shelves":
+            is_busy = next(self.server.warehouse_requests) % 50 == 0
+            self._answer(*((503, {}) if is_busy else (200, {"shelf": int(name)})))
         elif kind == "orders" and name in self.server.orders:
             self._answer(200, self.server.orders[name])
         else:

@@ -7,6 +7,7 @@ from jenkins_resilient.model.examinations import (
     Baseline,
     Conclusion,
     Examination,
+    Suspects,
     Suspicion,
     Tally,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "RunRecord",
     "Selection",
     "SlotChoice",
+    "Suspects",
     "Suspicion",
     "Tally",
     "TestResult",

@@ -69,3 +69,12 @@ class Examination(Value, frozen=True):
     now: Tally
     """The attempts and repeats of this run that count."""
     first_failed: bool = False
+
+
+class Suspects(Value, frozen=True):
+    """The commits that may have brought a regression."""
+
+    commits: tuple[str, ...]
+    """Those that were built, oldest first. None if it has passed on the very commit on which it now fails."""
+    since: str = ""
+    """The last commit before them, on which it passed too often for luck; empty if there is none."""

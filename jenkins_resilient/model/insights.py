@@ -38,10 +38,13 @@ class RunEstimate(Value, frozen=True):
     runs: int = 0
     """The passing runs on record for the median test."""
     recent: RecentRuns | None = None
+    without_retries: float | None = None
+    """The chance of green if each test had one attempt, as under the native tool."""
 
 
 class FindingKind(StrEnum):
     REGRESSED = "regressed"
+    MENDED = "mended"
     NEWLY_FLAKY = "newly_flaky"
     DRIFTING = "drifting"
     QUARANTINE_CANDIDATE = "quarantine_candidate"

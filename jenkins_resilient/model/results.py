@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model.attempts import Attempt, NoResult
 from jenkins_resilient.model.cases import Case, QuarantineEntry, Tier
-from jenkins_resilient.model.examinations import Examination
+from jenkins_resilient.model.examinations import Examination, Suspects
 from jenkins_resilient.model.insights import FindingKind, Insights, RunEstimate
 from jenkins_resilient.model.slots import SlotChoice
 from jenkins_resilient.model.values import Value
@@ -49,6 +49,7 @@ class TestResult(Value, frozen=True):
     """It has failed, but the run ended its retries before it had run alone. That does not enter its record."""
     why: str = ""
     """For a flaky or regressed test, the `jr why` command."""
+    suspects: Suspects | None = None
     owners: tuple[str, ...] = ()
     """For a test that has failed, those whom CODEOWNERS names for its file."""
 

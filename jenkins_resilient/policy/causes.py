@@ -15,6 +15,7 @@ _VARYING = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_ASSERTION = re.compile(r"assert|expect", re.IGNORECASE)
 _TIMEOUT = "timeout"
 _DISTURBANCES = {
     "connection refused": r"connection[ _]?refused|ECONNREFUSED|actively refused|ConnectException|ConnectError"
@@ -64,12 +65,20 @@ def disturbance_in(attempt: Attempt) -> str:
     return next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), "")
 
 
+def _shared_cause(test: TestResult, attempt: Attempt) -> str:
+    """Assertions read alike once their numbers are gone, so two are one cause only if they are in one place."""
+    cause = cause_of(attempt)
+    if not (attempt.position and _ASSERTION.search(f"{attempt.error} {cause}")):
+        return cause
+    return f"{cause} (line {attempt.position} of {test.case.file or test.case.parent or test.id})"
+
+
 def by_cause(tests: Iterable[TestResult]) -> list[FailureGroup]:
     """Each test that had a failure, under the cause of the one that is reported. The commonest cause comes first."""
     groups: dict[tuple[str, bool], list[str]] = {}
     for test in tests:
         if attempt := test.furthest:
             outage = disturbance_in(attempt) if test.met_outage else ""
-            groups.setdefault((outage or cause_of(attempt), bool(outage)), []).append(test.id)
+            groups.setdefault((outage or _shared_cause(test, attempt), bool(outage)), []).append(test.id)
     causes = (FailureGroup(text, outage, tuple(ids)) for (text, outage), ids in groups.items())
     return sorted(causes, key=lambda cause: -len(cause.tests))

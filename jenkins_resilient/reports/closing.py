@@ -9,7 +9,7 @@ from jenkins_resilient.policy.causes import FailureGroup
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
 from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import block, chance, counted, duration, first_line, inline, percent
+from jenkins_resilient.reports.wording import block, counted, duration, first_line, inline, percent
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import HTML, RESULTS
 
@@ -92,6 +92,10 @@ class _Tests:
                 yield _field("build", url)
         if test.note:
             yield _field("note", first_line(test.note, _MOST_COLUMNS))
+        if test.owners:
+            yield _field("owners", name(" ".join(test.owners)))
+        if test.suspects:
+            yield _field("suspects", summary.suspects_text(test.suspects), "bold")
         if test.why:
             yield _field("diagnose", clip(inline(test.why), _MOST_COMMAND), "cyan")
         if test.reproduce:
@@ -160,8 +164,10 @@ def _figures(record: RunRecord) -> Iterator[Line]:
     if outlook := record.outlook:
         within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
         yield _figure("Flake rate", f"{percent(outlook.pf)} of this run's attempts", within)
-        green = f"{chance(outlook.success_probability)} with {counted(record.max_attempts, 'attempt')}"
+        green = f"{summary.chance_of_green(outlook)} with {counted(record.max_attempts, 'attempt')}"
         yield _figure("P(green)", green, summary.caveats(record, outlook))
+        if plain := summary.without_retries(outlook):
+            yield _figure("", f"{plain} with one attempt, as without jr")
     if recent := summary.recent_runs(record):
         yield _figure("Really green", summary.green_runs(recent))
         for test in recent.red_tests[:_MOST_RED_TESTS]:

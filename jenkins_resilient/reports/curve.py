@@ -68,20 +68,21 @@ def _lines(pf: float, n: int, k: int, decades: int) -> Iterator[str]:
         left += 56 + 6.5 * len(name)
 
 
-def _mark(n: int, k: int, probability: float, decades: int) -> Iterator[str]:
+def _mark(n: int, k: int, probability: float, figure: str, decades: int) -> Iterator[str]:
     x, y = _x(n, decades), _y(probability)
     yield f'<path class="guide" d="M{x:.1f} {_TOP - 14}V{_BOTTOM}" stroke="{_FAINT}" stroke-dasharray="2 3"/>'
     yield f'<circle id="suite" class="ink" cx="{x:.1f}" cy="{y:.1f}" r="6" fill="{_INK}"/>'
     # Above the plot, where it can hide no curve.
-    words = f"this suite: {counted(n, 'test')}, k = {k:,}, {chance(probability)}"
+    words = f"this suite: {counted(n, 'test')}, k = {k:,}, {figure}"
     half = 3.9 * len(words)
     yield _text(min(max(x, half + 8), _WIDTH - half - 8), _TOP - 20, words, "middle", strong=True)
 
 
-def success_svg(pf: float, n: int, k: int, probability: float) -> bytes:
+def success_svg(pf: float, n: int, k: int, probability: float, figure: str = "") -> bytes:
     """The curves for k = 1, 2, 3 and the rule, with a mark for n tests that get k attempts each.
 
-    Their `probability` of green lies on a curve only if they all flake alike.
+    Their `probability` of green lies on a curve only if they all flake alike. `figure` is how that is written, if it is
+    only an estimate.
     """
     decades = min(max(3, math.ceil(math.log10(n)) + 2), round(math.log10(MOST_TESTS)))
     rate = percent(pf) if pf >= 1e-9 or not pf else f"{pf:.2g}"
@@ -94,7 +95,7 @@ def success_svg(pf: float, n: int, k: int, probability: float) -> bytes:
         _text(_LEFT, 24, title, strong=True),
         *_axes(decades),
         *_lines(pf, n, k, decades),
-        *_mark(n, k, probability, decades),
+        *_mark(n, k, probability, figure or chance(probability), decades),
         "</svg>\n",
     ]
     return "\n".join(parts).encode()

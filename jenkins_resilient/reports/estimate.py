@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from jenkins_resilient.model import RecentRuns
 from jenkins_resilient.policy.chance.from_one_rate import Estimate, Price
 from jenkins_resilient.policy.chance.probability import max_attempts
-from jenkins_resilient.reports.summary import SHORT_RECORD, green_runs, interval
+from jenkins_resilient.reports.summary import SHORT_RECORD, chance_interval, chance_of_green, green_runs
 from jenkins_resilient.reports.wording import chance, columns, counted, duration, inline, percent
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def _warnings(estimate: "HistoryEstimate") -> Iterator[str]:
             f"Retries fail more often than independence predicts: {retries.failed:,} of {retries.made:,} failed,"
             f" where {retries.expected:,.1f} would be expected."
         )
-        yield "The chance of green is therefore too high. Look for a cause that outlasts an attempt."
+        yield "The chance of green may therefore be too high. Look for a cause that outlasts an attempt."
         yield from (f"  {inline(test)}" for test in retries.tests[:_MOST_SUSPECTS])
     if estimate.runs < SHORT_RECORD:
         yield ""
@@ -140,10 +140,9 @@ def history_estimate_lines(estimate: "HistoryEstimate") -> Iterator[str]:
     from jenkins_resilient.policy.chance.odds import MOST_RAISED
 
     k, needed, raised = estimate.k, estimate.needed_k, estimate.with_target.raised
-    within = interval(chance(estimate.low), chance(estimate.high))
     figures = [
         ("Attempts allowed", str(k)),
-        ("Chance of green", f"{chance(estimate.success_probability)} ({within})"),
+        ("Chance of green", f"{chance_of_green(estimate)} ({chance_interval(estimate)})"),
         ("Really green", green_runs(estimate.recent)),
         (f"Fewest for {_exact(estimate.target)}", str(needed) if needed else f"more than {MOST_RAISED}"),
     ]

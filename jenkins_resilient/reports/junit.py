@@ -63,6 +63,8 @@ def _narrative(test: TestResult) -> str:
         message = f": {summary.cause(attempt)}" if attempt.message else ""
         lines.append(f"Attempt {number} {summary.outcome_text(attempt)}{message}")
         lines += (f"  {place}" for place in (evidence.log_name(attempt), evidence.build_url(attempt)) if place)
+    lines += [f"Owners: {' '.join(test.owners)}"] if test.owners else []
+    lines += [f"Suspects: {summary.suspects_text(test.suspects)}"] if test.suspects else []
     lines += [f"Reproduce: {test.reproduce}"] if test.reproduce else []
     return "\n".join(lines) + "\n\n"
 
@@ -89,6 +91,8 @@ class _Cases:
         # The reported attempt's own time keeps Jenkins' duration trend free of retries.
         shown = furthest if furthest and mark else next((each for each in test.attempts if not each.failed), None)
         element = etree.Element("testcase", _names(test), time=f"{shown.seconds if shown else 0:.3f}")
+        if test.case.file:
+            element.set("file", _legal(test.case.file))
         self._properties(element, test, shown)
         if mark:
             self._status(element, test, mark, shown)
@@ -108,6 +112,8 @@ class _Cases:
         pairs = list(shown.properties) if shown else []
         if len(test.executions) > 1 or test.verdict is Verdict.REGRESSED:
             pairs += [("jr.verdict", str(test.verdict)), ("jr.attempts", str(len(test.executions)))]
+        if test.owners:
+            pairs.append(("jr.owners", " ".join(test.owners)))
         if test.quarantined:
             pairs.append(("jr.quarantined", "true"))
         if pairs:

@@ -25,8 +25,9 @@ def _code(text: str) -> str:
 
 def _test_item(test: TestResult) -> str:
     owners = f" ({_code(' '.join(test.owners))})" if test.owners else ""
+    suspects = f"; suspects: {_code(summary.suspects_text(test.suspects))}" if test.suspects else ""
     cause = summary.cause(test.furthest) if test.furthest else first_line(summary.why_not_run(test))
-    return f"{_code(test.id)}{owners}: {summary.attempts_text(test)}, {_code(cause)}"
+    return f"{_code(test.id)}{owners}: {summary.attempts_text(test)}, {_code(cause)}{suspects}"
 
 
 def _section(title: str, items: Sequence[str], total: int) -> Iterator[str]:

@@ -5,8 +5,9 @@ import signal
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from jenkins_resilient.errors import ExitStatus
+from jenkins_resilient.errors import ExitStatus, some
 from jenkins_resilient.model import (
     Attempt,
     Finding,
@@ -16,21 +17,29 @@ from jenkins_resilient.model import (
     RecentRuns,
     RunEstimate,
     RunRecord,
+    Suspects,
     Suspicion,
     TestResult,
     Tier,
     Verdict,
 )
 from jenkins_resilient.policy.causes import FailureGroup, by_cause
-from jenkins_resilient.reports.wording import chance, counted, duration, first_line, percent
+from jenkins_resilient.reports.wording import counted, duration, estimated, first_line, inline, percent
 from jenkins_resilient.store.clipping import clip
+
+if TYPE_CHECKING:
+    from jenkins_resilient.policy.chance.from_history import HistoryEstimate
 
 _MOST_DESCRIPTION = 100
 SHORT_RECORD = 20
 """With fewer runs than this on record, a chance of green is rough."""
+_WIDEST_TELLING_INTERVAL = 0.1
+"""The last line has no room for an interval, and a chance of green with a wider one would mislead there."""
 _MOST_NAME = 36
+_MOST_SUSPECTS = 8
 _FINDING_TITLES = {
     FindingKind.REGRESSED: "Regressed, and not yet shown to be mended",
+    FindingKind.MENDED: "No longer regressed",
     FindingKind.NEWLY_FLAKY: "Newly flaky",
     FindingKind.DRIFTING: "Drifting slower",
     FindingKind.QUARANTINE_CANDIDATE: "Candidates for quarantine",
@@ -109,8 +118,8 @@ def one_line(record: RunRecord) -> str:
         parts.append(f"{record.left_out:,} left out by --last-failed")
     if record.problems:
         parts.append(counted(len(record.problems), "problem"))
-    if green and record.outlook:
-        parts.append(f"P(green) {chance(record.outlook.success_probability)}")
+    if green and record.outlook and record.outlook.high - record.outlook.low <= _WIDEST_TELLING_INTERVAL:
+        parts.append(f"P(green) {chance_of_green(record.outlook)}")
     if record.left_out and not record.last_failed:
         parts.append(f"{record.left_out:,} left to nightly")
     line = ", ".join(parts) if green else f"{colour(record)}: {', '.join(parts)}"
@@ -151,9 +160,32 @@ def interval(low: str, high: str) -> str:
     return f"95% interval {low} to {high}" if low != high else f"95% interval all {low}"
 
 
+def chance_of_green(estimate: "RunEstimate | HistoryEstimate") -> str:
+    return estimated(estimate.success_probability, estimate.low, estimate.high)
+
+
+def chance_interval(estimate: "RunEstimate | HistoryEstimate") -> str:
+    return interval(*(estimated(end, estimate.low, estimate.high) for end in (estimate.low, estimate.high)))
+
+
+def without_retries(outlook: RunEstimate) -> str:
+    """Empty while it would say the same as the chance of green."""
+    if outlook.without_retries is None or outlook.without_retries >= outlook.low:
+        return ""
+    return estimated(outlook.without_retries, 0.0, 1.0)
+
+
+def suspects_text(suspects: Suspects) -> str:
+    commits = [inline(commit[:10]) for commit in suspects.commits]
+    if not commits:
+        return "no commit, as it has passed on this same one"
+    changes = f" (git log {inline(suspects.since[:10])}..{commits[-1]})" if suspects.since else " or any earlier commit"
+    return some(commits, _MOST_SUSPECTS) + changes
+
+
 def caveats(record: RunRecord, outlook: RunEstimate) -> str:
     """The chance of green counts false failures only, which must be said where something else decides."""
-    parts = [interval(chance(outlook.low), chance(outlook.high))]
+    parts = [chance_interval(outlook)]
     if 0 < outlook.runs < SHORT_RECORD:
         parts.append(f"from only {counted(outlook.runs, 'run')}")
     if record.fail_on_flaky:

@@ -26,6 +26,15 @@ def chance(probability: float) -> str:
     return percent(min(probability, 0.99999))
 
 
+def estimated(probability: float, low: float, high: float) -> str:
+    """A chance with no more digits than its interval supports, and never as a certainty."""
+    decimals = sum(high - low < width for width in (0.1, 0.01))
+    rounded, step = round(100 * probability, decimals), 10**-decimals
+    if not step <= rounded <= 100 - step / 2:
+        return f"<{step:g}%" if rounded < step else f">{100 - step:g}%"
+    return f"{rounded:g}%"
+
+
 def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.2f} s" if seconds < 9.995 else f"{seconds:.1f} s"

@@ -14,7 +14,7 @@ from jenkins_resilient.policy.history.details import Revision
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.planning import budgets_of, informed, later_containers
 from jenkins_resilient.policy.history.recording import Scope, adoptions, merged, with_run
-from jenkins_resilient.policy.history.suggestions import insights
+from jenkins_resilient.policy.history.suggestions import insights, with_suspects
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store import git
 from jenkins_resilient.store.history import load, update
@@ -63,13 +63,14 @@ class Learning:
         """
         settings, entries, history = self._settings, self._quarantine(now), self.history
         self._scope = _scope(settings, plan.framework) if is_whole else ()
-        _ = self._revision  # Asked now, since someone may commit while the tests run.
         if (adopted := adoptions(history, plan.cases, plan.framework)).tests:
             history = merged(history, [adopted])
             # Saved now, since a test that the daily tier leaves out needs its fingerprint for an edit to be noticed.
             with suppress(JrError):
                 update(settings.history, lambda latest: merged(latest, [adopted]))
-        notices = [*plan.notices, *filter(None, [self._trouble]), *quarantine.expiry_notices(entries)]
+        # The commit is asked for now, since someone may commit while the tests run.
+        refusal = "" if self._revision.commit else self._mask(git.refusal(settings.cwd))
+        notices = [*plan.notices, *filter(None, [self._trouble, refusal]), *quarantine.expiry_notices(entries)]
         if self._scope == ("",) and not any(case.container for case in plan.cases):
             ids = {case.id for case in plan.cases}
             notices += [
@@ -110,5 +111,6 @@ class Learning:
             history = add(self.history)
             record = replace(record, notices=tuple(dict.fromkeys([*record.notices, trouble])))
         else:
+            record = with_suspects(record, history)
             record = replace(record, insights=insights(history, record, settings.nightly_streak))
         return replace(record, outlook=estimate_from_run(record, history, budgets, settings.target))

@@ -18,6 +18,7 @@ from jenkins_resilient.events import Executor, Progress, Scheduling
 from jenkins_resilient.frameworks.loading import load
 from jenkins_resilient.model import Case, Coverage, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.history.past import FLAKY
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import as_planned
@@ -35,7 +36,7 @@ from jenkins_resilient.runs.slots import Slots
 from jenkins_resilient.runs.stages import Stages
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
-from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.outputs import HISTORY_PAGE, OutputFolder
 from jenkins_resilient.store.settings_file import load_settings
 from jenkins_resilient.store.trace import trace
 
@@ -116,8 +117,19 @@ class Run:
         """Write the reports, and for all but a shard the history."""
         if not record.shard:
             record = with_owners(self.learning.conclude(record, time.time()), self.settings.root)
+            self._write_history_page(record)
         self.write_reports(record)
         return record
+
+    def _write_history_page(self, record: RunRecord) -> None:
+        """It takes a moment, so it is begun only by a run in which something failed, and then kept up to date."""
+        is_wanted = any(test.failures for test in record.tests) or (self.out.path / HISTORY_PAGE).exists()
+        if is_wanted and not record.aborted:
+            from jenkins_resilient.reports.html.history_page import write_history_page
+            from jenkins_resilient.store.history.view import HistoryView
+
+            with suppress(JrError):  # There is no history, or the run has said what is wrong with it.
+                write_history_page(HistoryView(self.settings), self.out.path)
 
     def write_reports(self, record: RunRecord) -> None:
         from jenkins_resilient.reports.writing import write_reports
@@ -327,9 +339,10 @@ def _preload(run: Run, shard: int) -> None:
     with suppress(Exception):  # Whoever needs the same thing meets the error again, and reports it.
         # Until that process has started, this thread would only be in the main one's way.
         time.sleep(0.05)
-        if not shard:
-            _ = run.learning.history
+        has_flaked = not shard and any(FLAKY in past.letters for past in run.learning.history.tests.values())
         import_module("jenkins_resilient.reports.writing")
+        if has_flaked:
+            import_module("scipy.special")
 
 
 def conduct(

@@ -18,7 +18,10 @@ def with_owners(record: RunRecord, root: Path) -> RunRecord:
 
     try:
         owners = Codeowners(root)
-        tests = [replace(test, owners=owners.of(test.id)) if test.verdict in _OWNED else test for test in record.tests]
+        tests = [
+            replace(test, owners=owners.of(test.id, test.case.file)) if test.verdict in _OWNED else test
+            for test in record.tests
+        ]
     except JrError as error:
         return replace(record, notices=(*record.notices, f"the tests' owners are not known: {error}"))
     return replace(record, tests=tuple(tests))

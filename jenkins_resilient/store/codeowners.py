@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from jenkins_resilient.policy.owners import Owners
@@ -29,11 +30,12 @@ class Codeowners:
             gitlab = place == _PLACES[-1] or (place != _PLACES[0] and "gitlab" in git.origin_host(self._top))
             self._owners = Owners(read_text(self._top / place, _MOST_MEGABYTES), gitlab)
 
-    def of(self, test: str) -> tuple[str, ...]:
+    def of(self, test: str, file: str = "") -> tuple[str, ...]:
+        """`file` is the one that its framework or its report names, if any."""
         if self._owners is None:
             return ()
-        file = next(self._sources(test), None)
-        return self._owners.of(file) if file else ()
+        source = next(chain(self._sources(file) if file else (), self._sources(test)), None)
+        return self._owners.of(source) if source else ()
 
     def _sources(self, test: str) -> Iterator[str]:
         """An id starts with a path, a Go package or a class, and imported ones do too."""

@@ -59,6 +59,18 @@ def revision(folder: Path, environment: Mapping[str, str]) -> Revision:
     return Revision(commit or environment.get("GIT_COMMIT", ""), environment.get("BRANCH_NAME") or fetched)
 
 
+def refusal(folder: Path) -> str:
+    """A notice if the folder lies in a checkout that git will not work in, such as another user's; else empty."""
+    if not any((place / ".git").exists() for place in (folder, *folder.parents)):
+        return ""
+    try:
+        _git(folder, "rev-parse", "--git-dir")
+    except (UsageError, OSError) as error:
+        remedy = "if the checkout is another user's, add it to git's safe.directory"
+        return f"commits and owners are not known: {getattr(error, 'message', error)}; {remedy}"
+    return ""
+
+
 def top_of(folder: Path) -> Path | None:
     top = _answer(folder, "rev-parse", "--show-toplevel")
     return Path(top).resolve() if top else None

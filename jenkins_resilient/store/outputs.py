@@ -39,6 +39,7 @@ SUMMARY = "summary.json"
 MARKDOWN = "summary.md"
 JUNIT = "junit.xml"
 HTML = "report.html"
+HISTORY_PAGE = "history.html"
 STYLESHEET = "report.css"
 _REPORTS = {
     JUNIT: ownership.JUNIT_FILE,

@@ -42,7 +42,7 @@ def test_a_flaky_build_succeeds_and_publishes_once_with_one_commit_on_both_agent
     jenkins.before = before
     script = "resilientTests(paths: ['test_suite.py'], agents: 2, label: 'linux', setup: 'touch ready')"
     build = jenkins.build(script, FLAKY="b")
-    assert (build.result, build.description) == ("SUCCESS", "3 passed, 1 flaky, P(green) 56.32%")
+    assert (build.result, build.description) == ("SUCCESS", "3 passed, 1 flaky")
     assert build.reports == [ALL]
     summary = build.value
     assert (summary["green"], summary["passed"], summary["flaky"], summary["maxAttempts"]) == (True, 3, 1, 2)

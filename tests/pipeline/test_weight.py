@@ -35,7 +35,7 @@ def test_the_console_links_the_report_and_has_the_figures_only_if_an_attempt_fai
     for flaky in ("", "b"):
         build = jenkins.build("resilientTests()", BUILD_URL="http://ci/1/", FLAKY=flaky)
         assert build.lines[-2].split() == ["Report", "http://ci/1/artifact/jr-results/report.html"]
-        assert ("Flake rate" in build.log, "P(green)" in build.lines[-1]) == (bool(flaky), True)
+        assert ("Flake rate" in build.log, "GREEN" in build.lines[-1]) == (bool(flaky), True)
 
 
 @pytest.mark.parametrize("seed", range(4))

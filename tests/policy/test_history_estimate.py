@@ -1,17 +1,18 @@
 import math
 import random
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from scipy import integrate, stats
 
 from jenkins_resilient.model import RedTest
-from jenkins_resilient.policy.chance.beta import TAILS, interval
 from jenkins_resilient.policy.chance.from_history import estimate_from_history
-from jenkins_resilient.policy.chance.odds import Budgets, Odds, moment, posterior
+from jenkins_resilient.policy.chance.odds import Budgets, Odds
 from jenkins_resilient.policy.chance.rates import rate_of, retry_statistics
 from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of
 from jenkins_resilient.policy.history.past import History, Past
+from tests.benchmarks.chance import trial
 from tests.policy.making import history_of, past_of, recorded, result, run
 
 
@@ -63,12 +64,29 @@ def test_a_large_suite_with_a_short_clean_record_is_not_predicted_to_fail():
     assert Odds({str(index): clean for index in range(5000)}, Budgets(), ()).chance(9).mean > 0.999
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_our_beta_interval_is_scipys(seed):
-    chance = random.Random(seed)
-    for _ in range(40):
-        a, b = 10 ** chance.uniform(-3, 6), 10 ** chance.uniform(-3, 6)
-        assert interval(a, b) == pytest.approx(stats.beta(a, b).ppf(TAILS), rel=1e-5, abs=1e-12), (a, b)
+def test_a_few_single_flakes_in_a_first_run_of_many_tests_leave_a_high_chance():
+    pasts = {str(index): past_of("K" if index < 5 else "P") for index in range(500)}
+    odds = Odds(pasts, Budgets(), ())
+    assert odds.chance(7).mean > 0.99 and odds.green_without_retries() < 0.1
+
+
+def test_a_test_that_fails_every_first_attempt_and_passes_every_retry_is_no_coin_toss():
+    pasts = {"cold": past_of("K" * 9), **dict.fromkeys("abcdefgh", past_of("P" * 9))}
+    assert Odds(pasts, Budgets(), ()).chance(3).mean > 0.98
+
+
+@pytest.mark.parametrize("runs", [1, 20])
+def test_the_interval_holds_the_true_chance_of_green(runs):
+    generator = np.random.default_rng(runs)
+    suites = ([0.0] * 200 + generator.beta(0.5, 4, 12).tolist() for _ in range(40))
+    assert sum(trial(rates, runs, generator)[1] for rates in suites) >= 36
+
+
+def test_only_runs_of_the_latest_kind_count():
+    colliding = [run(*(result(test, "K") for test in "abcd"), parallel=True) for _ in range(5)]
+    serial = run(*map(result, "abcd"))
+    assert suite(recorded(*colliding), 1).success_probability < 0.1
+    assert suite(recorded(*colliding, serial), 1).success_probability > 0.8
 
 
 def test_the_posterior_that_allows_for_lost_runs_matches_its_integral():
@@ -78,8 +96,8 @@ def test_the_posterior_that_allows_for_lost_runs_matches_its_integral():
         sums = (sum(math.comb(n + i - 1, i) * p ** (limit * i) for i in range(most + 1)) for limit, n, most in cut_off)
         return p ** (8.5 + k) * (1 - p) ** 19.5 * math.prod(sums)
 
-    exact = [integrate.quad(density, 0, 1, args=(k,), epsabs=0)[0] for k in (0, 5)]
-    assert moment(posterior(Evidence(20, 7, 9, cut_off)), 5) == pytest.approx(exact[1] / exact[0], rel=1e-6)
+    exact = [integrate.quad(density, 0, 1, args=(k,), epsabs=0)[0] for k in (0, 1)]
+    assert rate_of(Evidence(20, 7, 9, cut_off)).mean == pytest.approx(exact[1] / exact[0], rel=1e-6)
 
 
 def test_a_test_that_is_being_skipped_cannot_turn_the_build_red():

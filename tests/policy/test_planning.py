@@ -146,7 +146,7 @@ def test_a_target_that_the_cap_puts_out_of_reach_is_said_to_be():
 def test_a_flaky_test_gets_no_more_attempts_to_make_up_for_one_that_a_rule_holds_back():
     history = history_of(flaky="PPPK" * 15, ruled="PK" * 30)
     informed_plan = planned(history, "flaky", "ruled", target=0.999, rules=(Rule(tests="ruled", attempts=2),))
-    assert informed_plan.raised["flaky"] <= planned(history, "flaky", target=0.999).raised["flaky"]
+    assert informed_plan.raised["flaky"] <= planned(history, "flaky", "ruled", target=0.999).raised["flaky"]
 
 
 def test_a_target_raises_the_tests_in_a_container():

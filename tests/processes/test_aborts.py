@@ -54,7 +54,8 @@ def test_no_order_of_signals_meets_a_zombie_blames_a_test_or_skips_teardown(proj
     zombies = aborting.abort(process, seed, children_first if seed is None else list)
     ran = project.finish(process)
     assert (zombies, ran.status) == ([], 128 + signal.SIGTERM), ran.text
-    assert (ran.verdicts["test_served"], ran.outcomes("test_served")) == ("not_run", [])
+    # Its server may have ended so early that the failure was recorded before any sign of the abort.
+    assert ran.verdicts["test_served"] == "not_run" or ran.tests["test_served"]["unconfirmed"]
     assert (project.path / "torn-down").read_text() == "x\n"
     assert not any(is_running(child.pid) for child in descendants)
 

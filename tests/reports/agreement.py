@@ -60,7 +60,7 @@ def _check_html(document, counts, status):
         assert len(document.xpath(f"//*[@id='{anchor}']/details")) == counts[kind]
     assert not document.xpath("//script | //style | //*[@style] | //*[@src]")
     for address in document.xpath("//@href"):
-        assert re.match(r"https?://|logs/|#|results\.json$|junit\.xml$|report\.css$", address)
+        assert re.match(r"https?://|logs/|#|results\.json$|junit\.xml$|history\.html$|report\.css$", address)
         assert not address.startswith("#") or document.get_element_by_id(address[1:]) is not None
 
 

@@ -81,8 +81,8 @@ def test_the_example_shows_a_real_flake_and_ends_green(project):
     assert "flaky" in ran.verdicts.values()
     page = lxml.html.parse(ran.out / "report.html").getroot()
     figure = page.find_class("figure")[0].text
-    assert f"P(green) {figure}" in ran.stdout
-    assert f"this suite: {len(ran.tests)} tests, k = 4, {figure}" in page.get_element_by_id("curve").text_content()
+    assert f"P(green)     {figure}" in ran.stdout and "with one attempt, as without jr" in ran.stdout
+    assert f"this suite: {len(ran.tests)} tests, k = 6, {figure}" in page.get_element_by_id("curve").text_content()
 
 
 @posix

@@ -10,7 +10,7 @@ from jenkins_resilient.model import Case, Outcome, Problem, RunEstimate, Tier
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation, Observation
 from jenkins_resilient.reports.diagnosis import remedy
 from jenkins_resilient.reports.summary import attempts_text, one_line
-from jenkins_resilient.reports.wording import chance, duration, percent
+from jenkins_resilient.reports.wording import chance, duration, estimated, percent
 from jenkins_resilient.store.clipping import clip
 from tests.reports.records import OUTLOOK, failed, passed, record, result, skipped
 
@@ -32,6 +32,14 @@ PASSED, FLAKY, FAILED = result("a", passed()), result("b", failed(), passed()), 
 )
 def test_only_none_is_0_percent_and_only_all_is_100(share, text):
     assert percent(share) == text
+
+
+@pytest.mark.parametrize(
+    ("figures", "text"),
+    [((0.7234, 0.1, 1), "72%"), ((0.9937, 0.93, 1), "99.4%"), ((0.9999, 0.93, 1), ">99.9%"), ((0.001, 0, 0.5), "<1%")],
+)
+def test_a_chance_has_no_more_digits_than_its_interval_supports(figures, text):
+    assert estimated(*figures) == text
 
 
 def test_a_chance_is_never_100_percent():
@@ -58,7 +66,7 @@ def test_clipping_keeps_both_ends_within_the_limit():
     ("run", "line"),
     [
         (record(*[PASSED] * 497, *[FLAKY] * 3, outlook=OUTLOOK), "497 passed, 3 flaky, P(green) 99.95%"),
-        (record(PASSED, outlook=RunEstimate(0, 0, 0.5, 1.0, 0.7, 1.0)), "1 passed, P(green) >99.99%"),
+        (record(PASSED, outlook=RunEstimate(0, 0, 0.5, 1.0, 0.7, 1.0)), "1 passed"),
         (record(PASSED, FAILED, outlook=OUTLOOK), "RED: 1 failed, 1 passed"),
         (record(FLAKY, fail_on_flaky=True, outlook=OUTLOOK), "RED: 1 flaky, flaky tests gate"),
         (record(PASSED, result("q", failed(), quarantined=True)), "1 passed, 1 failed in quarantine"),

@@ -5,7 +5,7 @@ import json
 import lxml.html
 import pytest
 
-from jenkins_resilient.reports.wording import chance
+from jenkins_resilient.reports.wording import estimated
 
 SUITE = """
     import os
@@ -47,7 +47,7 @@ def test_runs_merges_and_the_estimate_give_one_chance_and_name_the_test_behind_a
     page = lxml.html.parse(ran.out / "report.html").getroot().text_content()
     for text in (ran.stdout, page, project.jr("estimate").stdout):
         assert [
-            each for each in (chance(brief["success_probability"]), "1 of the last 2 runs", culprit) if each not in text
+            each for each in (estimated(*figures(outlook)[:3]), "1 of the last 2 runs", culprit) if each not in text
         ] == []
 
 
@@ -61,9 +61,8 @@ def test_a_run_whose_setup_failed_counts_as_red_and_a_mistyped_selection_not_at_
     assert (recent["runs"], recent["green"], recent["red_tests"]) == (2, 1, [])
 
 
-def test_a_run_loads_neither_scipy_nor_numpy_even_with_flakes_and_a_target(project):
+def test_a_run_loads_scipy_only_once_a_test_has_flaked(project):
     project.write("test_shop.py", SUITE)
-    for _ in range(2):
-        ran = project.jr("run", "--target", "0.99", env={"PYTHONPROFILEIMPORTTIME": "1"})
-        assert (ran.status, "chance.odds" in ran.stderr) == (0, True)
-        assert ("scipy" in ran.stderr, "numpy" in ran.stderr) == (False, False)
+    for selection, is_loaded in (("steady", False), ("shaky", True)):
+        ran = project.jr("run", "--", "-k", selection, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert (ran.status, "chance.odds" in ran.stderr, "scipy" in ran.stderr) == (0, True, is_loaded)

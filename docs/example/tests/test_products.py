@@ -3,7 +3,6 @@ import pytest
 PRICES = {"kettle": 3900, "teapot": 2450, "mug": 700, "strainer": 450, "tray": 1800, "caddy": 1250}
 
 
-@pytest.mark.money
 @pytest.mark.parametrize("product", PRICES)
 def test_a_product_has_its_price(shop, product):
     assert shop.get(f"/products/{product}") == (200, {"price": PRICES[product]})

@@ -22,6 +22,8 @@ _DUMP = re.compile(
     r"^(Fatal Python error: |Timeout \(|(Current thread|Thread) 0x\w+ .*\(most recent call first\))", re.M
 )
 _TIME_OR_ADDRESS = re.compile(r"\d\d:\d\d:\d\d|\b[12]\d{9}|0x[0-9a-f]{9}")
+_WHOLE_COLLECTION = "collection"
+"""The id of a failure that came before any one file was collected."""
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')
 _PHASES = {"pytest_runtest_setup": Phase.SETUP, "pytest_runtest_teardown": Phase.TEARDOWN}
 _RUNNER_FRAME = re.compile(rf'^  File ".*{RUNNER_FILE}.*\n?', re.M)
@@ -64,7 +66,7 @@ def cases(collected: Collected, facts: Facts, other: Mapping[str, str] | None) -
 
 def settled(node: str, attempt: Attempt, facts: Facts | None) -> TestResult:
     """The result of a file that could not be collected, or was skipped whole."""
-    case = _case(node if node not in ("", ".") else "collection", facts)
+    case = _case(node if node not in ("", ".") else _WHOLE_COLLECTION, facts)
     return TestResult(case.id, Verdict.FAILED if attempt.failed else Verdict.SKIPPED, (attempt,), case)
 
 
@@ -95,7 +97,7 @@ def crash(case: Case, seconds: float, output: str) -> Attempt:
 
 def reproduce(case: Case, settings: Settings, python: str, facts: Facts | None) -> list[str]:
     args = [*settings.args, *(facts["repeat_args"] if facts else ())]
-    if case.ending:
+    if case.ending or case.id == _WHOLE_COLLECTION:
         return [python, "-m", "pytest", *settings.paths, *args]
     root = facts["root"] if facts else settings.cwd
     inside = "" if case.together(settings.isolation) else case.id[len(case.file) :]

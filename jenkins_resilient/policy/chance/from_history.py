@@ -7,6 +7,7 @@ from jenkins_resilient.policy.chance.from_one_rate import Price, price_of
 from jenkins_resilient.policy.chance.odds import MOST_RAISED, Allocation, Budgets, Odds
 from jenkins_resilient.policy.chance.rates import Rate, RetryStatistics, rate_of, retry_statistics
 from jenkins_resilient.policy.history.flakiness import Evidence, newly_flaky
+from jenkins_resilient.policy.history.kinds import of_latest_kind
 from jenkins_resilient.policy.history.past import FAILED, History, Past
 from jenkins_resilient.policy.history.runs import recent_runs
 
@@ -57,7 +58,7 @@ class HistoryEstimate(Value, frozen=True):
     recent: RecentRuns
 
 
-def _suspect(test: str, past: Past, odds: Odds, k: int, green: float, quarantined: bool) -> Suspect:
+def _suspect(test: str, past: Past, odds: Odds, k: int, gain: float, quarantined: bool) -> Suspect:
     evidence = odds.evidences[test]
     rate, red = rate_of(evidence), odds.red(evidence, k)
     extra = (rate.mean - rate.mean**k) / (1 - rate.mean)
@@ -69,7 +70,7 @@ def _suspect(test: str, past: Past, odds: Odds, k: int, green: float, quarantine
         failures=past.letters.count(FAILED),
         flake_rate=rate,
         red_probability=red,
-        gain=green * red / (1 - red) if test in odds.gating else 0.0,
+        gain=gain,
         extra_attempts=extra,
         extra_seconds=extra * sum(durations) / max(1, len(durations)),
         quarantined=quarantined,
@@ -81,14 +82,17 @@ def estimate_from_history(
     history: History, k: int, target: float, budgets: Budgets, quarantined: Collection[str], *, aimed: bool = False
 ) -> HistoryEstimate:
     """Its suite must not be empty. If runs are `aimed` at the target, the chance is that with the attempts it adds."""
-    pasts = history.suite
+    pasts = of_latest_kind(history).suite
     odds = Odds(pasts, budgets, quarantined)
     chance, allocation = odds.chance(k, target if aimed else None), odds.allocate(k, target)
     raised = allocation.raised if aimed else {}
     steps = [Step(each, odds.green(each)) for each in sorted({k, *range(1, MOST_RAISED + 1)})]
     needed = next((step.k for step in steps if step.success_probability >= target), None)
+    gains = odds.gains(k, raised)
     suspects = [
-        _suspect(test, pasts[test], odds, raised.get(test, budgets.of(test, k)), chance.mean, test in quarantined)
+        _suspect(
+            test, pasts[test], odds, raised.get(test, budgets.of(test, k)), gains.get(test, 0.0), test in quarantined
+        )
         for test, evidence in odds.evidences.items()
         if evidence.flakes
     ]

@@ -3,8 +3,7 @@
 from msgspec.structs import replace
 
 from jenkins_resilient.model import RunEstimate, RunRecord, Verdict
-from jenkins_resilient.policy.chance.beta import interval
-from jenkins_resilient.policy.chance.odds import Budgets, Odds
+from jenkins_resilient.policy.chance.odds import TAILS, Budgets, Odds, beta_interval
 from jenkins_resilient.policy.history.flakiness import false_failures
 from jenkins_resilient.policy.history.kinds import of_kind
 from jenkins_resilient.policy.history.past import History
@@ -25,8 +24,10 @@ def estimate_from_run(
     if record.aborted or not (passed and pasts):
         return None
     failures = sum(false_failures(test) for test in passed if test.verdict is Verdict.FLAKY)
-    # Jeffreys' interval, which by convention reaches down to 0 when nothing failed.
-    low, high = interval(failures + 0.5, len(passed) + 0.5)
+    # Jeffreys' interval, or the exact one where nothing failed.
+    low, high = (
+        beta_interval(failures + 0.5, len(passed) + 0.5) if failures else (0.0, 1 - TAILS[0] ** (1 / len(passed)))
+    )
     if target is None:
         # A merge does not know the target of its plan, only the attempts that it gave.
         budgets = replace(budgets, least={**budgets.least, **record.raised})
@@ -34,9 +35,10 @@ def estimate_from_run(
     odds = Odds(pasts, budgets, quarantined)
     return RunEstimate(
         failures / (failures + len(passed)),
-        low if failures else 0.0,
+        low,
         high,
         *odds.chance(record.max_attempts, target),
         runs=odds.runs,
+        without_retries=odds.green_without_retries(),
         recent=recent_runs(history, quarantined),
     )

@@ -1,20 +1,20 @@
 """A suite's chance of green, from each test's own rate. Every report and `jr estimate` take it from here.
 
-Each run ends with this, so it needs only the standard library, and works once for all tests that have the same record.
+Each run ends with this, so it works once for all tests that have the same record, and loads scipy only after a flake.
 """
 
 import heapq
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
-from functools import cache, lru_cache
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from jenkins_resilient.model import Value
-from jenkins_resilient.policy.chance.beta import interval, log_beta
+from jenkins_resilient.policy.chance import priors
 from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of
 from jenkins_resilient.policy.history.past import SKIPPED, Past
 
+TAILS = (0.025, 0.975)
 MOST_RAISED = 30
 """The cap on the attempts that a target gives one test."""
 _MARGIN = 0.5
@@ -25,45 +25,12 @@ _LARGEST_SIZE = 1e9
 """Beyond this, a beta distribution's parameters cost more digits than they add."""
 
 
-class Component(NamedTuple):
-    """Beta(a, b), as one part of a distribution."""
+def beta_interval(a: float, b: float) -> tuple[float, float]:
+    """The central 95% of Beta(a, b)."""
+    from scipy.special import betaincinv
 
-    weight: float
-    a: float
-    b: float
-
-
-@lru_cache(maxsize=4096)
-def posterior(evidence: Evidence) -> tuple[Component, ...]:
-    """The distribution of a test's flake rate, from Jeffreys' prior.
-
-    A run that used up its attempts is not in the evidence, so a plain beta posterior would read a rate of 50% as 25%
-    where the limit is 2. The remedy is to sum over how many such runs there were. Failed runs only bound that sum:
-    however many there are, the rate stays at what the runs that passed imply.
-    """
-    orders = {0: 1}
-    for limit, passed, most in evidence.cut_off:
-        before, orders = orders, Counter[int]()
-        for lost in range(most + 1):
-            ways = math.comb(passed + lost - 1, lost)
-            for unseen, count in before.items():
-                orders[unseen + limit * lost] += count * ways
-    a, b = evidence.failures + 0.5, evidence.passes + 0.5
-    logs = {unseen: math.log(count) + log_beta(a + unseen, b) for unseen, count in orders.items()}
-    peak = max(logs.values())
-    weights = {unseen: math.exp(log - peak) for unseen, log in logs.items()}
-    total = sum(weights.values())
-    return tuple(Component(weight / total, a + unseen, b) for unseen, weight in weights.items() if weight > 1e-15)
-
-
-def moment(parts: Collection[Component], k: int) -> float:
-    """The mean of p^k: the chance of k failed attempts in a row, over all likely rates."""
-    return sum(weight * math.exp(log_beta(a + k, b) - log_beta(a, b)) for weight, a, b in parts)
-
-
-@cache
-def _harmonic(count: int) -> float:
-    return sum(1 / term for term in range(1, count + 1))
+    low, high = betaincinv(a, b, TAILS).tolist()
+    return low, high
 
 
 class Chance(NamedTuple):
@@ -106,13 +73,8 @@ class Odds:
         self._alike = Counter(
             (evidence, budgets.fixed.get(test, 0), budgets.least.get(test, 0)) for test, evidence in self.gating.items()
         )
-        # Tests that never flaked share a Beta(a, 1) prior, fitted to how many of the suite's tests did. Each on its own
-        # would be under so much doubt that a large suite with a short, clean record would seem sure to fail.
-        counts = Counter(self.evidences.values())
-        exposure = math.fsum(count * _harmonic(evidence.passes) for evidence, count in counts.items())
-        flaky = sum(count for evidence, count in counts.items() if evidence.flakes)
-        self._prior = min(0.5, (flaky + 0.5) / max(exposure, 1))
-        self._reds: dict[tuple[Evidence, int], float] = {}
+        self._priors = priors.fitted_priors(Counter(self.evidences.values()))
+        self._reds: dict[tuple[Evidence, int, int], list[float]] = {}
 
     @property
     def runs(self) -> int:
@@ -120,12 +82,19 @@ class Odds:
         passes = sorted(evidence.passes for evidence in self.evidences.values())
         return passes[len(passes) // 2]
 
+    def _red_by_prior(self, evidence: Evidence, k: int, builds: int = 1) -> list[float]:
+        if (evidence, k, builds) not in self._reds:
+            self._reds[evidence, k, builds] = [priors.red(evidence, prior, k, builds) for prior in self._priors]
+        return self._reds[evidence, k, builds]
+
+    def _mean(self, by_prior: Iterable[float]) -> float:
+        return min(
+            1.0, math.fsum(weight * value for weight, value in zip(self._priors.values(), by_prior, strict=True))
+        )
+
     def red(self, evidence: Evidence, k: int) -> float:
         """The chance that such a test uses up k attempts."""
-        if (evidence, k) not in self._reds:
-            parts = posterior(evidence) if evidence.flakes else [Component(1, self._prior, evidence.passes + 1)]
-            self._reds[evidence, k] = moment(parts, k)
-        return self._reds[evidence, k]
+        return self._mean(self._red_by_prior(evidence, k))
 
     def _hazard(self, evidence: Evidence, k: int) -> float:
         return -math.log1p(-self.red(evidence, k))
@@ -140,26 +109,46 @@ class Odds:
             groups[self.gating[test], attempts] += 1
         return groups
 
-    def _suite_hazard(self, groups: Counter[tuple[Evidence, int]]) -> float:
-        return math.fsum(count * self._hazard(*group) for group, count in groups.items())
+    def _green_by_prior(self, groups: Counter[tuple[Evidence, int]], *, twice: bool = False) -> list[float]:
+        """The chance of one green build, or of two in a row, which is the mean of that chance's square."""
+        logs = [0.0] * len(self._priors)
+        for (evidence, attempts), count in groups.items():
+            reds = self._red_by_prior(evidence, attempts)
+            if twice:
+                reds = [
+                    2 * red - both for red, both in zip(reds, self._red_by_prior(evidence, attempts, 2), strict=True)
+                ]
+            logs = [log + count * math.log1p(-red) for log, red in zip(logs, reds, strict=True)]
+        return list(map(math.exp, logs))
 
-    def green(self, k: int) -> float:
-        return math.exp(-self._suite_hazard(self._groups(k, {})))
+    def green(self, k: int, raised: Mapping[str, int] | None = None) -> float:
+        return self._mean(self._green_by_prior(self._groups(k, raised or {}))) if self.gating else 1.0
+
+    def green_without_retries(self) -> float:
+        return self._mean(self._green_by_prior(Counter((evidence, 1) for evidence in self.gating.values())))
+
+    def gains(self, k: int, raised: Mapping[str, int]) -> dict[str, float]:
+        """For each test that has flaked and gates, what the chance of green would gain without it."""
+        greens, gains = self._green_by_prior(self._groups(k, raised)), {}
+        for test, evidence in self.gating.items():
+            if evidence.flakes:
+                reds = self._red_by_prior(evidence, raised.get(test, self.budgets.of(test, k)))
+                gains[test] = self._mean(green * red / (1 - red) for green, red in zip(greens, reds, strict=True))
+        return gains
 
     def chance(self, k: int, target: float | None = None) -> Chance:
         """Of a run that gives each test k attempts, and more where they serve the `target`."""
-        groups = self._groups(k, self.allocate(k, target).raised if target else {})
-        mean = math.exp(-self._suite_hazard(groups))
+        raised = self.allocate(k, target).raised if target else {}
+        mean = self.green(k, raised)
         if not 1e-100 < mean < 1 - 1e-12:
             return Chance(mean, mean, mean)
-        spreads = []
-        for (evidence, attempts), count in groups.items():
-            once, twice = self.red(evidence, attempts), self.red(evidence, 2 * attempts)
-            spreads.append(count * math.log1p(max(twice - once**2, 0) / (1 - once) ** 2))
-        variance = mean**2 * math.expm1(math.fsum(spreads))
+        if not any(evidence.flakes for evidence in self.evidences.values()):
+            # Without a flake there is no shape to fit. Markov's inequality holds for any.
+            return Chance(mean, max(0.0, 1 - (1 - mean) / (2 * TAILS[0])), 1.0)
+        variance = self._mean(self._green_by_prior(self._groups(k, raised), twice=True)) - mean**2
         # The beta distribution with that mean and variance. It can be so lopsided that its mean lies in a tail.
         size = min(max(mean * (1 - mean) / max(variance, 1e-30 * mean**2) - 1, 1e-9), _LARGEST_SIZE)
-        low, high = interval(mean * size, (1 - mean) * size)
+        low, high = beta_interval(mean * size, (1 - mean) * size)
         return Chance(mean, min(low, mean), max(high, mean))
 
     def allocate(self, k: int, target: float) -> Allocation:
@@ -169,7 +158,8 @@ class Odds:
             for test, evidence in self.gating.items()
             if evidence.flakes and test not in self.budgets.fixed
         }
-        budget, hazard = -math.log(target), self._suite_hazard(self._groups(k, {}))
+        budget = -math.log(target)
+        hazard = math.fsum(count * self._hazard(*group) for group, count in self._groups(k, {}).items())
         floor = hazard - math.fsum(self._hazard(self.gating[test], attempts) for test, attempts in usual.items())
         # Where the other tests alone miss the target, no number of attempts for these would make up for it.
         goal = floor + _MARGIN * (budget - floor if floor < budget else budget)
@@ -189,4 +179,4 @@ class Odds:
             change, test, raised[test] = heapq.heappop(offers)
             hazard += change
             offer(test, raised[test])
-        return Allocation(raised, math.exp(-hazard))
+        return Allocation(raised, self.green(k, raised))

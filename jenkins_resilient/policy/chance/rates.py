@@ -1,13 +1,14 @@
 """What `jr estimate` and `jr history show` say of single tests' flake rates. Importing this loads scipy."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
 from jenkins_resilient.model import Value
-from jenkins_resilient.policy.chance.beta import TAILS
-from jenkins_resilient.policy.chance.odds import moment, posterior
+from jenkins_resilient.policy.chance.odds import TAILS
+from jenkins_resilient.policy.chance.priors import Beta, unseen_runs
 from jenkins_resilient.policy.history.flakiness import Evidence
 
 _HALVINGS = 30
@@ -25,8 +26,14 @@ class Rate(Value, frozen=True):
 
 @lru_cache(maxsize=4096)
 def rate_of(evidence: Evidence) -> Rate:
-    parts = posterior(evidence)
-    weights, a, b = np.array(parts).T
+    """What its own record shows, from Jeffreys' prior."""
+    prior = Beta(0.5, 0.5)
+    unseen = unseen_runs(evidence)
+    parts = [prior.after(evidence.failures + failures, evidence.passes) for _, failures in unseen]
+    weights = special.softmax(
+        [math.log(ways) + part.log_size for ways, part in zip(unseen.values(), parts, strict=True)]
+    )
+    a, b = np.array(parts).T
     # Each end of the interval lies between those of the posterior's parts.
     ends = special.betaincinv(a[:, None], b[:, None], TAILS)
     least, most = ends.min(axis=0), ends.max(axis=0)
@@ -34,7 +41,7 @@ def rate_of(evidence: Evidence) -> Rate:
         middle = (least + most) / 2
         short = weights @ special.betainc(a[:, None], b[:, None], middle) < np.array(TAILS)
         least, most = np.where(short, middle, least), np.where(short, most, middle)
-    return Rate(moment(parts, 1), float(least[0]) if evidence.failures else 0.0, float(most[1]))
+    return Rate(float(weights @ (a / (a + b))), float(least[0]) if evidence.failures else 0.0, float(most[1]))
 
 
 class RetryStatistics(Value, frozen=True):

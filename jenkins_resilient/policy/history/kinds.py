@@ -22,3 +22,10 @@ def of_kind(history: History, *, parallel: bool) -> History:
         return [key not in others for key in keys_in(runs)]
 
     return replace(history, tests={test: past.only(wanted(past.runs)) for test, past in history.tests.items()})
+
+
+def of_latest_kind(history: History) -> History:
+    """The runs that are of the same kind as the latest, which the next is likely to be too."""
+    latest = max(history.details, key=history.times.__getitem__, default=None)
+    kind = None if latest is None else history.details[latest].parallel
+    return history if kind is None else of_kind(history, parallel=kind)

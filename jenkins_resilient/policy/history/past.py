@@ -71,6 +71,8 @@ class Past(Value, frozen=True):
     """In its last run a retry failed after a learned limit had ended the attempt before it."""
     examined: bytes = b""
     """The latest runs in which it was examined for a regression, oldest first; see `Examined`."""
+    file: str = ""
+    """For an imported test, the file that its report names."""
     failed_last: bool = False
     """An attempt failed in its last run, even if that was excused."""
 
@@ -271,6 +273,7 @@ def combine(one: Past, other: Past, times: Mapping[int, float]) -> Past:
         markers=named.markers,
         attempts=named.attempts,
         full_limit=newer.full_limit,
+        file=newer.file or older.file,
         failed_last=newer.failed_last,
         examined=latest_examined(examined, keys_in(runs)) if any(examined) else b"",
     )

@@ -114,6 +114,7 @@ def _observed(test: TestResult, key: int, allowed: int, source: str, framework: 
         markers=sys.intern(" ".join(sorted(test.case.markers))),
         attempts=test.case.attempts,
         full_limit=test.killed_before_failing,
+        file="" if framework else test.case.file,
         failed_last=any(attempt.failed for attempt in test.attempts),
     )
 

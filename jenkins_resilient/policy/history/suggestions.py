@@ -2,12 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from jenkins_resilient.model import Finding, FindingKind, Insights, QuarantineEntry, RunRecord, Verdict
+from msgspec.structs import replace
+
+from jenkins_resilient.model import (
+    Conclusion,
+    Finding,
+    FindingKind,
+    Insights,
+    QuarantineEntry,
+    RunRecord,
+    Suspicion,
+    TestResult,
+    Verdict,
+)
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.flakiness import evidence_of, newly_flaky
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, History, Past, trailing
 from jenkins_resilient.policy.history.quarantine import in_quarantine
+from jenkins_resilient.policy.history.suspects import suspects_of
 from jenkins_resilient.policy.history.timeouts import drift
 from jenkins_resilient.policy.regression.gate import PASSES_TO_RECOVER
 
@@ -64,6 +77,22 @@ def findings_about(
     return result
 
 
+def _is_mended(test: TestResult) -> bool:
+    found = test.examination
+    return found is not None and found.suspicion is Suspicion.REGRESSED and found.conclusion is Conclusion.CLEARED
+
+
+def with_suspects(record: RunRecord, history: History) -> RunRecord:
+    """The record with the suspect commits of each regressed test. `history` includes the run."""
+    tests = (
+        replace(test, suspects=suspects_of(history.tests[test.id], history))
+        if test.verdict is Verdict.REGRESSED and test.id in history.tests
+        else test
+        for test in record.tests
+    )
+    return replace(record, tests=tuple(tests))
+
+
 def insights(history: History, record: RunRecord, streak: int) -> Insights:
     """`history` includes the run."""
     tests = [test for test in record.tests if test.id in history.tests]
@@ -71,6 +100,8 @@ def insights(history: History, record: RunRecord, streak: int) -> Insights:
     calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.REGRESSED, Verdict.FAILED)}
     pasts = {test.id: history.tests[test.id] for test in tests if not test.case.container}
     found = findings_about(pasts, record.quarantine, record.max_attempts, record.fail_on_flaky)
+    mended = f"passed {PASSES_TO_RECOVER} times in a row, which clears its regression"
+    found += (Finding(FindingKind.MENDED, test.id, mended) for test in tests if _is_mended(test))
     suite = history.suite
     nightly = len(tiers.nightly(history, streak, record.quarantine) & suite.keys())
     return Insights(

@@ -34,7 +34,7 @@ _MOST_REPEATS = 40
 """A bug that strikes nine times in ten lets one of so many pass, 98.5% of the time."""
 _LEAST_FAILURES = 5
 """Among thousands of steady tests, a few failures close together come about by chance."""
-_LEAST_SHARE = 0.2
+LEAST_SHARE = 0.2
 """A test that fails less often is a flake, which retries can live with."""
 _SIGNIFICANCE = 1e-4
 
@@ -57,7 +57,7 @@ def fisher(now: Tally, before: Tally) -> float:
 
 
 def _is_beyond_chance(now: Tally, record: Tally, level: float) -> bool:
-    return now.failed >= _LEAST_FAILURES and now.share >= _LEAST_SHARE and fisher(now, record) <= level
+    return now.failed >= _LEAST_FAILURES and now.share >= LEAST_SHARE and fisher(now, record) <= level
 
 
 def _suspicion(test: TestResult, baseline: Baseline, vet: bool) -> Suspicion | None:

@@ -91,6 +91,7 @@ class Cards:
             f"details.card.{summary.standing(test).name.lower()}",
             head,
             tag("p", tag("b.label", "Owners "), clip(inline(" ".join(test.owners)), 1000)) if test.owners else None,
+            tag("p", tag("b.label", "Suspects "), summary.suspects_text(test.suspects)) if test.suspects else None,
             tag("p", tag("b.label", "Note "), clip(test.note, 1000)) if test.note else None,
             tag("p", tag("b.label", "Diagnose "), tag("code.command", inline(test.why))) if test.why else None,
             tag("p", tag("b.label", "Reproduce "), reproduce) if test.reproduce else None,

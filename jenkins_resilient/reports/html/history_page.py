@@ -21,13 +21,14 @@ from jenkins_resilient.reports.html.elements import (
 from jenkins_resilient.reports.html.page import stylesheet
 from jenkins_resilient.reports.html.trends import ROLLING, Trends
 from jenkins_resilient.reports.stories import revision, since
-from jenkins_resilient.reports.wording import chance, counted, duration, inline, moment, percent
+from jenkins_resilient.reports.wording import counted, duration, inline, moment, percent
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import make_ignored_folder
 from jenkins_resilient.store.history.view import HistoryView
+from jenkins_resilient.store.outputs import HISTORY_PAGE
 from jenkins_resilient.store.ownership import HISTORY_PAGE_FILE, STYLESHEET_FILE, check_replaceable, replacing_ours
 
-_PAGE, _STYLESHEET = "history.html", "history.css"
+_STYLESHEET = "history.css"
 _MOST_TESTS = 50
 _MOST_OWNERS = 8
 _MOST_NAMED = 3
@@ -39,8 +40,11 @@ def _figures(view: HistoryView) -> Iterator[tuple[str, str, str]]:
     runs, estimate = view.runs, view.estimate()
     if (recent := estimate.recent).runs:
         yield "Really green", percent(recent.green / recent.runs), summary.green_runs(recent)
-    within = summary.interval(chance(estimate.low), chance(estimate.high))
-    yield "Chance of green", chance(estimate.success_probability), f"{within}; if nothing is broken"
+    yield (
+        "Chance of green",
+        summary.chance_of_green(estimate),
+        f"{summary.chance_interval(estimate)}; if nothing is broken",
+    )
     shaken = f"in {sum(run.flaky > 0 for run in runs)} of {counted(len(runs), 'run')}"
     yield (
         "Flakes",
@@ -155,7 +159,7 @@ def history_page(view: HistoryView) -> bytes:
 
 def write_history_page(view: HistoryView, folder: Path) -> Path:
     """Its stylesheet has a name of its own, since a run deletes that of its report."""
-    page, styles = folder / _PAGE, stylesheet() + Path(__file__).with_name(_STYLESHEET).read_bytes()
+    page, styles = folder / HISTORY_PAGE, stylesheet() + Path(__file__).with_name(_STYLESHEET).read_bytes()
     check_replaceable(page, HISTORY_PAGE_FILE)
     content = history_page(view)
     make_ignored_folder(folder)

@@ -26,9 +26,9 @@ from jenkins_resilient.reports.html.elements import (
 )
 from jenkins_resilient.reports.html.timeline import timeline
 from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import chance, counted, duration, first_line, moment, percent
+from jenkins_resilient.reports.wording import counted, duration, first_line, moment, percent
 from jenkins_resilient.store.clipping import clip
-from jenkins_resilient.store.outputs import JUNIT, RESULTS, STYLESHEET
+from jenkins_resilient.store.outputs import HISTORY_PAGE, JUNIT, RESULTS, STYLESHEET
 
 Groups = dict[Standing, list[TestResult]]
 _CARDS = {
@@ -70,7 +70,9 @@ def _header(record: RunRecord, groups: Groups) -> Element:
 
 def _figures(record: RunRecord) -> Iterator[tuple[str, str, str]]:
     if outlook := record.outlook:
-        yield "Chance of green", chance(outlook.success_probability), summary.caveats(record, outlook)
+        yield "Chance of green", summary.chance_of_green(outlook), summary.caveats(record, outlook)
+        if plain := summary.without_retries(outlook):
+            yield "Without retries", plain, "the chance of green with one attempt, as without jr"
         if recent := summary.recent_runs(record):
             yield "Really green", percent(recent.green / recent.runs), summary.green_runs(recent)
         within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
@@ -164,7 +166,8 @@ def _curve(record: RunRecord) -> Iterator[Element]:
         size = sum(not test.quarantined and summary.standing(test) is not Standing.SKIPPED for test in record.tests)
         # At a rate of 0 every curve is flat, which would promise more than one run can show.
         pf = outlook.pf or outlook.pf_high
-        svg = etree.fromstring(success_svg(pf, max(1, size), record.max_attempts, outlook.success_probability))
+        figure = summary.chance_of_green(outlook)
+        svg = etree.fromstring(success_svg(pf, max(1, size), record.max_attempts, outlook.success_probability, figure))
         rate = "this run's flake rate" if outlook.pf else "the highest flake rate that this clean run leaves plausible"
         notes = tag(
             "figcaption",
@@ -237,7 +240,8 @@ def page(record: RunRecord, out: Path) -> bytes:
         " · ",
         tag("a", JUNIT, href=JUNIT),
     )
-    lead = [figure_panels(_figures(record)), _notices(record)]
+    trends = tag("p", tag("a", "How earlier runs went, and which tests to fix first", href=HISTORY_PAGE))
+    lead = [figure_panels(_figures(record)), trends if (out / HISTORY_PAGE).is_file() else None, _notices(record)]
     return document(summary.one_line(record), STYLESHEET, _header(record, groups), lead, sections, footer)
 
 

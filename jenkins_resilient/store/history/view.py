@@ -76,7 +76,13 @@ class HistoryView:
             raise UsageError(f"no test in {self._settings.history} has the id {unknown[0]!r}", "give a whole id")
         failures, owners = failures_of(history, tests), self._codeowners
         return [
-            story_of(listed, history, self.runs, failures, owners.of(listed.id) if owners else ())
+            story_of(
+                listed,
+                history,
+                self.runs,
+                failures,
+                owners.of(listed.id, history.tests[listed.id].file) if owners else (),
+            )
             for listed in list_tests(history, tests, self._quarantine, self._settings.nightly_streak)
         ]
 
