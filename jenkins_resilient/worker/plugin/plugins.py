@@ -6,6 +6,7 @@ import os
 import sys
 import uuid
 import warnings
+from contextlib import suppress
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -73,6 +74,13 @@ def measures_coverage(config: pytest.Config) -> bool:
     return _coverage(config) is not None
 
 
+def expect_no_coverage(config: pytest.Config) -> None:
+    """For a session that only combines what the others have measured."""
+    if coverage := _coverage(config):
+        quiet = [*coverage.get_option("run:disable_warnings"), "module-not-imported", "no-data-collected"]
+        coverage.set_option("run:disable_warnings", quiet)
+
+
 def coverage_failed(config: pytest.Config) -> bool:
     plugin: Any = config.pluginmanager.get_plugin(COVERAGE)
     if getattr(plugin, "cov_total", None) is None or plugin.options.cov_fail_under is None:
@@ -103,6 +111,9 @@ def hand_over_coverage(config: pytest.Config) -> None:
             warnings.simplefilter("ignore")
             coverage.stop()
             coverage.save()
+        # Before version 7, pytest-cov gives a session and its forks one file, which each would replace.
+        with suppress(FileNotFoundError):
+            os.rename(file := coverage.get_data().data_filename(), f"{file}.{os.getpid()}")
         plugin: Any = config.pluginmanager.get_plugin(COVERAGE)
         plugin.cov_controller, plugin.options.cov_report, plugin.options.cov_fail_under = None, {}, None
 

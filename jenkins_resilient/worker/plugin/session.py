@@ -188,6 +188,7 @@ class Session:
     def _wait_for_the_end(self, session: pytest.Session) -> None:
         """Then have the last word on what the other sessions did."""
         controller = self._controller
+        plugins.expect_no_coverage(session.config)
         while (message := self._channel.receive()) and controller and "node" in message:
             controller.configure(message["node"])
             self._channel.send(FromPytest(configured=message["node"]))

@@ -34,6 +34,20 @@ def test_endings_are_the_same_with_the_newest_pytest(project, tmp_path):
     check_pytest(project, environment(sys.executable, tmp_path / "env", "pytest"))
 
 
+@pytest.mark.parametrize("options", [["-j2"], ["--isolation", "test"]], ids=" ".join)
+def test_an_older_pytest_cov_counts_the_lines_of_every_process(project, old_coverage, options):
+    project.write("shop.py", "def one():\n    return 1\ndef two():\n    return 2")
+    project.write("test_it.py", "import shop\ndef test_a(): shop.one()\ndef test_b(): shop.two()")
+    args = ["-p", "pytest_cov", "--cov=shop", "--cov-fail-under=100"]
+    ran = project.jr("run", *options, "--python", old_coverage, "--", *args)
+    assert (ran.status, "Warning" in ran.text) == (0, False), ran.text
+
+
+@pytest.fixture(scope="module")
+def old_coverage(tmp_path_factory):
+    return environment(sys.executable, tmp_path_factory.mktemp("env"), "pytest-cov==5.0.0")
+
+
 def check_pytest(project, python):
     project.copy(SUITE)
     check_endings(project.jr("run", "-j4", "--isolation", "test", "--python", python))
