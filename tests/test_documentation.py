@@ -43,7 +43,7 @@ def test_every_setting_is_documented_and_the_example_loads(tmp_path):
 
 
 def commands(command=jr, path="jr"):
-    if isinstance(command, click.Group):
+    if isinstance(command, click.Group) and not command.hidden:
         context = click.Context(command)
         for name in command.list_commands(context):
             yield from commands(command.get_command(context, name), f"{path} {name}")

@@ -14,7 +14,7 @@ from jenkins_resilient.frameworks.artifacts import JobFiles
 from jenkins_resilient.frameworks.extras import OUTPUT, Finishing, Following, Reusable, SlowToStart, Timing
 from jenkins_resilient.frameworks.protocol import Ended, Framework, Reading
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Outcome, Problem
-from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link, Message
 from jenkins_resilient.processes.machine import available_cpus

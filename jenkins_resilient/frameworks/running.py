@@ -18,7 +18,7 @@ from jenkins_resilient.frameworks.reading import Ending, Names, Reader, Reading,
 from jenkins_resilient.frameworks.traits import Traits
 from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult
 from jenkins_resilient.policy.ids import numbered
-from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link
 from jenkins_resilient.processes.machine import available_cpus

@@ -20,8 +20,8 @@ from jenkins_resilient.model import Case, Coverage, Discovery, Plan, Problem, Ru
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.past import FLAKY
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
-from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import as_planned
+from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.machine import contention

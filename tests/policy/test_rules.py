@@ -3,8 +3,8 @@
 import pytest
 
 from jenkins_resilient.model import Case, Rule
-from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import match
+from jenkins_resilient.policy.terms import Rulebook
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import os
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Job, Progress
-from jenkins_resilient.policy.scheduling.one_job import OneJob
 from jenkins_resilient.runs.lifecycle import open_run
+from jenkins_resilient.runs.one_job import OneJob
 from jenkins_resilient.store.settings_file import load_settings
 
 

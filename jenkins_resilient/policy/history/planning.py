@@ -14,7 +14,7 @@ from jenkins_resilient.policy.history.kinds import of_kind
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
-from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.terms import Rulebook
 
 _UNKNOWN = Past()
 

@@ -8,7 +8,7 @@ from itertools import count, takewhile
 
 from jenkins_resilient.model import Attempt, Case, Plan
 from jenkins_resilient.policy.scheduling.pieces import LEAST_SECONDS_TO_MOVE, Cutter, Piece
-from jenkins_resilient.policy.scheduling.terms import Terms
+from jenkins_resilient.policy.terms import Terms
 
 START_SECONDS = 1.0
 """About what a further process costs, with its imports and fixtures."""

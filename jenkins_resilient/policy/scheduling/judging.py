@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from jenkins_resilient.model import LIMIT_FACTOR, Baseline, Conclusion, Placement, Plan, TestResult, Verdict
 from jenkins_resilient.policy.regression.gate import examined, next_repeat
 from jenkins_resilient.policy.scheduling import ladder
-from jenkins_resilient.policy.scheduling.terms import Reason, Terms, may_run_again
+from jenkins_resilient.policy.terms import Reason, Terms, may_run_again
 
 _NO_RECORD = Baseline()
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jenkins_resilient.model import Attempt, Outcome, Placement, TestResult, Verdict
-from jenkins_resilient.policy.scheduling.terms import Reason, Terms, may_run_again
+from jenkins_resilient.policy.terms import Reason, Terms, may_run_again
 
 MOST_NO_RESULTS = 3
 _MOST_SECONDS_LOST_TO_TIMEOUTS = 1800.0
@@ -36,11 +36,18 @@ def next_step(
         return verdict
     if allowed == 1 or len(test.no_results) >= MOST_NO_RESULTS or keeps_timing_out(attempts):
         return Verdict.FAILED
+    had_unit_try = any(attempt.placement is Placement.UNIT for attempt in attempts)
     if is_shared_failure(test):
-        return Verdict.FAILED if red or _has_run(attempts, Placement.UNIT) else Placement.UNIT
+        return Verdict.FAILED if red or had_unit_try else Placement.UNIT
     if red:
         return Placement.ALONE if confirming and not has_run_alone(attempts) else Verdict.FAILED
-    return _step_after_failures(attempts, terms, allowed)
+    spare = spare_attempts(attempts, allowed)
+    # After a timeout, the second attempt may be the last.
+    if spare > 0 and len(attempts) == 1 and attempts[0].outcome is not Outcome.TIMED_OUT and not terms.alone:
+        return Placement.SHARED
+    if spare >= 0 or not has_run_alone(attempts):
+        return Placement.ALONE
+    return Placement.UNIT if _may_need_earlier_tests(attempts) and not had_unit_try else Verdict.FAILED
 
 
 def _step_without_a_result(test: TestResult, terms: Terms, red: bool) -> Placement | Verdict:
@@ -56,22 +63,8 @@ def _step_without_a_result(test: TestResult, terms: Terms, red: bool) -> Placeme
     return Placement.FIRST if len(missing) == 1 or missing[-1].lost else Placement.ALONE
 
 
-def _step_after_failures(attempts: Sequence[Attempt], terms: Terms, allowed: int) -> Placement | Verdict:
-    if spare_attempts(attempts, allowed) > 0:
-        # After a timeout, the second attempt may be the last.
-        may_share = len(attempts) == 1 and attempts[0].outcome is not Outcome.TIMED_OUT and not terms.alone
-        return Placement.SHARED if may_share else Placement.ALONE
-    if spare_attempts(attempts, allowed) == 0 or not has_run_alone(attempts):
-        return Placement.ALONE
-    return Placement.UNIT if _may_need_earlier_tests(attempts) else Verdict.FAILED
-
-
-def _has_run(attempts: Sequence[Attempt], placement: Placement) -> bool:
-    return any(attempt.placement is placement for attempt in attempts)
-
-
 def has_run_alone(attempts: Sequence[Attempt]) -> bool:
-    return _has_run(attempts, Placement.ALONE) or _has_run(attempts, Placement.UNIT)
+    return any(attempt.placement in (Placement.ALONE, Placement.UNIT) for attempt in attempts)
 
 
 def spare_attempts(attempts: Sequence[Attempt], allowed: int) -> int:
@@ -94,7 +87,5 @@ def is_shared_failure(test: TestResult) -> bool:
 
 def _may_need_earlier_tests(attempts: Sequence[Attempt]) -> bool:
     """Whether it never ran after the earlier tests of its unit, or failed in another way there."""
-    if _has_run(attempts, Placement.UNIT):
-        return False
     in_order = {attempt.way for attempt in attempts if not attempt.lacked_predecessors}
     return any(attempt.way not in in_order for attempt in attempts)

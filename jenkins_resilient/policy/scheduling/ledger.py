@@ -1,6 +1,6 @@
 """Every test's result so far, and what each is still owed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -13,7 +13,7 @@ from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.ids import numbered
 from jenkins_resilient.policy.scheduling.breaker import Breaker
 from jenkins_resilient.policy.scheduling.judging import judged
-from jenkins_resilient.policy.scheduling.terms import Rulebook, Terms
+from jenkins_resilient.policy.terms import Rulebook, Terms
 
 
 @dataclass(slots=True, eq=False)
@@ -32,6 +32,11 @@ class Entry:
     @property
     def case(self) -> Case:
         return self.test.case
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether it is owed an attempt, and not just repeats."""
+        return self.step is not None and self.test.examination is None
 
     @property
     def is_dealt(self) -> bool:
@@ -65,9 +70,16 @@ class Ledger:
             test = TestResult(case.id, Verdict.NOT_RUN, (), case, case.id in self._quarantined)
             self.entries[case.id] = Entry(test, self.rulebook.terms(case), len(self.entries))
             self._tests += not (case.container or case.ending)
-            if self._tests > len(self.plan.cases) or case.parent:
-                self._raise_attempts()
+            needed = max_attempts(max(1, self._tests) * self.plan.shards) if case.parent else 0
+            if needed > self.plan.max_attempts and not self.plan.attempts_fixed:
+                self.plan = replace(self.plan, max_attempts=needed)
         return self.entries[case.id]
+
+    def terms_of(self, case: Case) -> Terms:
+        return self.entries[case.id].terms
+
+    def place_of(self, case: Case) -> int:
+        return self.entries[case.id].place
 
     def with_subtests(self, event: AttemptFinished) -> AttemptFinished:
         """A test that passes by itself becomes the container of its subtests. In quarantine it stays one test."""
@@ -78,11 +90,6 @@ class Ledger:
         if entry and not (entry.test.attempts or event.attempt.failed):
             entry.test = replace(entry.test, case=replace(entry.case, container=True))
         return event
-
-    def _raise_attempts(self) -> None:
-        needed = max_attempts(max(1, self._tests) * self.plan.shards)
-        if needed > self.plan.max_attempts and not self.plan.attempts_fixed:
-            self.plan = replace(self.plan, max_attempts=needed)
 
     def resume(self, test: TestResult) -> None:
         """Go on from what a test has done in another scheduler."""
@@ -172,10 +179,7 @@ class Ledger:
 
     def results(self, unfinished: str) -> tuple[Sequence[TestResult], Sequence[TestResult]]:
         """The tests, and the containers that ran to their end. Those that were cut short get the note `unfinished`."""
-        everything = list(self._in_order(self.entries.values(), unfinished))
-        containers = [test for test in everything if test.case.container and not self._has_a_row(test)]
-        return [*self.plan.settled, *filter(self._has_a_row, everything)], containers
-
-    def _in_order(self, entries: Iterable[Entry], unfinished: str) -> Iterator[TestResult]:
-        for entry in sorted(entries, key=lambda entry: (self.entries.get(entry.case.parent) or entry).place):
-            yield replace(entry.test, note=unfinished) if entry.step and not entry.test.examination else entry.test
+        entries = sorted(self.entries.values(), key=lambda each: (self.entries.get(each.case.parent) or each).place)
+        tests = [replace(each.test, note=unfinished) if each.is_owed else each.test for each in entries]
+        containers = [test for test in tests if test.case.container and not self._has_a_row(test)]
+        return [*self.plan.settled, *filter(self._has_a_row, tests)], containers

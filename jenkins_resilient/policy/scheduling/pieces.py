@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from jenkins_resilient.model import Case, Isolation, Plan
-from jenkins_resilient.policy.scheduling.terms import Terms
+from jenkins_resilient.policy.terms import Terms
 
 LEAST_SECONDS_TO_MOVE = 0.25
 """Less work than this is not worth taking from one process to give to another."""

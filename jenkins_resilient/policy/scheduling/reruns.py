@@ -31,10 +31,6 @@ def _seconds(entry: Entry) -> float:
     return entry.test.attempts[-1].seconds if entry.test.attempts else 0.0
 
 
-def _has_had_all_attempts(entry: Entry) -> bool:
-    return len(entry.test.attempts) > 1 and not entry.test.examination
-
-
 class Reruns:
     """With `retries` off, only tests without a result run again, and only where that takes no other test."""
 
@@ -99,14 +95,14 @@ class Reruns:
         takes_its_unit = self._plan.isolation is Isolation.FILE or self._units.holds_known_tests(first.case)
         if takes_its_unit or placement is Placement.UNIT:
             unit = self._units.tests_with(first)
-            if unit is None or (len(unit) == 1 and first.step is Placement.UNIT and _has_had_all_attempts(first)):
+            if unit is None:
                 self._ledger.close(first, "the tests that it would be retried with may not run again")
                 return None
             known = (entries[case.id] for case in unit if case.id in entries)
             if first.test.examination:
                 subjects = [each for each in known if each.test.examination and each.step is first.step]
             else:
-                subjects = [each for each in known if each.step and not each.test.examination]
+                subjects = [each for each in known if each.is_owed]
         tests = unit or [entry.case for entry in subjects]
         names = {name for case in tests for name in (case.id, case.parent) if name in entries}
         # A framework may run other tests of a container along with one, so two jobs never work in the same.
@@ -115,8 +111,8 @@ class Reruns:
         locks.update(*(each.locks for each in terms))
         return Rerun(tests, subjects, placement, frozenset(locks), any(each.alone for each in terms))
 
-    def lone_job(self, now: float, *, repeats: bool) -> Rerun | None:
-        """What runs next with nothing beside it. Repeats come last, and only if `repeats` allows them yet."""
+    def lone_job(self, now: float) -> Rerun | None:
+        """What runs next with nothing beside it. Repeats come last."""
         self.wake_at = None
         self._ledger.review_all()
         while entry := self._next_owed(now):
@@ -127,7 +123,7 @@ class Reruns:
                 if rerun.placement is Placement.UNIT and len(rerun.tests) > 1:
                     self.notices.append(f"the tests that go with {entry.case.id} run again for its sake")
                 return rerun
-        return self._next_repeat() if repeats and self._retries and not self.wake_at else None
+        return self._next_repeat() if self._retries and not self.wake_at else None
 
     def _next_owed(self, now: float) -> Entry | None:
         """Second attempts come first, until the breaker opens. Then one test has all its own, to know the colour soon.

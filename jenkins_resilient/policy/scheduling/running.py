@@ -10,13 +10,13 @@ from jenkins_resilient.model import Attempt, Case, Placement
 
 
 class RunningJob:
-    def __init__(self, job: Job, placement: Placement, started: float, *, concurrent: bool) -> None:
+    def __init__(self, job: Job, placement: Placement, subjects: Iterable[str], started: float) -> None:
         self.job, self.placement, self.started = job, placement, started
         self._is_a_rerun = job.retry
-        self.concurrent = concurrent
+        self.concurrent = False
         """Another job has run beside it."""
         self.owed = {assignment.case.id: assignment for assignment in job.assignments}
-        self.subjects: dict[str, None] = {}
+        self.subjects = dict.fromkeys(subjects)
         """The tests that run here for their own sake and have not been reported yet, in their order."""
         self.repeats = False
         """Its subjects are being examined."""

@@ -51,9 +51,7 @@ class Scheduler:
         self._breaker = breaker = Breaker()
         self.ledger = ledger = Ledger(plan, breaker)
         self._units = Units(ledger)
-        self._dispatcher = Dispatcher(
-            plan, slots, lambda c: ledger.entries[c.id].terms, lambda c: ledger.entries[c.id].place
-        )
+        self._dispatcher = Dispatcher(plan, slots, ledger.terms_of, ledger.place_of)
         self._reruns = Reruns(ledger, self._units, breaker, self._dispatcher, retries=retries)
         self._running: dict[int, RunningJob] = {}
         self._asking: list[MoreWanted] = []
@@ -107,7 +105,7 @@ class Scheduler:
         if has_first_attempts:
             jobs += self._first_attempts(now)
         elif not self._running:
-            if rerun := self._reruns.lone_job(now, repeats=not self._dispatcher.has_work):
+            if rerun := self._reruns.lone_job(now):
                 jobs.append(self._launch_rerun(rerun, now, alone=True))
             self.wake_at = self._reruns.wake_at or (None if jobs else now)
         return jobs
@@ -131,12 +129,10 @@ class Scheduler:
         while self._dispatcher.free_slots and (start := self._dispatcher.start(self._last_job + 1, now)):
             cases, extensible = start
             halts_at = self._failures_to_the_limit() if self._max_failures and extensible else 0
-            job = self._launch(
-                [self._first_assignment(case, halts_at) for case in cases], Placement.FIRST, now, extensible
-            )
-            self._running[job.id].halts_at = halts_at
-            self._running[job.id].subjects = dict.fromkeys(case.id for case in cases)
-            yield job
+            assignments = [self._first_assignment(case, halts_at) for case in cases]
+            running = self._launch(assignments, [case.id for case in cases], Placement.FIRST, now, extensible)
+            running.halts_at = halts_at
+            yield running.job
 
     def _first_assignment(self, case: Case, halts_at: int) -> Assignment:
         """Only a first attempt has learned limits, and only if a retry can follow."""
@@ -169,10 +165,9 @@ class Scheduler:
         repeats = bool(rerun.subjects[0].test.examination)
         assignments = [self._assignment(case, subjects, repeats) for case in self._units.as_job(rerun.tests)]
         self._dispatcher.seat(self._last_job + 1, rerun.locks, now, alone=alone)
-        job = self._launch(assignments, rerun.placement, now, extensible=False)
-        self._running[job.id].subjects = dict.fromkeys(subjects)
-        self._running[job.id].repeats = repeats
-        return job
+        running = self._launch(assignments, subjects, rerun.placement, now, extensible=False)
+        running.repeats = repeats
+        return running.job
 
     def _assignment(self, case: Case, subjects: dict[str, Entry], repeats: bool) -> Assignment:
         """For any execution but a first attempt. A neighbour sees the number of the attempt that it passed."""
@@ -191,18 +186,16 @@ class Scheduler:
             retry_only_output=terms.retry_only_output,
         )
 
-    def _launch(self, assignments: Sequence[Assignment], placement: Placement, now: float, extensible: bool) -> Job:
+    def _launch(
+        self, assignments: list[Assignment], subjects: Iterable[str], placement: Placement, now: float, extensible: bool
+    ) -> RunningJob:
+        """The job must have its seat already."""
         self._last_job += 1
-        job = Job(
-            self._last_job,
-            self._dispatcher.seats[self._last_job].slot,
-            tuple(assignments),
-            extensible=extensible,
-        )
-        for other in self._running.values():
-            other.concurrent = True
-        self._running[job.id] = RunningJob(job, placement, now, concurrent=bool(self._running))
-        return job
+        job = Job(self._last_job, self._dispatcher.seats[self._last_job].slot, tuple(assignments), extensible)
+        self._running[job.id] = RunningJob(job, placement, subjects, now)
+        for running in self._running.values():
+            running.concurrent |= len(self._running) > 1
+        return self._running[job.id]
 
     def answers(self, now: float) -> list[tuple[int, list[Assignment]]]:
         """Further tests for each job that has asked."""
@@ -240,9 +233,12 @@ class Scheduler:
             case EndingUnchecked():
                 no_result = NoResult(event.reason, shared_with=event.tests)
                 self.ledger.add_unchecked(self.ledger.ending(event.case), no_result)
-            case StopAsked():
-                self._stop(event.reason)
-            case _:
+            case StopAsked() if not self.stopped:
+                self.stopped = event.reason
+                self.problems.append(
+                    Problem(f"the run was stopped: {event.reason}", "the tests after that did not run")
+                )
+            case JobEnded() | JobLost():
                 self._end(running, event, now)
         return None
 
@@ -272,13 +268,11 @@ class Scheduler:
         placed = running.placed(attempt, unit, self._units.predecessors(case), now, bool(entry and entry.has_waited))
         if entry is None:
             pass
-        elif entry.step and not entry.test.examination:
+        elif entry.is_owed:
             running.has_advanced = True
             if follows_a_failure and attempt.may_follow_from_a_failure:
                 reason = "it was skipped after another test had failed in its process"
-                ledger.add_no_result(
-                    entry, NoResult(reason, after_failure_in_unit=bool(unit) and unit in running.failed_units)
-                )
+                ledger.add_no_result(entry, NoResult(reason, after_failure_in_unit=unit in running.failed_units))
             elif follows_a_failure and case.ending and entry.test.attempts and not attempt.failed:
                 ledger.close(entry, "a test failed in its retry, and may not have got as far as the cause")
             else:
@@ -290,11 +284,6 @@ class Scheduler:
             ledger.add_run_for_a_neighbour(entry, placed)
         running.note(attempt, unit or case.id)
 
-    def _stop(self, reason: str) -> None:
-        if not self.stopped:
-            self.stopped = reason
-            self.problems.append(Problem(f"the run was stopped: {reason}", "the tests after that did not run"))
-
     def _end(self, running: RunningJob, event: JobEnded | JobLost, now: float) -> None:
         """A job that got somewhere has only not reached the tests that it owes. Any other leaves them no result."""
         del self._running[event.job]
@@ -302,24 +291,17 @@ class Scheduler:
         if running.repeats:
             self._reruns.repeat_seconds_left -= now - running.started
         owed = [entry for test in running.subjects if (entry := self.ledger.entries[test]).step]
-        if isinstance(event, JobLost) and not self.stopped:
-            self._lose(owed, event.reason)
-        elif running.has_advanced or self.stopped:
+        is_lost = isinstance(event, JobLost)
+        if self.stopped or (running.has_advanced and not is_lost):
             unreached = [entry.case for entry in owed if entry.is_dealt]
             self._dispatcher.give_back(event.job, unreached, extensible=running.job.extensible)
         else:
-            reason = event.reason or "its job ended without running it"
-            self._leave_without_result(owed, NoResult(reason, after_failure_in_unit=running.has_failed_ending))
+            reason = (
+                f"its job was lost: {event.reason}" if is_lost else event.reason or "its job ended without running it"
+            )
+            for entry in (entry for entry in owed if entry.step):
+                self.ledger.add_no_result(entry, NoResult(reason, is_lost, running.has_failed_ending))
+                if is_lost and not (entry.step or running.repeats or self.problems):
+                    message = f"the job for {entry.case.id} was lost, and is not run again: {event.reason}"
+                    self.problems.append(Problem(message, "check the machine that ran it", ExitStatus.INFRASTRUCTURE))
         self._dispatcher.release(event.job)
-
-    def _leave_without_result(self, entries: Sequence[Entry], no_result: NoResult) -> None:
-        for entry in entries:
-            if entry.step:
-                self.ledger.add_no_result(entry, no_result)
-
-    def _lose(self, entries: Sequence[Entry], reason: str) -> None:
-        self._leave_without_result(entries, NoResult(f"its job was lost: {reason}", lost=True))
-        given_up = next((entry for entry in entries if entry.step is None and not entry.test.examination), None)
-        if given_up and not self.problems:
-            message = f"the job for {given_up.case.id} was lost, and is not run again: {reason}"
-            self.problems.append(Problem(message, "check the machine that ran it", ExitStatus.INFRASTRUCTURE))

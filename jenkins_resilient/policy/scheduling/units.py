@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from jenkins_resilient.model import Case, Isolation, Outcome, Verdict
 from jenkins_resilient.policy.scheduling.ladder import is_shared_failure
 from jenkins_resilient.policy.scheduling.ledger import Entry, Ledger
-from jenkins_resilient.policy.scheduling.terms import Reason, may_run_again
+from jenkins_resilient.policy.terms import Reason, may_run_again
 
 
 class Units:
@@ -73,8 +73,7 @@ class Units:
         entry = self._ledger.entries.get(case.id)
         if entry and (entry.is_dealt or self._ends_its_process(case)):
             return False
-        is_owed = entry is not None and entry.step is not None and not entry.test.examination
-        return is_owed or may_run_again(self._ledger.rulebook.terms(case), Reason.NEIGHBOUR)
+        return bool(entry and entry.is_owed) or may_run_again(self._ledger.rulebook.terms(case), Reason.NEIGHBOUR)
 
     def _ends_its_process(self, case: Case) -> bool:
         """Whether it has crashed or hung for good, and so would keep the tests after it from their turn."""

@@ -9,8 +9,8 @@ from jenkins_resilient.errors import ExitStatus, some
 from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Value, Verdict
 from jenkins_resilient.policy.history.quarantine import in_quarantine
 from jenkins_resilient.policy.scheduling.judging import judged
-from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.splitting import Shard
+from jenkins_resilient.policy.terms import Rulebook
 
 _RERUN = "run that shard again with this plan"
 

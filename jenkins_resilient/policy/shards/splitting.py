@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import some
 from jenkins_resilient.model import Case, Discovery, Plan, Value, Verdict
-from jenkins_resilient.policy.scheduling.terms import Rulebook
 from jenkins_resilient.policy.shards.matching import family, match
+from jenkins_resilient.policy.terms import Rulebook
 
 MOST_SHARDS = 1000
 # Even an empty test costs the start of a process.

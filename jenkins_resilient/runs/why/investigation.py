@@ -17,7 +17,7 @@ from jenkins_resilient.policy.diagnosis.clues import Clues, clues_for
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
 from jenkins_resilient.policy.diagnosis.trials import ALONE, OutOfTime
-from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.machine import contention
 from jenkins_resilient.reports.diagnosis import overloads
 from jenkins_resilient.runs.lifecycle import Run, open_run

@@ -16,7 +16,7 @@ from jenkins_resilient.frameworks.traits import Traits
 from jenkins_resilient.model import Attempt, Case, Outcome
 from jenkins_resilient.policy.diagnosis.trial_jobs import Batch, TrialJobs
 from jenkins_resilient.policy.diagnosis.trials import Ability, Trial
-from jenkins_resilient.policy.scheduling.terms import Rulebook
+from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.load import busy_machine
 from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.runs.loop import drive

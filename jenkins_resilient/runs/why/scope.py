@@ -12,7 +12,7 @@ from jenkins_resilient.frameworks import recognise
 from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.model import Case, Outcome, RunRecord, Selection
 from jenkins_resilient.policy.diagnosis.choosing import matching
-from jenkins_resilient.policy.scheduling.terms import Reason, Rulebook, may_run_again
+from jenkins_resilient.policy.terms import Reason, Rulebook, may_run_again
 from jenkins_resilient.reports.wording import counted
 from jenkins_resilient.runs.invoking import command_line
 from jenkins_resilient.settings import Settings
