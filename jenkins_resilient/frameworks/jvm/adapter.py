@@ -159,6 +159,9 @@ class JvmAdapter(Adapter):
         case = super().name(replace(holder, id=event.unit), event)
         return replace(case, suite=self.units[event.unit].classname)
 
+    def path(self, case: Case) -> str:
+        return Address.of(case).unit
+
     def unit_of(self, case: Case) -> Unit | None:
         return self.units.get(Address.of(case).unit)
 

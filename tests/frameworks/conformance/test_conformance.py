@@ -9,10 +9,11 @@ import pytest
 
 from tests.frameworks.conformance.go import Go
 from tests.frameworks.conformance.javascript import Jest, Playwright, Vitest
+from tests.frameworks.conformance.jvm import Gradle, Maven
 from tests.frameworks.conformance.python import Command, Pytest
 from tests.support import Project, eventually, is_running
 
-TOOLS = [Pytest(), Command(), Go(), Jest(), Vitest(), Playwright()]
+TOOLS = [Pytest(), Command(), Go(), Jest(), Vitest(), Playwright(), Maven(), Gradle()]
 
 
 class Suite(Project):
@@ -64,10 +65,11 @@ def test_flakes_are_retried_by_themselves_and_each_attempt_is_kept(suite, tool):
     suite.unit("aside", skipped=[tool.skip])
     suite.unit("minicart", flaky=[])
     tool.write_rows(suite, "table", flake)
+    one, two = tool.row_names
     ran = suite.jr("run")
     assert (ran.status, len(ran.results["tests"])) == (0, 6), ran.text
-    assert outcomes(ran, "(?<!mini)cart", "flaky") == outcomes(ran, "table", "two") == ["failed", "passed"]
-    steady = [("cart", "flaky_not"), ("minicart", "flaky"), ("table", "one")]
+    assert outcomes(ran, "(?<!mini)cart", "flaky") == outcomes(ran, "table", two) == ["failed", "passed"]
+    steady = [("cart", "flaky_not"), ("minicart", "flaky"), ("table", one)]
     assert [result(ran, *each)["verdict"] for each in (*steady, ("aside", "skipped"))] == ["passed"] * 3 + ["skipped"]
     # A third run would be a retry of the tool's own.
     assert [suite.runs[name] for name in ("cart flaky", "two", "minicart flaky")] == [2, 2, 1]

@@ -21,6 +21,8 @@ class Tool(ABC):
     nothing: tuple[str, ...]
     """The arguments of `jr run` that select no test."""
     retries_single_tests = True
+    row_names = ("one", "two")
+    """What the ids of the rows of `write_rows` end with."""
 
     @abstractmethod
     def prepare(self, project):

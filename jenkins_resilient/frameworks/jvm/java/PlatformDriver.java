@@ -137,9 +137,10 @@ final class PlatformDriver implements Driver, TestExecutionListener {
     public void executionStarted(TestIdentifier identifier) {
         guarded(() -> {
             PlatformNode node = nodes.get(identifier);
-            if (identifier.isTest()) {
+            if (identifier.isTest() && !identifier.isContainer()) {
                 tracker.start(node.test());
             } else if (node.unit != null) {
+                node.test().began = System.nanoTime();
                 tracker.open(node.unit);
             }
         });
@@ -161,7 +162,8 @@ final class PlatformDriver implements Driver, TestExecutionListener {
             if (result.getStatus() == TestExecutionResult.Status.ABORTED) {
                 skip(identifier, cause == null ? null : cause.getMessage());
             } else if (result.getStatus() == TestExecutionResult.Status.SUCCESSFUL) {
-                if (identifier.isTest()) {
+                // A Spock feature with rows is a test too, but its rows speak for it.
+                if (identifier.isTest() && plan.getChildren(identifier).isEmpty()) {
                     tracker.pass(node.test());
                 }
             } else if (identifier.isTest()) {
@@ -178,8 +180,7 @@ final class PlatformDriver implements Driver, TestExecutionListener {
         PlatformNode node = nodes.get(identifier);
         List<TestIdentifier> children = new ArrayList<>(plan.getChildren(identifier));
         children.forEach(child -> skip(child, reason));
-        boolean isTest = identifier.isTest() || children.isEmpty() && !node.isClassOrEngine();
-        if (isTest && node.test().result == null) {
+        if (children.isEmpty() && (identifier.isTest() || !node.isClassOrEngine()) && node.test().result == null) {
             tracker.skip(node.test(), reason);
         }
     }

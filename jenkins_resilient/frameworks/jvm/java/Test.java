@@ -33,6 +33,7 @@ final class Test {
 
     /** Under which it is reported: none for a test that merely ran along. */
     final List<String> keys = new ArrayList<>();
+    boolean identified;
     long began;
     /** The fields of its last event. */
     Map<String, Object> result;

@@ -52,7 +52,8 @@ final class Tracker {
     /** Gives a test its keys. In a retry, each of the rows that have one label answers for all of them. */
     private void identify(Test test) {
         Unit unit = test.unit;
-        test.began = System.nanoTime();
+        test.identified = true;
+        test.began = test.began == 0 ? System.nanoTime() : test.began;
         if (unit == null) {
             return;
         }
@@ -109,7 +110,7 @@ final class Tracker {
     }
 
     private synchronized void end(Test test, Map<String, Object> result) {
-        if (test.began == 0) {
+        if (!test.identified) {
             identify(test);
         }
         test.result = result;
