@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.model import DEFAULT_TIMEOUT
 from jenkins_resilient.processes.commands import Command, Ended
 from jenkins_resilient.processes.interrupts import Interrupts
-from jenkins_resilient.processes.links import Link, Listener, Message, Switchboard
+from jenkins_resilient.processes.links import Link, Listener, Switchboard
 from jenkins_resilient.processes.machine import allow_open_files, end_strays
 from jenkins_resilient.processes.slot_numbers import SlotNumbers
 from jenkins_resilient.settings import Settings
@@ -25,7 +24,6 @@ from jenkins_resilient.store.trace import trace
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, LINK_VARIABLE
 from jenkins_resilient.worker.messages import FromKeeper, Program, ToKeeper
 from jenkins_resilient.worker.removal import remove_tree
-from jenkins_resilient.worker.spool import drained_size
 
 SCRIPT = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
@@ -66,36 +64,16 @@ class Process:
 
 
 class Helper:
-    """A process that a framework keeps beside its jobs, until it exits or the run ends.
-
-    It finds "PORT:NAME" in JR_LINK, connects to that port on loopback, and sends {"name": NAME, "pid": PID}. From then
-    on each side writes one JSON object a line.
-    """
+    """A process that a framework keeps beside its jobs, until it exits or the run ends."""
 
     def __init__(self, host: "Host", command: Command) -> None:
         self.output = host.path("output")
         self._host = host
         self._program = command.argv[0]
-        self._heard: deque[Message] = deque()
-        self._link = host.board.expect("helper", lambda said: None if said is None else self._heard.append(said))
-        env = {**command.env, LINK_VARIABLE: self._link.address}
-        self._process = Process(host, host.program(command.argv, command.cwd, env, self.output))
-
-    def tell(self, message: Message) -> None:
-        self._link.send(message)
-
-    def hear(self) -> Message | None:
-        """Wait for its next message. None means that it has ended."""
-        limit = max(self._host.settings.timeout, DEFAULT_TIMEOUT)
-        if not self._host.wait_for(lambda: bool(self._heard) or self._process.over, limit):
-            raise InfrastructureError(f"{self._program} did not answer in {limit:g} s", "run it by hand to see why")
-        if not self._heard:
-            self._link.drain()
-        drained_size(self.output)
-        return self._heard.popleft() if self._heard else None
+        self._process = Process(host, host.program(command.argv, command.cwd, command.env, self.output))
 
     def runs_until(self, condition: Callable[[], bool]) -> bool:
-        """Wait for a condition, for a process that talks through files. False means that it has ended instead."""
+        """Wait for a condition. False means that it has ended instead."""
         limit = max(self._host.settings.timeout, DEFAULT_TIMEOUT)
         if not self._host.wait_for(lambda: condition() or self._process.over, limit):
             raise InfrastructureError(f"{self._program} did not answer in {limit:g} s", "run it by hand to see why")

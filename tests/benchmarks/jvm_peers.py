@@ -12,38 +12,13 @@ import sys
 from pathlib import Path
 
 from tests.benchmarks.harness import JR, ROUNDS, Contender, fresh_folder, race, waits
+from tests.frameworks.conformance.jvm import BUILD, POM
 from tests.frameworks.jvm.native import first_attempts, reported
 
-POM = """<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>bench</groupId><artifactId>bench</artifactId><version>1</version>
-  <properties><maven.compiler.release>11</maven.compiler.release></properties>
-  <dependencies><dependency>
-    <groupId>org.junit.jupiter</groupId><artifactId>junit-jupiter</artifactId><version>5.14.5</version>
-    <scope>test</scope>
-  </dependency></dependencies>
-  <build><plugins>
-    <plugin><artifactId>maven-resources-plugin</artifactId><version>3.3.1</version></plugin>
-    <plugin><artifactId>maven-compiler-plugin</artifactId><version>3.14.0</version></plugin>
-    <plugin><artifactId>maven-surefire-plugin</artifactId><version>3.5.4</version></plugin>
-  </plugins></build>
-</project>
-"""
-BUILD = """
-buildscript {
-    repositories { mavenCentral() }
-    dependencies { classpath 'org.gradle:test-retry-gradle-plugin:1.6.6' }
-}
-apply plugin: 'java'
-apply plugin: 'org.gradle.test-retry'
-repositories { mavenCentral() }
-testing.suites.test { useJUnitJupiter('5.14.5') }
-test.retry.maxRetries = 2
-"""
 FILES = {"maven": {"pom.xml": POM}, "gradle": {"build.gradle": BUILD, "settings.gradle": ""}}
 # Neither has a daemon to start with, as on a CI agent.
 NATIVE = {
-    "maven": ["mvn", "-B", "test", "-Dsurefire.rerunFailingTestsCount=2"],
+    "maven": ["mvn", "-B", "test"],
     "gradle": ["gradle", "--no-daemon", "test"],
 }
 FLAKE = ' if (new java.io.File("{}.seen").createNewFile()) throw new AssertionError();'

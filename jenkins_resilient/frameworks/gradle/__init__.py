@@ -17,7 +17,8 @@ _SCRIPT = Path(__file__).parent / "init.gradle"
 # Gradle's own options whose value is the next word, which is then no task.
 _TAKES_A_VALUE = re.compile(
     r"-[xpIgFMPD]|--(exclude-task|project-dir|init-script|gradle-user-home|project-prop|system-prop|max-workers|console"
-    r"|warning-mode|include-build|project-cache-dir|priority|dependency-verification|configuration-cache-problems|tests)"
+    r"|tests|warning-mode|include-build|project-cache-dir|priority|dependency-verification"
+    r"|configuration-cache-problems)"
 )
 _WHAT_WENT_WRONG = re.compile(r"^\* What went wrong:\n(.*?)\n+\* (?:Try|Exception is):", re.MULTILINE | re.DOTALL)
 _MISUSE = re.compile(

@@ -10,7 +10,6 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Properties;
-import java.util.jar.Attributes;
 import java.util.jar.JarFile;
 
 /** Stands in for Surefire's fork. It runs no test, but saves how it was started, and the files that it was given. */
@@ -34,11 +33,15 @@ public final class Capture {
                 "javaVersion", Integer.valueOf(System.getProperty("java.specification.version").replace("1.8", "8")),
                 "options", words.subList(0, main),
                 "classPath", modular ? null : classPath(new File(words.get(main + 1))),
-                "moduleOptions", modular ? new String(Files.readAllBytes(Paths.get(words.get(main).substring(1)))) : null,
+                "moduleOptions", modular ? read(words.get(main).substring(1)) : null,
                 "cwd", System.getProperty("user.dir"),
                 "env", System.getenv(),
                 "settings", load(files.get(0), files.get(2)),
                 "properties", files.size() > 3 ? load(files.get(0), files.get(3)) : null)));
+    }
+
+    private static String read(String file) throws IOException {
+        return new String(Files.readAllBytes(Paths.get(file)));
     }
 
     private static Properties load(String folder, String name) throws IOException {
@@ -53,7 +56,7 @@ public final class Capture {
     private static List<String> classPath(File jar) throws IOException {
         List<String> entries = new ArrayList<>();
         try (JarFile file = new JarFile(jar)) {
-            for (String entry : file.getManifest().getMainAttributes().getValue(Attributes.Name.CLASS_PATH).split(" +")) {
+            for (String entry : file.getManifest().getMainAttributes().getValue("Class-Path").split(" +")) {
                 entries.add(new File(jar.getCanonicalFile().toURI().resolve(entry)).getPath());
             }
         }

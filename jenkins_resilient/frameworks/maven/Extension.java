@@ -20,7 +20,8 @@ public final class Extension extends AbstractMavenLifecycleParticipant implement
     private static final String LEAVES_SERVICES_UP = "(pre-|before:)?integration-test";
     private static final String REACHES_TESTS = "(prepare-|pre-|post-|before:|after:)?(package|integration-test|verify)"
             + "|(after:)?(unit-)?test|.*surefire.*:test(@.*)?|.*failsafe.*:integration-test(@.*)?";
-    private static final String PUBLISHES = "(before:|after:)?(install|deploy|all|each)|site-deploy|.*:deploy(-file)?(@.*)?";
+    private static final String PUBLISHES =
+            "(before:|after:)?(install|deploy|all|each)|site-deploy|.*:deploy(-file)?(@.*)?";
     private static final String COVERAGE = ".*(jacoco|cobertura|clover|kover|scoverage).*";
 
     /** jr is ending early, and lets Maven go on only to stop the tests' services. */
@@ -57,8 +58,8 @@ public final class Extension extends AbstractMavenLifecycleParticipant implement
         try {
             if (is(goal, "maven-surefire-plugin", "test") || is(goal, "maven-failsafe-plugin", "integration-test")) {
                 stopping |= new Stage(event).run();
-            } else if (is(goal, "maven-failsafe-plugin", "verify") && (Integer) Mirror.get(mojo, "failOnFlakeCount", 0) > 0) {
-                askAboutCheck(event, "failOnFlakeCount", false);
+            } else if (is(goal, "maven-failsafe-plugin", "verify")) {
+                tellOfFlakeLimit(event);
             } else if (is(goal, COVERAGE, "check.*|verify") && !(Boolean) Mirror.get(mojo, "skip", true)) {
                 Mirror.set(mojo, "skip", askAboutCheck(event, goal.getMojoDescriptor().getFullGoalName(), true));
             }
@@ -71,8 +72,14 @@ public final class Extension extends AbstractMavenLifecycleParticipant implement
         }
     }
 
+    static void tellOfFlakeLimit(MojoExecutionEvent event) throws Exception {
+        if ((Integer) Mirror.get(event.getMojo(), "failOnFlakeCount", 0) > 0) {
+            askAboutCheck(event, "failOnFlakeCount", false);
+        }
+    }
+
     /** Tells jr of a check that needs all of a module's tests, and says whether to skip it. */
-    static boolean askAboutCheck(MojoExecutionEvent event, String name, boolean skippable)
+    private static boolean askAboutCheck(MojoExecutionEvent event, String name, boolean skippable)
             throws IOException, InterruptedException {
         return Questions.ask(Json.object(
                 "kind", "check", "name", name, "module", event.getProject().getBasedir(), "skippable", skippable))

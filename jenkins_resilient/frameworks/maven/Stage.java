@@ -18,6 +18,10 @@ import org.apache.maven.project.MavenProject;
  * runs the tests, and the goal is given their counts to judge as it would its own. Its parameters are its fields.
  */
 final class Stage {
+    private static final String[] PASSED_ON = {
+        "jvm", "forkedProcessTimeoutInSeconds", "skipAfterFailureCount", "rerunFailingTestsCount", "reportNameSuffix"
+    };
+
     private final MojoExecutionEvent event;
     private final AbstractMojo mojo;
     private final boolean failsafe;
@@ -47,9 +51,7 @@ final class Stage {
         Map<String, Object> question = describe(folder);
         boolean stopping = false;
         if (capture(folder, !question.containsKey("mavenFolder"))) {
-            if ((Integer) Mirror.get(mojo, "failOnFlakeCount", 0) > 0) {
-                Extension.askAboutCheck(event, "failOnFlakeCount", false);
-            }
+            Extension.tellOfFlakeLimit(event);
             Map<String, Integer> counts = Questions.ask(question);
             stopping = counts.get("stop") > 0;
             judge(counts);
@@ -69,6 +71,8 @@ final class Stage {
     private Map<String, Object> describe(Path folder) throws Exception {
         MavenProject project = event.getProject();
         String mode = String.valueOf(Mirror.get(mojo, "forkMode", "once"));
+        Object forks = mode.matches("never|none") ? "0" : Mirror.get(mojo, "forkCount");
+        boolean reports = !Boolean.TRUE.equals(Mirror.get(mojo, "disableXmlReport"));
         Map<String, Object> fields = Json.object(
                 "kind", "stage",
                 "folder", folder,
@@ -77,10 +81,10 @@ final class Stage {
                 "id", event.getExecution().getExecutionId(),
                 "failsafe", failsafe,
                 "sources", project.getTestCompileSourceRoots(),
-                "forkCount", mode.matches("never|none") ? 0 : Mirror.call(mojo, "convertWithCoreCount", Mirror.get(mojo, "forkCount")),
+                "forkCount", Mirror.call(mojo, "convertWithCoreCount", forks),
                 "reuseForks", (Boolean) Mirror.get(mojo, "reuseForks") && !mode.matches("always|pertest"),
-                "reportsDirectory", Boolean.TRUE.equals(Mirror.get(mojo, "disableXmlReport")) ? null : Mirror.get(mojo, "reportsDirectory"));
-        for (String name : "jvm forkedProcessTimeoutInSeconds skipAfterFailureCount rerunFailingTestsCount reportNameSuffix".split(" ")) {
+                "reportsDirectory", reports ? Mirror.get(mojo, "reportsDirectory") : null);
+        for (String name : PASSED_ON) {
             fields.put(name, Mirror.get(mojo, name));
         }
         fields.put("testFailureIgnore", Mirror.get(mojo, "testFailureIgnore", false));
@@ -168,7 +172,7 @@ final class Stage {
         }
     }
 
-    /** Surefire fails now, by its own rules. Failsafe writes its summary, so that verify fails once the services are down. */
+    /** Surefire fails now, by its own rules. Failsafe writes its summary, which verify judges later. */
     private void judge(Map<String, Integer> counts) throws Exception {
         Object[] numbers = new Object[5];
         int next = 0;

@@ -105,13 +105,14 @@ class Maven(JvmAdapter):
 
     def reproduce(self, case: Case) -> Sequence[str]:
         settings, unit = self.tools.settings, self.unit_of(case)
+        options = [word for word in settings.args if word not in ("test", "package", "verify")]
         argv = as_typed(self._maven, settings.cwd)
         if self._pom and self._pom.parent != settings.cwd:
             argv += ["-f", relative(self._pom, settings.cwd)]
         if unit is None:
-            return [*argv, "verify", *settings.args]
+            return [*argv, "verify", *options]
         failsafe = unit.stage.kind == "failsafe"
-        argv += ["verify" if failsafe or unit.stage.name != "default-test" else "test", *settings.args]
+        argv += ["verify" if failsafe or unit.stage.name != "default-test" else "test", *options]
         if Path(unit.stage.module).resolve() != self._folder.resolve():
             argv += ["-pl", unit.stage.target, "-am", "-Dsurefire.failIfNoSpecifiedTests=false"]
             argv += ["-Dfailsafe.failIfNoSpecifiedTests=false"] * failsafe

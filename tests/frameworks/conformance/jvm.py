@@ -12,7 +12,7 @@ class Notes {
     }
 }
 """
-_POM = """<project>
+POM = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>shop</groupId><artifactId>shop</artifactId><version>1</version>
   <properties>
@@ -31,7 +31,7 @@ _POM = """<project>
   </plugins></build>
 </project>
 """
-_BUILD = """buildscript {
+BUILD = """buildscript {
     repositories { mavenCentral() }
     dependencies { classpath 'org.gradle:test-retry-gradle-plugin:1.6.6' }
 }
@@ -42,7 +42,7 @@ testing.suites.test { useJUnitJupiter('5.14.5') }
 test.retry.maxRetries = 2
 """
 # These JVMs live for a second, and the optimising compiler would double what they cost.
-QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+_QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 class _Jupiter(Tool):
@@ -56,7 +56,7 @@ class _Jupiter(Tool):
     row_names = ("1", "2")
 
     def prepare(self, project):
-        project.env["JAVA_TOOL_OPTIONS"] = QUICK
+        project.env["JAVA_TOOL_OPTIONS"] = _QUICK
         project.write("src/test/java/Notes.java", _NOTES)
 
     def note(self, name):
@@ -94,7 +94,7 @@ class Maven(_Jupiter):
     def prepare(self, project):
         require("mvn")
         super().prepare(project)
-        project.write("pom.xml", _POM)
+        project.write("pom.xml", POM)
 
 
 class Gradle(_Jupiter):
@@ -105,5 +105,5 @@ class Gradle(_Jupiter):
         require("gradle")
         super().prepare(project)
         project.write("settings.gradle", "")
-        project.write("build.gradle", _BUILD)
-        project.write("gradle.properties", f"org.gradle.caching=true\norg.gradle.jvmargs={QUICK}\n")
+        project.write("build.gradle", BUILD)
+        project.write("gradle.properties", f"org.gradle.caching=true\norg.gradle.jvmargs={_QUICK}\n")

@@ -11,8 +11,8 @@ import java.util.regex.Pattern;
 /** Writes each event at once, so that a JVM that dies has already said which test it was in. */
 final class Journal {
     private static final Pattern MACHINERY = Pattern.compile("\n\tat (?:\\S*/)?(?:jenkinsresilient"
-            + "|(?:sun|jdk\\.internal|java\\.lang)\\.reflect|java\\.util\\.ArrayList(?=\\.forEach)|org\\.testng\\.internal"
-            + "|org\\.junit\\.(?:runners?|internal|platform|vintage|jupiter\\.engine))\\.[^\n]*");
+            + "|(?:sun|jdk\\.internal|java\\.lang)\\.reflect|java\\.util\\.ArrayList(?=\\.forEach)"
+            + "|org\\.testng\\.internal|org\\.junit\\.(?:runners?|internal|platform|vintage|jupiter\\.engine))\\.[^\n]*");
 
     private final FileOutputStream events;
     private final OutputSize written;

@@ -23,7 +23,8 @@ final class Patterns {
         if (patterns.isEmpty()) {
             return true;
         }
-        List<String> classes = new ArrayList<>(test.unit.classNames.subList(0, Math.min(1, test.unit.classNames.size())));
+        List<String> classes = new ArrayList<>();
+        test.unit.classNames.stream().findFirst().ifPresent(classes::add);
         for (int end = test.owner.length(); end > 0; end = test.owner.lastIndexOf('$', end - 1)) {
             classes.add(test.owner.substring(0, end));
         }

@@ -28,7 +28,8 @@ final class PlatformNode {
     private Test test;
 
     /** `first` gets the tests that an engine finds without being given a class. */
-    PlatformNode(TestIdentifier identifier, PlatformNode parent, Map<String, Unit> units, Unit first, boolean generated) {
+    PlatformNode(
+            TestIdentifier identifier, PlatformNode parent, Map<String, Unit> units, Unit first, boolean generated) {
         this.identifier = identifier;
         this.parent = parent;
         this.generated = generated;

@@ -16,14 +16,15 @@ final class Surefire {
     /** What Surefire would have told its fork. It is empty under Gradle. */
     final Map<String, String> settings;
 
-    private Object configuration;
+    private Object request;
 
     Surefire(Job job) {
         settings = job.map("surefire");
     }
 
-    private Object configuration() throws Exception {
-        if (configuration == null) {
+    /** Surefire's TestRequest. */
+    private Object request() throws Exception {
+        if (request == null) {
             Properties properties = new Properties();
             properties.putAll(settings);
             ByteArrayOutputStream text = new ByteArrayOutputStream();
@@ -31,9 +32,9 @@ final class Surefire {
             Object reader = Class.forName(PACKAGE + "booter.BooterDeserializer")
                     .getConstructor(InputStream.class)
                     .newInstance(new ByteArrayInputStream(text.toByteArray()));
-            configuration = Mirror.call(reader, "deserialize");
+            request = Mirror.call(Mirror.call(reader, "deserialize"), "getTestSuiteDefinition");
         }
-        return configuration;
+        return request;
     }
 
     /** Whether -Dtest and the like leave this method in. */
@@ -42,7 +43,7 @@ final class Surefire {
             return true;
         }
         try {
-            Object resolver = Mirror.call(Mirror.call(configuration(), "getTestSuiteDefinition"), "getTestListResolver");
+            Object resolver = Mirror.call(request(), "getTestListResolver");
             return (Boolean) resolver.getClass()
                     .getMethod("shouldRun", String.class, String.class)
                     .invoke(resolver, className.replace('.', '/') + ".class", method);
@@ -74,7 +75,7 @@ final class Surefire {
                 case "getProviderProperties":
                     return settings;
                 case "getTestRequest":
-                    return Mirror.call(configuration(), "getTestSuiteDefinition");
+                    return request();
                 case "getTestClassLoader":
                     return loader;
                 case "getScanResult":

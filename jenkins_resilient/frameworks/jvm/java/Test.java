@@ -72,6 +72,11 @@ final class Test {
         return label + " " + number + " " + method + (generated ? " row" : "");
     }
 
+    /** Its method, as a path on jr's command line names it. */
+    String path() {
+        return unit.qualified(owner, function);
+    }
+
     boolean hasOutcome(String outcome) {
         return result != null && outcome.equals(result.get("outcome"));
     }
@@ -87,7 +92,8 @@ final class Test {
             }
             List<Method> namesakes = Unit.methodsOf(type);
             namesakes.removeIf(each -> !each.getName().equals(function));
-            return !namesakes.isEmpty() && namesakes.stream().allMatch(each -> Unit.isMarked(each.getAnnotations(), OFF));
+            return !namesakes.isEmpty()
+                    && namesakes.stream().allMatch(each -> Unit.isMarked(each.getAnnotations(), OFF));
         } catch (ClassNotFoundException | LinkageError noClass) {
             return false;
         }

@@ -23,6 +23,8 @@ import org.testng.TestNG;
  * then runs only its own tests, and those on which they depend.
  */
 public final class TestNGDriver implements Driver, IMethodInterceptor, ITestListener, IConfigurationListener {
+    private static final String FACTORY = "org\\.testng\\.annotations\\.Factory";
+
     private final Job job;
     private final Tracker tracker;
     private final Surefire surefire;
@@ -42,9 +44,9 @@ public final class TestNGDriver implements Driver, IMethodInterceptor, ITestList
 
     @Override
     public boolean takes(Class<?> type) {
-        for (Class<?> each = type; each != null && !Modifier.isAbstract(type.getModifiers()); each = each.getSuperclass()) {
+        for (Class<?> each = type; each != null; each = each.getSuperclass()) {
             if (Unit.isMarked(each, "org\\.testng\\.annotations\\..*")) {
-                return true;
+                return !Modifier.isAbstract(type.getModifiers());
             }
         }
         return false;
@@ -84,7 +86,7 @@ public final class TestNGDriver implements Driver, IMethodInterceptor, ITestList
             return suite != null ? suite : units.get(owner);
         }
         return job.units.values().stream()
-                .filter(unit -> unit.classes.stream().anyMatch(type -> Unit.isMarked(type, "org\\.testng\\..*\\.Factory")))
+                .filter(unit -> unit.classes.stream().anyMatch(type -> Unit.isMarked(type, FACTORY)))
                 .findFirst()
                 .orElse(null);
     }
@@ -93,7 +95,8 @@ public final class TestNGDriver implements Driver, IMethodInterceptor, ITestList
         String function = method.getMethodName();
         String row = parameters == null || parameters.length == 0 ? "" : Arrays.deepToString(parameters);
         String signature = context.getName() + "\n" + function;
-        return new Test(unitOf(method), method.getRealClass().getName(), function, function + row, function + row, signature, row);
+        String owner = method.getRealClass().getName();
+        return new Test(unitOf(method), owner, function, function + row, function + row, signature, row);
     }
 
     @Override
@@ -124,7 +127,8 @@ public final class TestNGDriver implements Driver, IMethodInterceptor, ITestList
         String qualified = other.getRealClass().getName() + "." + other.getMethodName();
         for (String name : method.getMethodsDependedUpon()) {
             String simple = name.substring(name.lastIndexOf('.') + 1);
-            if (matches(name, qualified) || method.getRealClass() == other.getRealClass() && simple.equals(other.getMethodName())) {
+            boolean sameClass = method.getRealClass() == other.getRealClass();
+            if (matches(name, qualified) || sameClass && simple.equals(other.getMethodName())) {
                 return true;
             }
         }

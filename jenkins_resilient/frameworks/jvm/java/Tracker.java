@@ -31,7 +31,7 @@ final class Tracker {
     /** Whether to run a test, or with `generates` a method whose tests are not known yet. */
     boolean admits(Test test, boolean generates) {
         Unit unit = test.unit;
-        if (!unit.methods.isEmpty() && !unit.methods.contains(unit.qualified(test.owner, test.function))
+        if (!unit.methods.isEmpty() && !unit.methods.contains(test.path())
                 || !patterns.admit(test)) {
             return false;
         }
@@ -71,7 +71,8 @@ final class Tracker {
 
     private void note(String kind, Test test, String key, Map<String, Object> fields) {
         String name = test.unit.qualified(test.owner, test.name);
-        Map<String, Object> event = Json.object("test", key, "name", name, "classname", test.owner, "title", test.title);
+        Map<String, Object> event = Json.object("test", key, "name", name, "classname", test.owner);
+        event.put("title", test.title);
         event.put("data", Json.object("address", test.address, "name", test.name));
         event.putAll(fields);
         journal.note(kind, test.unit, event);
@@ -127,7 +128,7 @@ final class Tracker {
         }
     }
 
-    /** Rows that only their numbers tell apart may have changed places, so none of them passes a retry unless all do. */
+    /** Rows that only their numbers tell apart may have changed places, so they pass a retry only together. */
     private void shareFailure(Test test) {
         for (Test twin : test.unit.ended) {
             if (twin.label.equals(test.label) && twin.hasOutcome("failed") != test.hasOutcome("failed")) {
@@ -167,7 +168,7 @@ final class Tracker {
             return;
         }
         for (String method : unit.methods) {
-            boolean ran = unit.ended.stream().anyMatch(test -> unit.qualified(test.owner, test.function).equals(method));
+            boolean ran = unit.ended.stream().anyMatch(test -> test.path().equals(method));
             if (!ran && !unit.faulted && unit.wanted.isEmpty()) {
                 fault(unit, new IllegalArgumentException("no test method is called " + method));
             }
