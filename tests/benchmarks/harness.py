@@ -68,10 +68,10 @@ class Contender:
         return seconds
 
 
-def race(title, peer, *ours, rounds=ROUNDS):
-    """Print each median beside the peer's, after one untimed round that fills caches and history. Return them."""
+def race(title, peer, *ours, rounds=ROUNDS, untimed=1):
+    """Print each median beside the peer's, after `untimed` rounds that fill caches and history. Return them."""
     contenders = [peer, *ours]
-    times = [[contender.time() for contender in contenders] for _ in range(rounds + 1)][1:]
+    times = [[contender.time() for contender in contenders] for _ in range(rounds + untimed)][untimed:]
     medians = [statistics.median(column) for column in zip(*times, strict=True)]
     print(f"\n{title} (medians of {rounds})")
     for contender, column, median in zip(contenders, zip(*times, strict=True), medians, strict=True):

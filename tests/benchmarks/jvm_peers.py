@@ -42,17 +42,21 @@ def suite(tool, median, *, flaky):
     return folder
 
 
-def contest(title, tool, folder, *options):
+def contenders(tool, folder, *options):
     """Every run compiles from nothing, as a CI build does. A flake's history is forgotten, or it would be examined."""
 
-    def clean():
+    def reset():
         for made in ("target", "build", ".gradle", ".jr"):
             shutil.rmtree(folder / made, ignore_errors=True)
         for seen in folder.glob("*.seen"):
             seen.unlink()
 
-    ours = Contender(" ".join(["jr run", *options]), [*JR, "run", *options, "--", "test"], folder, before=clean)
-    race(f"{tool}: {title}", Contender(tool, NATIVE[tool], folder, before=clean), ours, rounds=min(ROUNDS, 3))
+    ours = Contender(" ".join(["jr run", *options]), [*JR, "run", *options, "--", "test"], folder, before=reset)
+    return Contender(tool, NATIVE[tool], folder, before=reset), ours
+
+
+def contest(title, tool, folder, *options):
+    race(f"{tool}: {title}", *contenders(tool, folder, *options), rounds=min(ROUNDS, 3), untimed=0)
 
 
 def clean(tool):
@@ -64,7 +68,7 @@ def flaky(tool):
 
 
 def waiting(tool):
-    contest("200 tests that wait for a minute in all", tool, suite(tool, 0.2, flaky=False), "-j", "auto")
+    contest("200 tests that wait for 45 s in all", tool, suite(tool, 0.15, flaky=False), "-j", "auto")
 
 
 def compare(tool, project, *arguments):
@@ -92,5 +96,7 @@ if __name__ == "__main__":
         sys.exit(not compare(*sys.argv[2:]))
     benchmarks = [each for each in (clean, flaky, waiting) if each.__name__ in sys.argv] or [clean, flaky, waiting]
     for tool in [each for each in NATIVE if each in sys.argv] or NATIVE:
+        for contender in contenders(tool, suite(tool, 0.001, flaky=False)):
+            contender.time()  # This fills the caches.
         for benchmark in benchmarks:
             benchmark(tool)
