@@ -11,7 +11,7 @@ from tests.support import require, unavailable
 JEST = ("jest@30.5.2", "jest-junit@16.0.0")
 OLDEST_JEST = ("jest@29.7.0", "jest-junit@16.0.0")
 PLAYWRIGHT = ("@playwright/test@1.66.1",)
-OLDEST_PLAYWRIGHT = ("@playwright/test@1.52.0",)
+OLDEST_PLAYWRIGHT = ("@playwright/test@1.48.2",)
 VITEST = ("vitest@4.1.12", "@vitest/coverage-v8@4.1.12")
 OLDEST_VITEST = ("vitest@3.2.7", "@vitest/coverage-istanbul@3.2.7")
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jenkins-resilient-tests")

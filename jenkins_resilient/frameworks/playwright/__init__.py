@@ -74,7 +74,7 @@ class Playwright(Adapter):
         self._tools.notice("Playwright's own reporters see only the first attempts")
         return Discovery(
             tuple(self._cases()),
-            fail_on_flaky=found.fail_on_flaky,
+            fail_on_flaky=found.fail_on_flaky or "--fail-on-flaky-tests" in self._tools.settings.args,
             max_failures=found.max_failures,
             workers=found.workers,
         )
