@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jenkins_resilient.frameworks.reading import Reading
 from jenkins_resilient.store.artifacts.offers import Offer, offers_in
-from jenkins_resilient.store.files import empty_folder, writing
+from jenkins_resilient.store.files import writing
 
 _OWN = "artifacts"
 
@@ -29,7 +29,7 @@ class JobFiles:
         with writing(home):
             self.folder.mkdir(parents=True)
 
-    def deal(self, readings: Sequence[Reading], *, at_end: bool = True) -> None:
+    def deal(self, readings: Sequence[Reading], *, at_end: bool) -> None:
         """An entry that is named after a test is that test's. The rest go to each failure, or else to the last test."""
         self._shares.clear()
         moved = [path for path in _entries(self.home) if path != self.folder and path not in self._dealt]
@@ -62,12 +62,3 @@ class JobFiles:
     def offers(self, reading: Reading) -> Iterator[Offer]:
         for path, name in self._shares.get(id(reading), ()):
             yield from offers_in(path, name)
-
-    def clear(self) -> None:
-        """For a process that goes on to further cases."""
-        if self._shares:
-            self._shares.clear()
-            self._dealt.clear()
-            empty_folder(self.home)
-            with writing(self.folder):
-                self.folder.mkdir(exist_ok=True)

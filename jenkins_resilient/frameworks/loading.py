@@ -4,7 +4,6 @@ from importlib import import_module
 
 from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.frameworks.adapter import Adapter
-from jenkins_resilient.frameworks.executor import CommandExecutor
 from jenkins_resilient.frameworks.running import AdapterExecutor
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.slots import LocalExecutor
@@ -23,7 +22,4 @@ def load(name: str, host: Host, out: OutputFolder) -> LocalExecutor:
     if hasattr(package, "create_executor"):
         executor: LocalExecutor = package.create_executor(host, out)
         return executor
-    adapter = package.create(host)
-    if not isinstance(adapter, Adapter):
-        return CommandExecutor(host, out, adapter)
-    return AdapterExecutor(host, out, adapter, traits)
+    return AdapterExecutor(host, out, create(name, host), traits)
