@@ -5,8 +5,8 @@ from importlib import import_module
 from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.frameworks.adapter import Adapter
 from jenkins_resilient.frameworks.running import AdapterExecutor
+from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.processes.host import Host
-from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.store.outputs import OutputFolder
 
 
@@ -15,11 +15,11 @@ def create(name: str, host: Host) -> Adapter:
     return adapter
 
 
-def load(name: str, host: Host, out: OutputFolder) -> LocalExecutor:
+def load(name: str, host: Host, out: OutputFolder) -> Suite:
     traits = traits_of(name)
     traits.check_arguments(host.settings.args)
     package = import_module(traits.package)
     if hasattr(package, "create_executor"):
-        executor: LocalExecutor = package.create_executor(host, out)
+        executor: Suite = package.create_executor(host, out)
         return executor
     return AdapterExecutor(host, out, create(name, host), traits)

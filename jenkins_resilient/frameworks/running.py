@@ -15,6 +15,7 @@ from jenkins_resilient.frameworks.adapter import Adapter, Address, Ended, Work
 from jenkins_resilient.frameworks.artifacts import JobFiles
 from jenkins_resilient.frameworks.journal import Journal
 from jenkins_resilient.frameworks.reading import Ending, Names, Reader, Reading, last_words
+from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.frameworks.traits import Traits
 from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult
 from jenkins_resilient.policy.ids import numbered
@@ -22,7 +23,7 @@ from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link
 from jenkins_resilient.processes.machine import available_cpus
-from jenkins_resilient.processes.slots import LocalExecutor, Running, describe_status
+from jenkins_resilient.processes.slots import Running, describe_status
 from jenkins_resilient.store.artifacts.offers import offers_in
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
@@ -58,7 +59,7 @@ def _by_address(assignments: Iterable[Assignment]) -> dict[str, dict[str, Assign
     return dict(asked)
 
 
-class AdapterExecutor(LocalExecutor):
+class AdapterExecutor(Suite):
     def __init__(self, host: Host, out: OutputFolder, adapter: Adapter, traits: Traits) -> None:
         super().__init__(host, out)
         self.stack_signal = traits.stack_signal
@@ -127,7 +128,7 @@ class AdapterExecutor(LocalExecutor):
         reader = Reader(work, journal, self._names)
         files = JobFiles(self.host.path("files"))
         self._progress[job.slot] = _Progress(work, journal, reader, files, asked, ending, Address(""))
-        ours = {"JR_RETRY": str(int(job.retry)), "JR_JOURNAL": str(work.journal), ARTIFACTS_VARIABLE: str(files.folder)}
+        ours = {"JR_JOURNAL": str(work.journal), ARTIFACTS_VARIABLE: str(files.folder)}
         env = command.env | ours | self.variables(job)
         running.keeper.send(ToKeeper(start=self.host.program(command.argv, command.cwd, env, work.output)))
 

@@ -37,6 +37,20 @@ class Traits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="ke
     """Its processes keep a processor busy before their first test."""
     least_outside_seconds: float = 0.0
     """The least limit for a job's start and end, where those do not depend on the tests."""
+    paths_are_jobs: bool = False
+    """It cannot find its tests: each path is a job, which need not be a file, and each command a suite of its own."""
+    options_variable: str = ""
+    """The environment variable that holds further arguments."""
+    filters: tuple[str, ...] = ()
+    """The options whose value only selects tests, and which may therefore be sent to a worker build."""
+    declares_groups: bool = False
+    """Its tests may say that they build on each other, and then share a worker build."""
+    lists_by_importing: bool = False
+    """Finding its tests runs their files, so `jr why` looks at as few as it can."""
+    runs_in_a_copy: bool = False
+    """Its projects work in another folder, where `jr why` can set their files back between trials."""
+    hash_seeds: bool = False
+    """Its tests may be Python's, so `jr why` varies PYTHONHASHSEED."""
 
     def check_arguments(self, arguments: Sequence[str]) -> None:
         """Refuse options by name. Tools for JavaScript take --watchAll and --watch-all for the same."""

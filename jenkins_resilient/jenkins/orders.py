@@ -51,7 +51,7 @@ class Selection(Value, frozen=True):
     """Where in the checkout the tests are run."""
     paths: tuple[str, ...] = ()
     filters: tuple[tuple[str, str], ...] = ()
-    """pytest's -k and -m."""
+    """The options that `Traits.filters` allows, each with its value."""
 
 
 class Order(Value, frozen=True):

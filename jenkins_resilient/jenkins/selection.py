@@ -9,35 +9,35 @@ from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.jenkins.orders import Selection
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 from jenkins_resilient.store.settings_file import load_settings
 
-_FILTERS = ("-k", "-m")
 _COMMIT_IT = "in jr.toml and commit it: a build's parameters never carry a command"
 
 
 def _check(selection: Selection, top: Path) -> None:
-    cwd = top / selection.folder
+    cwd, traits = top / selection.folder, traits_of(selection.framework)
     for path in (".", *selection.paths):
         place = cwd / path.partition("::")[0]
-        # pytest reads further arguments from @FILE.
+        # A tool may read further arguments from @FILE.
         if path.startswith(("-", "@")) or "\0" in f"{place}{path}" or not place.resolve().is_relative_to(top):
             raise UsageError(f"worker builds cannot be given the path {path}", "name a path inside the checkout")
-        if selection.framework == "command" and not ({"*", "?"} & set(path) or (cwd / path).exists()):
+        if traits.paths_are_jobs and not ({"*", "?"} & set(path) or (cwd / path).exists()):
             raise UsageError(f"the job '{path}' is not a file of the commit", f"set paths {_COMMIT_IT}")
     for flag, expression in selection.filters:
-        if selection.framework != "pytest" or flag not in _FILTERS or expression.startswith(("-", "@")):
+        if flag not in traits.filters or expression.startswith(("-", "@")):
             message = f"worker builds cannot be given the argument {flag} {expression}".strip()
-            raise UsageError(message, f"only pytest's -k and -m travel; set args {_COMMIT_IT}")
+            travel = f"only {traits.title}'s {' and '.join(traits.filters)} travel; " if traits.filters else ""
+            raise UsageError(message, f"{travel}set args {_COMMIT_IT}")
 
 
-def _filters(args: Sequence[str]) -> tuple[tuple[str, str], ...]:
+def _filters(args: Sequence[str], known: Sequence[str]) -> tuple[tuple[str, str], ...]:
     words = iter(args)
     return tuple(
-        (word[:2], word[2:].removeprefix("=") or next(words, "")) if word[:2] in _FILTERS else (word, "")
-        for word in words
+        (word[:2], word[2:].removeprefix("=") or next(words, "")) if word[:2] in known else (word, "") for word in words
     )
 
 
@@ -54,7 +54,7 @@ def selection_for(settings: Settings, framework: str, slots: int, top: Path) -> 
             option = key.replace("_", "-")
             raise UsageError(f"worker builds cannot be given --{option}", f"set {option} {_COMMIT_IT}")
     paths = () if settings.paths == committed.paths else tuple(_relative(path, settings.cwd) for path in settings.paths)
-    filters = () if settings.args == committed.args else _filters(settings.args)
+    filters = () if settings.args == committed.args else _filters(settings.args, traits_of(framework).filters)
     folder = settings.cwd.resolve().relative_to(top).as_posix()
     selection = Selection(framework, settings.isolation, slots, folder, paths, filters)
     _check(selection, top)

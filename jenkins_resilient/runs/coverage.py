@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError, UsageError, some
-from jenkins_resilient.frameworks.go.coverage import CoverProfile
 from jenkins_resilient.frameworks.loading import create
 from jenkins_resilient.model import Coverage, Problem, RunRecord
 from jenkins_resilient.policy.shards.coverage import Measured, joined, percentage, unmet
@@ -15,6 +14,7 @@ from jenkins_resilient.processes.host import Host
 from jenkins_resilient.runs.lifecycle import Run
 from jenkins_resilient.store.artifacts.offers import inside
 from jenkins_resilient.store.artifacts.written import COVERAGE
+from jenkins_resilient.store.cover_profile import CoverProfile
 from jenkins_resilient.store.files import read_bytes, writing
 from jenkins_resilient.store.outputs import OutputFolder
 
@@ -55,11 +55,11 @@ def delivered_part(record: RunRecord, folder: Path) -> Measured | None:
         return None
 
 
-def _tool_s_reports(whole: Measured, run: Run) -> str:
+def _reports_of_the_tool(whole: Measured, run: Run, framework: str) -> str:
     """Have the tool write its reports, if it is on this machine. The thresholds are judged without it."""
     try:
         with Host(run.settings, 1, run.interrupts, run.notice) as host:
-            return create(run.framework, host).report_coverage(whole)
+            return create(framework, host).report_coverage(whole)
     except UsageError as error:
         return f"no coverage reports are written here: {error.message}"
 
@@ -95,7 +95,7 @@ class Sum:
         """Write the reports. The figure, the problems and the notices go to the run, and to a copy of its record."""
         problems, notices = len(run.problems), len(run.notices)
         if not record.aborted:
-            self._judge(run, failed=any(map(record.gates, record.tests)))
+            self._judge(run, record.framework, failed=any(map(record.gates, record.tests)))
         return replace(
             record,
             coverage=run.coverage,
@@ -103,7 +103,7 @@ class Sum:
             notices=(*record.notices, *run.notices[notices:]),
         )
 
-    def _judge(self, run: Run, failed: bool) -> None:
+    def _judge(self, run: Run, framework: str, failed: bool) -> None:
         whole = self._sum
         gates = self._gates or bool(whole and whole.thresholds)
         if whole is None or self._lacking:
@@ -113,12 +113,12 @@ class Sum:
             elif whole:
                 run.notice(text)
         elif not (failed and whole.reporting and whole.reporting.unless_failed):
-            percent, more = self._report(whole, run)
+            percent, more = self._report(whole, run, framework)
             run.coverage = Coverage(round(percent, 4), gates)
             run.notice(f"coverage over all tests: {percent:.2f}%\n{more}".strip())
             run.problems += [replace(each, message=run.out.masker.text(each.message)) for each in unmet(whole)]
 
-    def _report(self, whole: Measured, run: Run) -> tuple[float, str]:
+    def _report(self, whole: Measured, run: Run, framework: str) -> tuple[float, str]:
         if not self._profile.empty:
             with writing(run.out.path / COVERAGE):
                 run.out.written.add(f"{COVERAGE}/cover.out", self._profile.text())
@@ -126,7 +126,7 @@ class Sum:
         if not whole.files:
             return 0.0, ""
         if whole.reporting is None:
-            return percentage(whole.files.values(), "statements"), _tool_s_reports(whole, run)
+            return percentage(whole.files.values(), "statements"), _reports_of_the_tool(whole, run, framework)
         from jenkins_resilient.reports.coverage import write_coverage
 
         return percentage(whole.files.values()), write_coverage(whole.files, whole.reporting, run.settings, run.out)

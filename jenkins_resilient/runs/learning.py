@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus, JrError
+from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.model import Plan, QuarantineEntry, RunRecord
 from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
 from jenkins_resilient.policy.history import quarantine
@@ -23,8 +24,14 @@ from jenkins_resilient.store.quarantine_file import day_of, read_quarantine
 
 
 def _scope(settings: Settings, framework: str) -> Scope:
-    # Arguments can leave out any test, and each command template is a suite of its own.
-    if settings.args or os.environ.get("PYTEST_ADDOPTS") or framework == "command" or settings.cwd != settings.root:
+    traits = traits_of(framework)
+    # Arguments can leave out any test.
+    if (
+        settings.args
+        or os.environ.get(traits.options_variable)
+        or traits.paths_are_jobs
+        or settings.cwd != settings.root
+    ):
         return ()
     paths = [os.path.normpath(path).replace(os.sep, "/") for path in settings.paths]
     return ("",) if not paths or "." in paths else tuple(f"{path}{end}" for path in paths for end in ("/", "::"))

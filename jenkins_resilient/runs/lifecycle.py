@@ -16,6 +16,7 @@ from jenkins_resilient import frameworks
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
 from jenkins_resilient.events import Executor, Progress, Scheduling
 from jenkins_resilient.frameworks.loading import load
+from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.model import Case, Coverage, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.past import FLAKY
@@ -26,7 +27,6 @@ from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.machine import contention
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
-from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.runs import staged
 from jenkins_resilient.runs.invoking import Invocation, command_line
 from jenkins_resilient.runs.loop import drive
@@ -65,7 +65,7 @@ class Run:
         self._started, self._began = time.time(), time.monotonic()
         self._plan = plan or Plan(os.urandom(16).hex(), self.framework, (), settings.attempts or max_attempts(1))
         self._scheduler: Scheduler | None = None
-        self._suite: LocalExecutor | None = None
+        self._suite: Suite | None = None
         self._stages: Stages | None = None
         self._finished = False
 
@@ -141,7 +141,7 @@ class Run:
         return frameworks.recognise(self.settings)
 
     @property
-    def suite(self) -> LocalExecutor:
+    def suite(self) -> Suite:
         """The executor for this machine. It can run only what `discovery` has found."""
         if self._suite is None:
             self._suite = load(self.framework, self.host, self.out)

@@ -45,8 +45,8 @@ def _isolation(chosen: Isolation, framework: str) -> Isolation:
     """Each test has a build of its own, unless it builds on others."""
     if chosen in (Isolation.TEST, Isolation.FILE):
         return chosen
-    # No build asks for more tests, so all that `auto` does here is keep together what pytest-dependency has tied.
-    return Isolation.AUTO if framework == "pytest" else Isolation.TEST
+    # No build asks for more tests, so all that `auto` does here is keep a group together.
+    return Isolation.AUTO if frameworks.traits_of(framework).declares_groups else Isolation.TEST
 
 
 def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRecord:
@@ -71,8 +71,8 @@ def run_builds(settings: Settings, job: JobClient, progress: Progress) -> RunRec
             run.notice(f"-j auto cannot measure other agents, so up to {slots} builds run at once")
         if checkout.untracked:
             run.notice(f"worker builds do not see these uncommitted files: {some(checkout.untracked, 5)}")
-        if os.environ.get("PYTEST_ADDOPTS") and run.framework == "pytest":
-            run.notice("worker builds do not see this PYTEST_ADDOPTS; set it in the worker job, or use jr.toml")
+        if os.environ.get(variable := frameworks.traits_of(framework).options_variable):
+            run.notice(f"worker builds do not see this {variable}; set it in the worker job, or use jr.toml")
         if not about.concurrent_build and slots > 1:
             run.notice(f"{job.name} runs one build at a time; 'jr jenkins create-job' allows concurrent builds")
         run.host.purpose = "list"

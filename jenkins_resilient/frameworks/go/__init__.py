@@ -13,7 +13,6 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Ended, Event, Tools, Work
 from jenkins_resilient.frameworks.go import flags
 from jenkins_resilient.frameworks.go.building import MAIN, build
-from jenkins_resilient.frameworks.go.coverage import CoverProfile, copy_counters
 from jenkins_resilient.frameworks.go.runner import Runner
 from jenkins_resilient.frameworks.go.targets import Target, ask_go, targets
 from jenkins_resilient.frameworks.go.transcriber import Transcriber
@@ -21,6 +20,7 @@ from jenkins_resilient.model import Case, Discovery, Isolation, Outcome, Problem
 from jenkins_resilient.policy.shards.coverage import Measured
 from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.processes.slots import describe_status
+from jenkins_resilient.store.cover_profile import CoverProfile
 from jenkins_resilient.store.files import relative, replacing, writing
 from jenkins_resilient.worker.removal import remove_tree
 
@@ -154,7 +154,7 @@ class GoTest(Adapter):
             self._ran = True
             self._profile.add(work.folder / _PROFILE)
             if theirs := self._flags.values.get("gocoverdir"):
-                copy_counters(work.folder, runner.package.folder / theirs)
+                _copy_counters(work.folder, runner.package.folder / theirs)
             if work.cases[0].name == MAIN and MAIN not in runner.package.tests:
                 events = _without_tests(work.cases[0], ended, events)
         yield from events
@@ -193,6 +193,13 @@ class GoTest(Adapter):
         words += flags.without(ours, self._flags.words)
         move = ["-C", relative(runner.cwd, here)] if runner and runner.cwd != here else []
         return ["go", "test", *move, case.file or "./...", *words, *self._flags.rest]
+
+
+def _copy_counters(job: Path, wanted: Path) -> None:
+    """For -test.gocoverdir. A job has a folder of its own, or its profile would count the earlier jobs again."""
+    with writing(wanted):
+        for file in [*job.glob("covmeta.*"), *job.glob("covcounters.*")]:
+            shutil.copyfile(file, wanted / file.name)
 
 
 def _without_tests(case: Case, ended: Ended, events: Sequence[Event]) -> list[Event]:

@@ -15,10 +15,11 @@ from jenkins_resilient.frameworks.pytest.collection import Collection
 from jenkins_resilient.frameworks.pytest.endings import CheckJudge
 from jenkins_resilient.frameworks.pytest.interpreters import CAN_FORK, Interpreter, Launcher
 from jenkins_resilient.frameworks.pytest.talk import Talk, order_for
+from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.model import Case, Discovery, Isolation, Problem
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.machine import allow_open_files
-from jenkins_resilient.processes.slots import LocalExecutor, Running
+from jenkins_resilient.processes.slots import Running
 from jenkins_resilient.store.files import empty_file, empty_folder
 from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.worker.messages import ToKeeper
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _NO_CONTROLLER = "the pytest process that controls the workers has ended early"
 
 
-class PytestExecutor(LocalExecutor):
+class PytestExecutor(Suite):
     # A KeyboardInterrupt says where the test hung, and lets its fixtures be torn down.
     stack_signal = "SIGINT"
     stack_seconds = 2.0
@@ -65,7 +66,6 @@ class PytestExecutor(LocalExecutor):
         return self.plain().seeds(seed) if self._launcher.facts else {}
 
     def keep_sessions(self) -> bool:
-        """From now on, run each job without `env` in a fork of its slot's session. Say whether that can be done."""
         self._keeps_sessions = CAN_FORK
         return CAN_FORK
 

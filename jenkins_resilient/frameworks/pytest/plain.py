@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.frameworks.adapter import Adapter, Command, Ended, Event, Work
+from jenkins_resilient.frameworks.adapter import Command, Ended, Event, Work
 from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.frameworks.pytest.interpreters import Launcher
+from jenkins_resilient.frameworks.suite import Plain
 from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Outcome
 from jenkins_resilient.store.junit_reader import read_report
 
@@ -18,7 +19,7 @@ _KEYWORD = re.compile(r"[\w:+.\[\]/-]+")
 _WITHOUT_RERUNS = ("-pno:rerunfailures", "-pno:flaky", "-pno:pytest-retry")
 
 
-class PlainPytest(Adapter):
+class PlainPytest(Plain):
     """Its cases, made by `case_for`, each hold a whole command."""
 
     def __init__(self, launcher: Launcher, cases: Sequence[Case]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.policy.diagnosis.explanations import Diagnosis, Explanation
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability
 from jenkins_resilient.reports import diagnosis as words
@@ -14,12 +15,12 @@ _PROVING_REPEATS = 100
 
 
 def _left_out(framework: str, lab: ProcessLab, place: Place) -> Iterator[str]:
-    if framework != "pytest":
+    if not lab.plain:
         yield f"other orders within one process, and the effect of loading a file: {framework} does not allow it"
     if Ability.SEEDS not in lab.abilities:
-        fixed = framework in ("pytest", "command")
+        fixed = traits_of(framework).hash_seeds
         yield "other seeds: " + ("PYTHONHASHSEED is fixed" if fixed else f"jr cannot set them for {framework}")
-    elif framework == "command":
+    elif not lab.plain:
         yield "other seeds than PYTHONHASHSEED: jr does not know how the command draws them"
     if Ability.TWO_SLOTS not in lab.abilities:
         yield "beside other tests: the settings allow only one slot"
@@ -33,7 +34,7 @@ def answer(run: Run, lab: ProcessLab, place: Place, found: Explanation, seconds:
     def shown(text: str) -> str:
         return run.out.masker.text(place.at_home(text))
 
-    reproducer = Reproducer(lab, run.suite, place.settings, run.framework)
+    reproducer = Reproducer(lab, run.suite, place.settings)
     written = place.written() if found.outlives and not found.out_of_reach else []
     needs_new_folder = found.failing == ALONE and found.outlives and place.wrote_temporary()
     command = reproducer.command(found, new_temporary_folder=needs_new_folder)

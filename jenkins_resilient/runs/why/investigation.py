@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Progress
-from jenkins_resilient.frameworks import recognise
+from jenkins_resilient.frameworks import recognise, traits_of
 from jenkins_resilient.model import Case, Isolation, Plan, RunRecord
 from jenkins_resilient.policy.diagnosis.choosing import UnknownTest
 from jenkins_resilient.policy.diagnosis.clues import Clues, clues_for
@@ -59,7 +59,7 @@ class _Investigation:
     def _at(self, *, may_copy: bool) -> None:
         settings, framework = self._scope.settings, recognise(self._scope.settings)
         settings = replace(settings, jobs=1 if settings.jobs == 1 else 2, isolation=Isolation.AUTO)
-        # With the id of the last run, pytest has that run's seeds.
+        # With the id of the last run, the tests have that run's seeds.
         plan = Plan(self._record.run_id, framework, (), 1) if self._record else None
         with scratch_folder() as out, open_run(settings, Progress(), plan, out) as run:
             run.perform(partial(self._investigate, may_copy))
@@ -97,7 +97,7 @@ class _Investigation:
             self._progress,
             place.snapshots,
             two_slots=not found.workers and found.most_slots != 1 and run.settings.jobs != 1,
-            hash_seeds=run.framework == "command" and "PYTHONHASHSEED" not in run.host.environment,
+            hash_seeds=traits_of(run.framework).hash_seeds and "PYTHONHASHSEED" not in run.host.environment,
             start_seconds=start_seconds,
         )
 
@@ -121,6 +121,6 @@ def explain(settings: Settings, test: str, budget: float, results: Path | None, 
         return investigation.conduct()
     except UnknownTest:
         # Its file may lie outside of the paths.
-        if not (recognise(settings) == "pytest" and scope.look_around(test)):
+        if not (traits_of(recognise(settings)).lists_by_importing and scope.look_around(test)):
             raise
     return investigation.conduct()

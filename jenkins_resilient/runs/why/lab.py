@@ -10,15 +10,14 @@ from random import Random
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job, Progress
-from jenkins_resilient.frameworks.pytest.executor import PytestExecutor
 from jenkins_resilient.frameworks.running import AdapterExecutor
+from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.frameworks.traits import Traits
 from jenkins_resilient.model import Attempt, Case, Outcome
 from jenkins_resilient.policy.diagnosis.trial_jobs import Batch, TrialJobs
 from jenkins_resilient.policy.diagnosis.trials import Ability, Trial
 from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.load import busy_machine
-from jenkins_resilient.processes.slots import LocalExecutor
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.snapshots import Snapshot
@@ -48,7 +47,7 @@ class ProcessLab:
 
     def __init__(
         self,
-        suite: LocalExecutor,
+        suite: Suite,
         cases: Sequence[Case],
         test: Case,
         progress: Progress,
@@ -69,10 +68,10 @@ class ProcessLab:
         self._start_limit = _LEAST_HANG_SECONDS + _START_FACTOR * start_seconds
         self._trials = itertools.count(1)
         self._random = Random()
-        self._forks = isinstance(suite, PytestExecutor) and suite.keep_sessions()
-        self.plain = suite.plain() if isinstance(suite, PytestExecutor) else None
+        self._forks = suite.keep_sessions()
+        self.plain = suite.plain()
         self._plain_executor = (
-            AdapterExecutor(self._host, suite.out, self.plain, Traits("pytest")) if self.plain else None
+            AdapterExecutor(self._host, suite.out, self.plain, Traits("the tool")) if self.plain else None
         )
         self.failures: dict[Trial, Attempt] = {}
         """The latest failure in each kind of trial."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative, upwards, writing
@@ -35,7 +36,7 @@ class Place:
                 self.obstacle = f"the project cannot be copied: {reason}"
 
     def _obstacle(self, framework: str) -> str:
-        if framework not in ("pytest", "command"):
+        if not traits_of(framework).runs_in_a_copy:
             return f"jr makes no copy of a {framework} project"
         return "what the setup command starts may use the project's files" if self.settings.setup else ""
 

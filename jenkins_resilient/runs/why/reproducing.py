@@ -25,8 +25,8 @@ def _repeats(found: Explanation) -> int:
 
 
 class Reproducer:
-    def __init__(self, lab: ProcessLab, suite: LocalExecutor, settings: Settings, framework: str) -> None:
-        self._lab, self._suite, self._settings, self._framework = lab, suite, settings, framework
+    def __init__(self, lab: ProcessLab, suite: LocalExecutor, settings: Settings) -> None:
+        self._lab, self._suite, self._settings = lab, suite, settings
 
     def _path(self, case: Case) -> str:
         """What `jr run` takes for it, or for the container that holds it."""

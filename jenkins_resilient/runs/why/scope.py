@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError, some
-from jenkins_resilient.frameworks import recognise
+from jenkins_resilient.frameworks import recognise, traits_of
 from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.model import Case, Outcome, RunRecord, Selection
 from jenkins_resilient.policy.diagnosis.choosing import matching
@@ -50,7 +50,7 @@ class Scope:
             self.settings = replace(settings, paths=self._recorded_jobs() or (given.partition("::")[0],))
         if explains and record and record.selection:
             self._adopt(record.selection, with_paths=not (has_named_paths or settings.command))
-        elif not self.settings.paths and recognise(settings) == "pytest":
+        elif not self.settings.paths and traits_of(recognise(settings)).lists_by_importing:
             # Collecting imports a file, which may do harm too.
             files = dict.fromkeys(result.case.file for result in self._results) if explains else {}
             if files and all(file and (settings.cwd / file).is_file() for file in files):
@@ -61,7 +61,7 @@ class Scope:
     def _recorded_jobs(self) -> tuple[str, ...]:
         """The command framework cannot find its jobs. One that is a file has that path for its id, on every machine."""
         root, cwd = self.settings.root, self.settings.cwd
-        jobs = self._inside[""] if self._record and self._record.framework == "command" else []
+        jobs = self._inside[""] if self._record and self._record.framework == recognise(self.settings) else []
         return tuple(relative(root / job.id, cwd) if (root / job.id).exists() else Address.of(job).unit for job in jobs)
 
     def _adopt(self, selection: Selection, *, with_paths: bool) -> None:

@@ -1,16 +1,8 @@
-"""Adds up the coverage profiles of many processes."""
+"""Adds up coverage profiles, in the format of `go test -coverprofile`, from many processes or machines."""
 
-import shutil
 from pathlib import Path
 
-from jenkins_resilient.store.files import replacing, writing
-
-
-def copy_counters(job: Path, wanted: Path) -> None:
-    """For -test.gocoverdir. A job has a folder of its own, or its profile would count the earlier jobs again."""
-    with writing(wanted):
-        for file in [*job.glob("covmeta.*"), *job.glob("covcounters.*")]:
-            shutil.copyfile(file, wanted / file.name)
+from jenkins_resilient.store.files import replacing
 
 
 class CoverProfile:
