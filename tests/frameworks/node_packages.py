@@ -14,6 +14,7 @@ PLAYWRIGHT = ("@playwright/test@1.66.1",)
 OLDEST_PLAYWRIGHT = ("@playwright/test@1.48.2",)
 VITEST = ("vitest@4.1.12", "@vitest/coverage-v8@4.1.12")
 OLDEST_VITEST = ("vitest@3.2.7", "@vitest/coverage-istanbul@3.2.7")
+MOCHA = ("mocha@11.7.1",)
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jenkins-resilient-tests")
 
 

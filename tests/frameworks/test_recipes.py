@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+from tests.frameworks.node_packages import MOCHA, link_packages
 from tests.support import REPOSITORY, require, unavailable
 
 
@@ -35,6 +36,17 @@ def test_rspec(project):
         "spec/unloadable_spec.rb": "failed",
     }
     assert "cannot load such file -- nowhere" in ran.log("spec/unloadable_spec.rb")
+
+
+def test_mocha(project):
+    link_packages(project.path, MOCHA)
+    project.write("jr.toml", recipe("Mocha"))
+    tests = (
+        "it('ships'); it('adds up', () => {}); it('is slow', () => require('assert').equal(process.env.JR_ATTEMPT, 2));"
+    )
+    project.write("test/shop/cart.js", f"describe('Cart', () => {{ {tests} }});")
+    ran = project.jr("run")
+    assert (ran.status, ran.verdicts) == (0, {"adds up": "passed", "is slow": "flaky", "ships": "skipped"})
 
 
 def test_shell_scripts(project):
