@@ -83,7 +83,6 @@ class Attempts:
                 going = self._attempt(item, order)
             else:
                 self.channel.send(FromPytest(missing=order["test"]))
-                going = job["forks"] != "test"
         if self._halted:
             self._tear_down_the_rest()
         self._watchdog.stop()
@@ -159,9 +158,8 @@ class Attempts:
         if result["outcome"] != "crashed":
             self._reports.save(now.order, now.reports, now.warnings)
         now.message.update(FromPytest(attempt=result, test=now.order["test"], sizes=self.capture.sizes()))
-        if (
-            unchecked := 0 if self._has_checks and not self._job["forks"] else self._fixtures.unchecked_since()
-        ) != self._unchecked:
+        unchecked = 0 if self._has_checks and not self._job["forks"] else self._fixtures.unchecked_since()
+        if unchecked != self._unchecked:
             now.message["unchecked"] = self._unchecked = unchecked
         if "jenkins_resilient.waiting" in sys.modules:
             now.message["waits"] = self._take_waits()

@@ -14,7 +14,8 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from string import digits
-from typing import Any
+from types import BuiltinFunctionType, FunctionType
+from typing import Any, cast
 
 import pytest
 
@@ -27,7 +28,6 @@ _PARAMETER_SET = type(pytest.param())
 _DIGITS = b"0123456789, "
 _MOST_VALUES = 300
 _MOST_DEPTH = 5
-_MOST_CHARACTERS = 2000
 
 
 class _Speller:
@@ -38,22 +38,28 @@ class _Speller:
         # A checksum of a password could be guessed at.
         self._variables = {os.environ.get(name): f"${name}" for name in secrets}
         self.budget = 0
+        self.is_complete = True
+        """Whether nothing was left out, so that values that are spelled alike are alike."""
+
+    def begin(self) -> None:
+        self.budget, self.is_complete = _MOST_VALUES, True
 
     def spell(self, value: Any, depth: int = 0) -> str:
         kind = type(value)
         self.budget -= 1
-        if kind is str:
-            return self._variables.get(value) or value[:_MOST_CHARACTERS].replace(self._root, "")
-        if kind is bytes:
-            return repr(value[:_MOST_CHARACTERS])
+        if issubclass(kind, (str, bytes)):
+            text = str.__str__(value) if issubclass(kind, str) else bytes.__repr__(value)
+            return self._variables.get(text) or text.replace(self._root, "")
         if kind in _PLAIN:
             return hex(value) if kind is int else repr(value)
         name = f"{kind.__module__}.{kind.__qualname__}"
         if name.partition(".")[0] in _TRUSTED_MODULES:
             return repr(value).replace(self._root, "")
         if self.budget < 0 or depth > _MOST_DEPTH:
+            self.is_complete = False
             return name
         if issubclass(kind, (set, frozenset)):
+            self.is_complete &= len(value) <= _MOST_VALUES
             return f"{name}{sorted(self._each(value, depth)) if len(value) <= _MOST_VALUES else len(value)}"
         if issubclass(kind, (tuple, list)):
             return f"{name}{self._each(value[:_MOST_VALUES], depth)}"
@@ -61,8 +67,12 @@ class _Speller:
             return f"{name}{self._each(list(dict.items(value))[:_MOST_VALUES], depth)}"
         if issubclass(kind, enum.Enum):
             return f"{name}.{value.name}"
-        if issubclass(kind, type) or name in ("builtins.function", "builtins.builtin_function_or_method"):
-            return f"{value.__qualname__}:{getattr(getattr(value, '__code__', None), 'co_firstlineno', '')}"
+        if kind is FunctionType:
+            code, held = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
+            return self.spell([code.co_code, code.co_names, code.co_consts, value.__defaults__, held], depth + 1)
+        if issubclass(kind, type) or kind is BuiltinFunctionType:
+            self.is_complete &= "<locals>" not in value.__qualname__
+            return f"{value.__module__}.{value.__qualname__}"
         with suppress(TypeError, ValueError, BufferError):
             return f"{name}:{zlib.crc32(memoryview(value).tobytes())}"  # An array.
         slots = (vars(base).get("__slots__", ()) for base in kind.__mro__)
@@ -70,6 +80,8 @@ class _Speller:
         for attribute in ["__dict__", *(slot for some in slots for slot in some if slot != "__weakref__")]:
             with suppress(AttributeError):
                 attributes[attribute] = object.__getattribute__(value, attribute)
+        # An object that is made in another way, as in C, may have state that no attribute shows.
+        self.is_complete &= bool(attributes) and cast(object, kind.__new__) is object.__new__
         return name + self.spell(attributes, depth + 1)
 
     def _each(self, values: Any, depth: int) -> list[str]:
@@ -117,22 +129,23 @@ def identities(items: Sequence[pytest.Item], names: Sequence[str], root: str, se
 
     After a dot follows one that leaves numbers out, and so survives a parameter such as `datetime.now()`.
     """
-    speller, ids, numbered = _Speller(root, secrets), _Ids(set(names)), []
+    speller, ids, opaque = _Speller(root, secrets), _Ids(set(names)), []
     result: list[str] = []
     for item, name in zip(items, names):
         file = str(item.path)
         text = "" if file[len(root) + 1 :] == name.partition("::")[0] else _relative(file, root)
         if hasattr(item, "callspec") and (parts := ids.with_values(item, name)):
-            speller.budget = _MOST_VALUES
+            speller.begin()
             try:
                 text += "-".join(map(speller.spell, parts))
             except Exception:
-                text += "?"
-            numbered.append(len(result))
+                text, speller.is_complete = f"{text}?", False
+            if not speller.is_complete or speller.budget < 0:
+                opaque.append(len(result))
         data = text.encode(errors="backslashreplace")
         result.append(text and f"{zlib.crc32(data):x}.{zlib.crc32(data.translate(None, _DIGITS)) >> 16:x}")
     counts = Counter(zip(map(function_of, names), result))
-    for index in numbered:
+    for index in opaque:
         if counts[function_of(names[index]), result[index]] > 1:
             # Nothing tells it from its siblings but being in this very process.
             result[index] = f"{os.urandom(4).hex()}.{outline(result[index])}"
@@ -157,16 +170,18 @@ class Finder:
         self._by_name = dict(zip(self.names, zip(items, self.identities)))
         self._by_address = dict(zip(addresses(self.names), items))
         self._by_identity: dict[tuple[str, str], pytest.Item | None] = {}
+        """Also by outline. None stands for several."""
         for item, name, identity in zip(items, self.names, self.identities):
-            if identity:
-                key = function_of(name), identity
+            for key in [(function_of(name), identity), (function_of(name), outline(identity))] if identity else ():
                 self._by_identity[key] = None if key in self._by_identity else item
 
     def _with_its_value(self, order: Order) -> pytest.Item | None:
+        """Its numbers may differ, as a time does, if no sibling differs from it only by numbers."""
         item, identity = self._by_name.get(order["test"], (None, None))
         if identity == order["identity"]:
             return item
-        return self._by_identity.get((function_of(order["test"]), order["identity"]))
+        function, wanted = function_of(order["test"]), order["identity"]
+        return self._by_identity.get((function, wanted)) or self._by_identity.get((function, outline(wanted)))
 
     def is_exactly(self, item: pytest.Item, order: Order) -> bool:
         return item is self._with_its_value(order)

@@ -16,7 +16,7 @@ from jenkins_resilient.worker.plugin.forking import Forks
 from jenkins_resilient.worker.plugin.messages import FromPytest, JobOrder
 
 # What a fork says of its tests. One that has died says 0.
-_WENT_WELL, _FAILED, _ENDED_THE_JOB = 1, 2, 3
+_WENT_WELL, _FAILED, _FOUND_NONE, _ENDED_THE_JOB = 1, 2, 3, 4
 
 
 class Jobs:
@@ -46,9 +46,11 @@ class Jobs:
         os.environ.update(job["env"])
         if "TMPDIR" in job["env"]:
             tempfile.tempdir = None
-        failures = self._attempts.failures
+        ran, failures = self._attempts.ran, self._attempts.failures
         if not self._attempts.run(job):
             return _ENDED_THE_JOB
+        if self._attempts.ran == ran:
+            return _FOUND_NONE
         return _FAILED if self._attempts.failures > failures else _WENT_WELL
 
     def _fork_each_test(self, job: JobOrder) -> None:
@@ -58,8 +60,9 @@ class Jobs:
             order, basetemp = agenda.orders.pop(), f"{job['basetemp']}-{self._attempts.ran}"
             own: JobOrder = {**job, "orders": [order], "extensible": False, "env": {}, "basetemp": basetemp}
             answer, status = self._forks.run(partial(self._run, own))
-            self._attempts.count(order, failed=answer != _WENT_WELL)
-            if answer not in (_WENT_WELL, _FAILED) or self._channel.is_closed():
+            if answer != _FOUND_NONE:
+                self._attempts.count(order, failed=answer != _WENT_WELL)
+            if answer in (0, _ENDED_THE_JOB) or self._channel.is_closed():
                 self._channel.send(FromPytest(fork_status=status))
                 return
             agenda.refill()

@@ -155,17 +155,23 @@ def test_an_id_that_the_user_named_is_trusted_whatever_its_value(project, ids):
     assert (ran.status, list(ran.verdicts.values())) == (0, ["flaky"] * 2), ran.text
 
 
-def test_a_parameter_that_holds_the_time_runs_in_any_session(project):
+@pytest.mark.parametrize(
+    "values",
+    ["[(name, datetime.now()) for name in 'ab']", "[lambda: min, lambda: max]", "[(1,), (1,)]"],
+    ids=["times", "lambdas", "equals"],
+)
+def test_numbered_parameters_that_are_hard_to_tell_apart_are_still_retried(project, values):
     project.write(
         "test_it.py",
-        """
-        import datetime, pytest
+        f"""
+        import os, pytest
+        from datetime import datetime
 
-        @pytest.mark.parametrize("event", [(name, datetime.datetime.now()) for name in "abcd"])
-        def test_a(event): pass
+        @pytest.mark.parametrize("value", {values})
+        def test_a(value): assert os.environ["JR_ATTEMPT"] != "1"
         """,
     )
-    assert list(project.jr("run", "-j2").verdicts.values()) == ["passed"] * 4
+    assert list(project.jr("run", "-j2").verdicts.values()) == ["flaky"] * 2
 
 
 def test_under_file_isolation_the_whole_file_is_retried(project):
