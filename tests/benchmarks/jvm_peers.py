@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 from tests.benchmarks.harness import JR, ROUNDS, Contender, fresh_folder, race, waits
+from tests.benchmarks.jvm_reports import first_attempts, reported
 from tests.frameworks.conformance.jvm import BUILD, POM
-from tests.frameworks.jvm.native import first_attempts, reported
 
 FILES = {"maven": {"pom.xml": POM}, "gradle": {"build.gradle": BUILD, "settings.gradle": ""}}
 # Neither has a daemon to start with, as on a CI agent.

@@ -65,7 +65,8 @@ def create(tools):
 @pytest.fixture
 def build(project):
     project.write("site/jr_build/__init__.py", ADAPTER)
-    project.write("site/jr_build/traits.toml", 'title = "Build"\nsigns = ["stages"]')
+    project.write("site/jr_build/traits.toml", 'title = "Build"')
+    project.write("jr.toml", 'framework = "build"')
     project.write("site/jr_build-1.dist-info/METADATA", "Name: jr-build\nVersion: 1\n")
     project.write("site/jr_build-1.dist-info/entry_points.txt", "[jenkins_resilient.frameworks]\nbuild = jr_build\n")
     project.env["PYTHONPATH"] = str(project.path / "site")
@@ -157,3 +158,10 @@ def test_why_goes_straight_to_the_stage_of_its_test(build):
     ran = build.jr("why", "stages/2/b::late", "--json", "--budget", 20)
     assert json.loads(ran.stdout)["cause"] == "broken", ran.text
     assert set(log(build)) == {"<1>", "<2>", "late"}
+
+
+def test_a_failure_in_quarantine_does_not_stop_the_build(build):
+    build.write("stages/1/a", "flaky 9\n")
+    assert build.jr("quarantine", "add", "stages/1/a::flaky", "--reason", "its service is gone").status == 0
+    ran = build.jr("run")
+    assert (ran.status, ran.verdicts) == (0, {"flaky": "failed", "late": "passed"}), ran.text

@@ -60,7 +60,7 @@ def compiled(
     ended = tools.run(Command(argv, classes))
     if ended.status:
         message = f"cannot compile jr's Java classes for this project: {excerpt(ended.output, 2000).strip()}"
-        raise UsageError(message, "use at least Maven 3.6, JDK 8, JUnit 4.12 or 5.3, and TestNG 7")
+        raise UsageError(message, "use at least Maven 3.6, JDK 8, JUnit 4.12, and TestNG 7")
     with writing(jar), zipfile.ZipFile(jar, "w") as archive:
         for name, text in (resources or {}).items():
             archive.writestr(name, text)

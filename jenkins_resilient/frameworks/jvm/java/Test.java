@@ -44,7 +44,7 @@ final class Test {
         this.owner = owner;
         this.function = function;
         this.name = steady(name);
-        this.title = title;
+        this.title = steady(title);
         this.method = digest(owner + "\n" + method);
         label = digest(owner + "\n" + method + "\n" + row);
     }

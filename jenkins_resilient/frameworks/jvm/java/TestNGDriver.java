@@ -96,7 +96,10 @@ public final class TestNGDriver implements Driver, IMethodInterceptor, ITestList
         String row = parameters == null || parameters.length == 0 ? "" : Arrays.deepToString(parameters);
         String signature = context.getName() + "\n" + function;
         String owner = method.getRealClass().getName();
-        return new Test(unitOf(method), owner, function, function + row, function + row, signature, row);
+        // Gradle's reports call a row by its number and its values.
+        String values = row.isEmpty() ? "" : Arrays.toString(parameters).replaceAll("(?s)^\\[(.*)\\]$", "($1)");
+        String title = row.isEmpty() ? function : function + "[" + method.getParameterInvocationCount() + "]" + values;
+        return new Test(unitOf(method), owner, function, function + row, title, signature, row);
     }
 
     @Override
