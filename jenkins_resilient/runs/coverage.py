@@ -55,11 +55,12 @@ def delivered_part(record: RunRecord, folder: Path) -> Measured | None:
         return None
 
 
-def _reports_of_the_tool(whole: Measured, run: Run, framework: str) -> str:
+def _reports_of_the_tool(whole: Measured, run: Run, record: RunRecord) -> str:
     """Have the tool write its reports, if it is on this machine. The thresholds are judged without it."""
+    settings = replace(run.settings, args=record.selection.args) if record.selection else run.settings
     try:
-        with Host(run.settings, 1, run.interrupts, run.notice) as host:
-            return create(framework, host).report_coverage(whole)
+        with Host(settings, 1, run.interrupts, run.notice) as host:
+            return create(record.framework, host).report_coverage(whole)
     except UsageError as error:
         return f"no coverage reports are written here: {error.message}"
 
@@ -95,7 +96,7 @@ class Sum:
         """Write the reports. The figure, the problems and the notices go to the run, and to a copy of its record."""
         problems, notices = len(run.problems), len(run.notices)
         if not record.aborted:
-            self._judge(run, record.framework, failed=any(map(record.gates, record.tests)))
+            self._judge(run, record)
         return replace(
             record,
             coverage=run.coverage,
@@ -103,8 +104,8 @@ class Sum:
             notices=(*record.notices, *run.notices[notices:]),
         )
 
-    def _judge(self, run: Run, framework: str, failed: bool) -> None:
-        whole = self._sum
+    def _judge(self, run: Run, record: RunRecord) -> None:
+        whole, failed = self._sum, any(map(record.gates, record.tests))
         gates = self._gates or bool(whole and whole.thresholds)
         if whole is None or self._lacking:
             text = f"coverage is not added up, as there is none from {some(self._lacking)}"
@@ -113,12 +114,12 @@ class Sum:
             elif whole:
                 run.notice(text)
         elif not (failed and whole.reporting and whole.reporting.unless_failed):
-            percent, more = self._report(whole, run, framework)
+            percent, more = self._report(whole, run, record)
             run.coverage = Coverage(round(percent, 4), gates)
             run.notice(f"coverage over all tests: {percent:.2f}%\n{more}".strip())
             run.problems += [replace(each, message=run.out.masker.text(each.message)) for each in unmet(whole)]
 
-    def _report(self, whole: Measured, run: Run, framework: str) -> tuple[float, str]:
+    def _report(self, whole: Measured, run: Run, record: RunRecord) -> tuple[float, str]:
         if not self._profile.empty:
             with writing(run.out.path / COVERAGE):
                 run.out.written.add(f"{COVERAGE}/cover.out", self._profile.text())
@@ -126,7 +127,7 @@ class Sum:
         if not whole.files:
             return 0.0, ""
         if whole.reporting is None:
-            return percentage(whole.files.values(), "statements"), _reports_of_the_tool(whole, run, framework)
+            return percentage(whole.files.values(), "statements"), _reports_of_the_tool(whole, run, record)
         from jenkins_resilient.reports.coverage import write_coverage
 
         return percentage(whole.files.values()), write_coverage(whole.files, whole.reporting, run.settings, run.out)

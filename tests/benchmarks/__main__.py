@@ -12,6 +12,7 @@ ALL = [
     "command_peer",
     "go_peer",
     "jest_peer",
+    "javascript_peers",
     "jvm_peers",
     "scale",
     "history_scale",

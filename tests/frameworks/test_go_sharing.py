@@ -125,6 +125,13 @@ def test_subtests_have_their_own_verdicts_and_a_retry_runs_only_the_failed_one(m
     assert ran.tests["TestRows/a/b_(1+1)"]["attempts"][0]["message"] == "slow"
 
 
+def test_a_test_in_quarantine_stays_one_test_with_its_subtests(module):
+    package(module, {"Rows": 't.Run("bad", func(t *testing.T) { t.Fail() }); t.Run("good", note)'})
+    module.jr("quarantine", "add", "example.test/m/a::TestRows", "--reason", "it is being mended")
+    ran = module.jr("run")
+    assert (ran.status, ran.verdicts) == (0, {"TestRows": "failed"})
+
+
 def test_a_flaky_subtest_hides_neither_the_steps_after_it_nor_a_failure_of_its_test(module):
     flake = 't.Run("flaky", func(t *testing.T) { if first { t.Fail() } })'
     steps = f'if {flake} {{ t.Run("broken", func(t *testing.T) {{ t.Fail() }}) }}'

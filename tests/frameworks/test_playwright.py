@@ -115,6 +115,15 @@ def test_playwright_s_own_gates_hold(project, tests, config, status, verdicts):
     assert (ran.status, ran.verdicts) == (status, verdicts), ran.text
 
 
+def test_a_test_that_only_a_run_can_find_is_never_lost(project):
+    tests = "test('listed', () => {}); if (process.env.LATE) test('late', () => expect(1).toBe(2));"
+    small(project, {"a.spec.js": tests, "b.spec.js": "test('b', () => {});"}, globalSetup="./setup.js")
+    project.write("setup.js", "module.exports = () => { process.env.LATE = 'yes'; };")
+    assert project.jr("run").status == 1
+    project.jr("plan", "--shards", 2, "--output", "plan.json")
+    assert project.jr("run", "--plan", "plan.json", "--shard", 1).status == 1
+
+
 def test_each_attempt_keeps_its_screenshot_and_a_retry_has_its_trace(project):
     test = """
         test('buys', async ({page}) => {

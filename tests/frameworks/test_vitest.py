@@ -78,17 +78,18 @@ def test_thresholds_hold_for_the_coverage_of_all_attempts_and_all_shards(project
     files["one.test.js"] = f"import {{one}} from './src/a.js'; test('one', () => {{ {FLAKE} one(); }});"
     files["two.test.js"] = "import {two} from './src/a.js'; test('two', () => { two(); });"
     thresholds = {"functions": 50, "src/unused.js": {"functions": 1}}
-    coverage = {"enabled": True, "provider": provider, "include": ["src/*"], "reporter": ["json-summary"]}
+    coverage = {"provider": provider, "include": ["src/*"], "reporter": ["json-summary"]}
     small(project, files, packages, coverage=coverage | {"thresholds": thresholds})
 
     def check(ran):
         (problem,) = ran.results["problems"]
         summary = project.path / "coverage" / "coverage-summary.json"
         assert (ran.status, json.loads(summary.read_text())["total"]["functions"]["pct"]) == (1, 50)
+        summary.unlink()
         assert ("src/unused.js" in problem["message"], "global" in problem["message"]) == (True, False)
 
-    check(project.jr("run"))
-    project.jr("plan", "--shards", 2, "--output", "plan.json", "--repeat-time", 0)
+    check(project.jr("run", "--", "--coverage"))
+    project.jr("plan", "--shards", 2, "--output", "plan.json", "--repeat-time", 0, "--", "--coverage")
     assert [project.jr("run", "--plan", "plan.json", "--shard", n, "--out", f"s{n}").status for n in (1, 2)] == [0, 0]
     check(project.jr("merge", "--plan", "plan.json", "s1", "s2"))
 

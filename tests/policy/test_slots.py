@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from jenkins_resilient.events import AttemptFinished, JobEnded, MoreWanted
-from jenkins_resilient.model import Attempt, Bound, Case, Outcome, Plan, RunRecord, SlotChoice, Verdict
+from jenkins_resilient.model import Attempt, Bound, Case, Outcome, Plan, RunRecord, SlotChoice, TestResult, Verdict
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.slots import choices
 from jenkins_resilient.policy.slots.auto import AutoScheduler
@@ -116,6 +116,17 @@ def one_database(test, company, random):
 
 def one_port(test, company, random):
     return test % 4 == 0 and any(other % 4 == 0 for other in company)
+
+
+@pytest.mark.parametrize(
+    ("workers", "cpu_seconds", "flakes", "wanted"), [(1, 2, 0, 4), (4, 10, 0, 6), (4, 20, 0, 3), (8, 2, 3, 4)]
+)
+def test_a_tool_s_own_workers_grow_into_idle_cpus_and_shrink_after_flakes(workers, cpu_seconds, flakes, wanted):
+    attempts = (Attempt(Outcome.FAILED, 1.0), Attempt(Outcome.PASSED, 1.0))
+    tests = [TestResult(str(n), Verdict.FLAKY, attempts, Case(str(n))) for n in range(flakes)]
+    tests += [TestResult(str(n), Verdict.PASSED, attempts[1:], Case(str(n))) for n in range(flakes, 50)]
+    record = RunRecord("run", "playwright", 0.0, 10.0, 2, tuple(tests), slots=workers)
+    assert choices.choose_workers(record, 1, None, 2, cpu_seconds).slots == wanted
 
 
 def test_tests_that_wait_get_slots_up_to_the_cap_and_the_next_run_starts_there():

@@ -162,3 +162,4 @@ def test_jests_thresholds_apply_to_the_whole(tmp_path, packages):
         "over all tests, coverage of functions in ./lib/ is 50.00%, below the required 60%",
         "over all tests, coverage of lines in lib/unused.js misses 2, and may miss 1",
     ]
+    assert "BRF:2\nBRH:2" in (home.path / "coverage" / "lcov.info").read_text()

@@ -50,6 +50,7 @@ class FileAdapter(Adapter):
         self._coverage = self._node.home / "coverage"
         """Each job leaves what it has measured here."""
         self._files: dict[str, File] = {}
+        self._usual_workers = 0
 
     def _run(self, order: dict[str, Any]) -> tuple[bool, str]:
         """Whether a step other than a job went well, and what it said."""
@@ -64,6 +65,7 @@ class FileAdapter(Adapter):
             raise UsageError(f"{self.title} did not start: {said}", "check its configuration, and what follows --")
         if found.reporters:
             self._tools.notice(f"these reporters see only the first attempts: {', '.join(found.reporters)}")
+        self._usual_workers = found.workers
         self._files = {file.unit: file for file in sorted(found.files, key=lambda file: file.unit)}
         cases = tuple(self._cases(paths))
         return Discovery(cases, max_failures=found.bail, most_slots=found.most_workers, workers=found.workers)
@@ -90,6 +92,7 @@ class FileAdapter(Adapter):
             "retry": work.retry,
             "gates": work.gates,
             "workers": self._tools.workers,
+            "usualWorkers": self._usual_workers,
             "slots": [self._tools.slot_number(slot) for slot in range(1, self._tools.workers + 1)],
             "coverage": str(self._coverage),
         }
@@ -105,7 +108,7 @@ class FileAdapter(Adapter):
                     f"{self.title} fails the coverage of all attempts:\n{said}", "cover more, or lower the threshold"
                 )
             ]
-        if said:
+        if said and not self._tools.coverage_part:
             self._tools.notice(said)
         return ()
 

@@ -124,11 +124,13 @@ class Playwright(Adapter):
         # A teardown project runs only after the project that it cleans up after.
         setups = {project.name for project in self._projects.values() if project.teardown in projects - {""}}
         tests += [test for test in self._tests.values() if test.project in setups - projects]
-        output = work.folder / "output"
+        output, is_all = work.folder / "output", work.gates and len(tests) == len(self._tests)
         with writing(output):
             output.mkdir()
             (output / ".last-run.json").write_text(json.dumps({"failedTests": [test.key for test in tests]}))
-        args = [*self._selecting(tests), "--last-failed", f"--output={output}", "--retries=0", "--max-failures=0"]
+        listed = [*self._filters, *self._tools.settings.args]
+        selecting = listed if is_all else self._selecting(tests, listed, loads_all=work.gates)
+        args = [*selecting, *["--last-failed"] * (not is_all), f"--output={output}", "--retries=0", "--max-failures=0"]
         args.append(f"--workers={self._tools.workers}")
         if work.retry and any(self._projects[name].trace in _ON_RETRY for name in projects):
             args.append("--trace=on")
@@ -139,21 +141,21 @@ class Playwright(Adapter):
         else:
             args.append(f"--reporter={reporter}")
         names = {key: {"unit": unit, "test": key if test.ordered else ""} for key, (unit, test) in asked.items()}
-        command = self._node.command(work.folder, {"step": "run", "args": args, "tests": names})
+        # A test that only a run can find, as after globalSetup has written its data, is in no shard.
+        known = list(self._tests) if selecting == listed and not is_all else None
+        command = self._node.command(work.folder, {"step": "run", "args": args, "tests": names, "known": known})
         return replace(command, env=command.env | env)
 
-    def _selecting(self, tests: Sequence[Test]) -> list[str]:
-        """The user's arguments, widened so that they leave these tests in. Their ids then narrow the run."""
+    def _selecting(self, tests: Sequence[Test], listed: Sequence[str], *, loads_all: bool) -> list[str]:
+        """The arguments with which the tests were listed, changed to leave these in. Their ids then narrow the run."""
         paths = dict.fromkeys(test.path for test in tests)
         served = {name for each in self._projects.values() for name in (*each.dependencies, each.teardown) if name}
         setups = dict.fromkeys(test.path for test in tests if test.project in served)
-        args = self._tools.settings.args
-        if len(paths) <= _MOST_FILTERS:
-            filters = [_filter(self._node.root / path) for path in paths]
-        else:
-            filters = self._filters and [*self._filters, *(_filter(self._node.root / path) for path in setups)]
         # A setup project runs whatever the filters say, but only for the sake of a test that they leave in.
-        return [*filters, *args, *(["--project=*", "--grep=.", "--grep-invert=^$"] if setups and args else [])]
+        widening = ["--project=*", "--grep=.", "--grep-invert=^$"] if setups and listed else []
+        if widening or not (loads_all or len(paths) > _MOST_FILTERS):
+            return [*(_filter(self._node.root / path) for path in paths), *self._tools.settings.args, *widening]
+        return list(listed)
 
     def path(self, case: Case) -> str:
         tests = self._tests_at(Address.of(case).unit, ())

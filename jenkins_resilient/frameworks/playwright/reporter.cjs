@@ -57,7 +57,17 @@ module.exports = class Reporter {
     );
   }
 
+  async preprocess({suite}) {
+    const known = new Set(order.known);
+    const unlisted = order.known && suite.allTests().find(test => !known.has(test.id));
+    if (unlisted) note({kind: 'fault', message: `--list does not show "${unlisted.title}"`, final: true});
+  }
+
   onBegin(_config, suite) {
+    const found = new Set(suite.allTests().map(test => test.id));
+    for (const [id, {unit}] of found.size > 0 ? Object.entries(order.tests) : []) {
+      if (!found.has(id)) note({kind: 'fault', unit, message: 'a test that --list shows is missing from the run'});
+    }
     for (const test of suite.allTests()) {
       const {unit} = this.#names(test);
       this.#owed.set(unit, (this.#owed.get(unit) ?? new Set()).add(test));

@@ -84,8 +84,7 @@ function spareSnapshotsOfFailures(vitest) {
 
 async function run() {
   const changes = {retry: 0, bail: 0, ...(!order.gates && {reporter: ['default']})};
-  if (order.workers !== Math.max(1, availableParallelism() - 1))
-    Object.assign(changes, {maxWorkers: order.workers, minWorkers: 1});
+  if (order.workers !== order.usualWorkers) Object.assign(changes, {maxWorkers: order.workers, minWorkers: 1});
   const [vitest, find] = await open(changes);
   // The step `cover` reports and judges the sum of all jobs.
   const reportsDirectory = path.join(path.dirname(process.env.JR_ORDER), 'coverage');
