@@ -3,7 +3,7 @@
 # Names load on first use: tests import `wait_until` in environments that have none of our dependencies.
 from importlib import import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import groovy.json.JsonOutput
 
 def version() {
-    return '0.2.0'
+    return '0.3.0'
 }
 
 // Jenkins is asked only where there is any sign of Windows, since the question is a step.
