@@ -17,6 +17,8 @@ PROJECTS = {
     "rq==3.1.0": ["psutil", "redis==6.4.0"],
     "watchdog==7.1.1": ["pytest-timeout", "pytest-cov", "flaky", "pyyaml"],
 }
+# It needs zsh. A test that fails is retried, which is no overhead of a healthy run.
+LEFT_OUT = "--deselect=tests/test_replwrap.py::REPLWrapTestCase::test_zsh"
 IN_A_NETWORK = """
 ip link set lo up
 redis-server --bind 127.0.0.1 --save '' --dir "$(mktemp -d)" > /dev/null &
@@ -31,7 +33,7 @@ exit $status
 
 def cpu_seconds(name, argv, folder, python):
     """The server is not waited for, and so not counted."""
-    env = {"PATH": f"{python.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin"}
+    env = {"PATH": f"{python.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin", "PYTEST_ADDOPTS": LEFT_OUT}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = ["env", "--default-signal", "unshare", "--net", "sh", "-c", IN_A_NETWORK, "sh", *argv]
     seconds = Contender(name, command, folder, env, statuses=(0, 1)).time()
