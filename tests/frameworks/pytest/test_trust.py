@@ -111,11 +111,7 @@ def test_shards_under_other_hash_seeds_run_each_value_of_a_set_once(project, sha
         project.jr("run", "--plan", "plan.json", "--shard", shard, "--out", shard, env={"PYTHONHASHSEED": shard * 2})
     ran = project.jr("merge", "--plan", "plan.json", "1", "2", env={"PYTHONHASHSEED": "3"})
     assert sorted((project.path / "ran").read_text()) == list("abcdefgz")
-    assert "flaky" not in ran.verdicts.values()
-    assert (ran.status, [len(test["attempts"]) for test in ran.results["tests"] if test["verdict"] == "failed"]) == (
-        1,
-        [2],
-    )
+    assert (ran.status, sorted(ran.verdicts.values())) == (1, ["failed", *["passed"] * 7])
 
 
 @pytest.mark.parametrize(("value", "status"), [("os.environ['ENGINE']", 1), ("os.urandom(4).hex()", 0)])
