@@ -115,6 +115,15 @@ def test_playwright_s_own_gates_hold(project, tests, config, status, verdicts):
     assert (ran.status, ran.verdicts) == (status, verdicts), ran.text
 
 
+@pytest.mark.parametrize(
+    ("verdict", "status", "count"), [("{status: 'failed'}", 1, 2), ("result", 0, 2), ("null", 0, 1)]
+)
+def test_a_reporter_that_fails_a_run_does_so_even_behind_a_flake(project, verdict, status, count):
+    small(project, {"a.spec.js": "test('a', () => once('a')); test('b', note);"}, reporter=[["./gate.mjs"]])
+    project.write("gate.mjs", f"export default class {{ onEnd(result) {{ return {verdict}; }} }}")
+    assert (project.jr("run").status, len(runs(project))) == (status, count)
+
+
 def test_a_test_that_only_a_run_can_find_is_never_lost(project):
     tests = "test('listed', () => {}); if (process.env.LATE) test('late', () => expect(1).toBe(2));"
     small(project, {"a.spec.js": tests, "b.spec.js": "test('b', () => {});"}, globalSetup="./setup.js")

@@ -3,6 +3,7 @@
 
 const {mkdtempSync, writeFileSync} = require('node:fs');
 const path = require('node:path');
+const {pathToFileURL} = require('node:url');
 const {failure, note, order} = require('./journal.cjs');
 
 // Playwright makes no retry after these, and tells a reporter so only in these words.
@@ -41,10 +42,25 @@ function resultOf(test, result) {
   };
 }
 
+/** Call back if the reporter in this module fails the run. After a failed test, the status would not show it. */
+async function watchReporter(module, onFailure) {
+  const loaded = require.cache[module]?.exports ?? (await import(pathToFileURL(module)));
+  const {prototype} = loaded.default ?? loaded;
+  const {onEnd} = prototype;
+  if (!onEnd) return;
+  prototype.onEnd = async function (result) {
+    const answer = await onEnd.call(this, result);
+    if (answer?.status && answer.status !== 'passed') onFailure();
+    return answer;
+  };
+}
+
 module.exports = class Reporter {
   /** The tests of each unit that have not had their last run. */
   #owed = new Map();
   #unclosed = new Set();
+  #hasFailedTests = false;
+  #mayBeGated = false;
 
   /** A test of a setup project also runs for the sake of others. jr then hears only of its failure. */
   #names(test) {
@@ -63,7 +79,11 @@ module.exports = class Reporter {
     if (unlisted) note({kind: 'fault', message: `--list does not show "${unlisted.title}"`, final: true});
   }
 
-  onBegin(_config, suite) {
+  onBegin(config, suite) {
+    const suspect = () => (this.#mayBeGated = true);
+    for (const [module] of config.reporter) {
+      if (path.isAbsolute(module) && module !== __filename) watchReporter(module, suspect).catch(suspect);
+    }
     const found = new Set(suite.allTests().map(test => test.id));
     for (const [id, {unit}] of found.size > 0 ? Object.entries(order.tests) : []) {
       if (!found.has(id)) note({kind: 'fault', unit, message: 'a test that --list shows is missing from the run'});
@@ -82,6 +102,7 @@ module.exports = class Reporter {
     if (result.status === 'interrupted') return;
     const names = this.#names(test);
     const end = resultOf(test, result);
+    this.#hasFailedTests ||= !['passed', 'skipped'].includes(end.outcome) && !end.retried;
     const output = [...result.stdout, ...result.stderr].join('');
     const attachments = result.attachments.map(fileOf).filter(Boolean);
     note({kind: 'end', ...names, ...end, seconds: Math.max(0, result.duration) / 1000, output, attachments});
@@ -102,6 +123,8 @@ module.exports = class Reporter {
       if (owed.length > 0 && owed.every(test => test.results.length > 0)) note({kind: 'close', unit});
     }
     if (status === 'timedout') note({kind: 'fault', message: 'Playwright has reached its globalTimeout', final: true});
+    if (this.#mayBeGated && this.#hasFailedTests)
+      note({kind: 'unchecked', message: 'a reporter has failed the run, maybe only for its failed tests'});
     note({kind: 'done'});
   }
 
