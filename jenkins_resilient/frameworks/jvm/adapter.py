@@ -75,6 +75,8 @@ class JvmAdapter(Adapter):
             "failed": max(1, sum(test.broken for test in tests)) if red else 0,
             "skipped": sum(test.verdict is Verdict.SKIPPED for test in tests) + missing,
             "flaky": sum(test.verdict is Verdict.FLAKY for test in tests),
+            # A listener's check on the whole task would misjudge a part of it.
+            "complete": 0 if missing else build.offer_verdicts(tests),
         }
         build.answer({"stop": 0} | counts | stage.answer)
         return self._go_on(build)

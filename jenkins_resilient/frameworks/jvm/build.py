@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.frameworks.adapter import Command, Tools
-from jenkins_resilient.model import Value
+from jenkins_resilient.model import TestResult, Value, Verdict
 from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import MEGABYTE, excerpt, relative, replacing, upwards, writing
 
@@ -30,6 +30,10 @@ class Check(Value, frozen=True):
 
 class _Heading(Value, frozen=True):
     kind: str
+
+
+_RESULT_TYPES = {Verdict.PASSED: "SUCCESS", Verdict.FLAKY: "SUCCESS"}
+"""As in JUnit XML, a failure that quarantine excuses counts as skipped."""
 
 
 def nearest(folder: Path, *names: str) -> Path | None:
@@ -76,6 +80,23 @@ class Build:
         text = self._open.read_bytes()
         is_check = msgspec.json.decode(text, type=_Heading).kind == "check"
         return msgspec.json.decode(text, type=Check) if is_check else text
+
+    def offer_verdicts(self, tests: Sequence[TestResult]) -> int:
+        """Write them to NUMBER.verdicts in JSON, for the build's own listeners, and return that number."""
+        rows = [
+            {
+                "className": test.case.classname or test.id,
+                "name": test.case.name or test.id,
+                "type": "FAILURE" if test.makes_red else _RESULT_TYPES.get(test.verdict, "SKIPPED"),
+                "message": test.furthest.message if test.furthest else "",
+                "milliseconds": round(1000 * sum(attempt.seconds for attempt in test.attempts[-1:])),
+            }
+            for test in tests
+        ]
+        number = 1 + len(list(self.folder.glob("*.verdicts")))
+        with replacing(self.folder / f"{number}.verdicts") as file:
+            file.write(msgspec.json.encode(rows))
+        return number
 
     def answer(self, words: Mapping[str, int]) -> None:
         assert self._open

@@ -43,6 +43,21 @@ def test_flaky_tests_of_every_framework_are_retried_into_a_green_build(new_shop)
     assert not left_behind(shop)
 
 
+def test_a_check_in_a_test_listener_hears_the_verdicts_and_gates(new_shop):
+    shop = new_shop("gradle")
+    check = """
+        project(':junit4').tasks.withType(Test).configureEach {
+            afterSuite { suite, result ->
+                if (!suite.parent) throw new GradleException("only ${result.successfulTestCount} tests have passed")
+            }
+        }
+    """
+    shop.write("build.gradle", (shop.path / "build.gradle").read_text() + check)
+    ran, _ = shop.run("--", ":junit4:test", "--tests", "TillTest.opens*")
+    assert (ran.status, ran.verdicts) == (1, {"opens": "flaky", "opensAgain": "passed", "build.gradle": "failed"})
+    assert "only 2 tests have passed" in ran.log("build.gradle")
+
+
 def test_no_cache_answers_for_a_test_and_the_rest_of_the_build_gates(new_shop):
     shop = new_shop("gradle")
     shop.write("build.gradle", (shop.path / "build.gradle").read_text() + SERVICE)
