@@ -17,8 +17,8 @@ PROJECTS = {
     "rq==3.1.0": ["psutil", "redis==6.4.0"],
     "watchdog==7.1.1": ["pytest-timeout", "pytest-cov", "flaky", "pyyaml"],
 }
-# It needs zsh. A test that fails is retried, which is no overhead of a healthy run.
-LEFT_OUT = "--deselect=tests/test_replwrap.py::REPLWrapTestCase::test_zsh"
+# These of pexpect's fail under plain pytest too. Their retries would be counted as the overhead of a healthy run.
+LEFT_OUT = "-k 'not test_zsh and not test_existing_spawn'"
 IN_A_NETWORK = """
 ip link set lo up
 redis-server --bind 127.0.0.1 --save '' --dir "$(mktemp -d)" > /dev/null &
