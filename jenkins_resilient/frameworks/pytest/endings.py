@@ -43,12 +43,16 @@ class Checks:
             message = "the process died before its fixtures and hooks had checked what its tests did"
             self.fail(Failure(check=UNCHECKED, since=self.unchecked, unsure=True, message=message, detail=""))
 
-    def end(self, death: str, said: str) -> None:
-        """`death` says how the process left after its last test, unless that was cleanly."""
+    def end(self, death: str, said: str, *, interrupted: bool) -> None:
+        """`death` says how the process left after its last test, unless that was cleanly.
+
+        If we have `interrupted` a test, our signal may have struck the session's hooks too, so their failure is unsure.
+        """
         # Coverage is judged for the run, once no session can add to it.
         if self.ended and (failure := self.ended["failure"]) and not self.ended["coverage_failed"]:
             message = failure["message"] + ("" if failure["detail"] or failure["unsure"] else complaint(said))
-            self.fail({**failure, "message": message, "detail": failure["detail"] or said}, in_a_test=False)
+            detail, unsure = failure["detail"] or said, failure["unsure"] or interrupted
+            self.fail({**failure, "message": message, "detail": detail, "unsure": unsure}, in_a_test=False)
         if death:
             message = f"the process {death} after its last test had ended"
             self.fail(Failure(check=EXIT, since=0, unsure=False, message=message, detail=said), in_a_test=False)

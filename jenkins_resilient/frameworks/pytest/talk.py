@@ -186,7 +186,7 @@ class Talk:
         if running.owed and self._testing:
             self._report_crash(status, said, ends)
         death = "hung" if running.timed_out else describe_status(status) if status or not self.checks.ended else ""
-        self.checks.end("" if running.owed else death, said)
+        self.checks.end("" if running.owed else death, said, interrupted=bool(running.owed and running.stopped))
         self._report_endings()
         self.said = self._out.masker.text(said)
         return reason

@@ -221,3 +221,32 @@ def test_a_sessions_own_check_is_final_if_no_test_failed_there(project):
     suite(project, f"def test_a(pool): pool.append({FIRST})")
     ran = project.jr("run")
     assert (ran.status, ran.outcomes("test_a (session hooks)")) == (1, ["failed"])
+
+
+@pytest.mark.parametrize(("gate", "status"), [("os.environ.get('HUNG')", 0), ("True", 1)], ids=["struck", "broken"])
+def test_hooks_that_fail_after_an_interrupted_test_are_checked_again(project, gate, status):
+    project.write(
+        "conftest.py",
+        f"""
+        import os
+
+        def pytest_sessionfinish():
+            if {gate}:
+                raise KeyboardInterrupt
+        """,
+    )
+    project.write(
+        "test_it.py",
+        """
+        import os, pathlib, time
+
+        def test_hangs_once():
+            if not os.path.exists("seen"):
+                pathlib.Path("seen").touch()
+                os.environ["HUNG"] = "1"
+                time.sleep(600)
+        """,
+    )
+    ran = project.jr("run", "--attempts", "2", "--timeout", "1.5")
+    assert (ran.status, ran.verdicts["test_hangs_once"]) == (status, "flaky"), ran.text
+    assert list(ran.verdicts.values()) == ["flaky", *["failed"] * status]
