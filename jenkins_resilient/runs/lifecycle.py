@@ -247,7 +247,7 @@ class Run:
                 plan, found, retries=retries, earlier=earlier, suite=suite
             )
             if plan.cases or is_first:
-                self.announce(plan, self.host.workers if found.workers else scheduler.slots)
+                self.announce(plan, self.host.workers if found.workers else scheduler.dispatcher.slots)
             self.drive(scheduler, executor)
         if executor is None:
             self.finish(sum(entry.test.makes_red for entry in scheduler.ledger.entries.values()))

@@ -88,7 +88,7 @@ class Slots:
         """Keep to the slots that a further stage asks for or allows. Call it before its tests are added."""
         if self._tuner:
             self._tuner.limit(self.most(found))
-        scheduler.slots = self._tuner.slots if self._tuner else self.most(found)
+        scheduler.dispatcher.slots = self._tuner.slots if self._tuner else self.most(found)
 
     def conclude(self, record: RunRecord, plan: Plan, found: Discovery) -> RunRecord:
         """Add the choice and the lines about it. Call it once every process has ended, and its CPU time is known."""

@@ -50,7 +50,7 @@ def _execute(run: "Run", scheduler: Scheduler, stage: Plan, earlier: Sequence[Te
     others = scheduler.ledger.entries.keys() - ids
     run.slots.begin_stage(scheduler, run.discovery)
     scheduler.add(stage, (test for test in earlier if test.id in ids))
-    run.announce(scheduler.ledger.plan, scheduler.slots)
+    run.announce(scheduler.ledger.plan, scheduler.dispatcher.slots)
     run.drive(scheduler)
     tests, containers = scheduler.ledger.results("the run ended early")
     return [test for test in (*tests, *containers) if test.id not in others]

@@ -60,7 +60,7 @@ def sleeping(name, seconds, flaky):
 
 
 def flakes():
-    """jr against itself. The flakes may make a run 1.3 times as long."""
+    """jr against itself. The flakes may make a run 1.4 times as long."""
     steady, _ = sleeping("steady", [0.5] * 500, ())
     folder, reset = sleeping("flakes", [0.5] * 500, range(5, 500, 10))
     flaky = ours(folder, "-j25", before=reset)

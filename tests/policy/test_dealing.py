@@ -89,9 +89,17 @@ def test_a_tenth_of_flaky_tests_adds_little_time():
     assert flaky.now < 1.4 * run(plan, 25, seconds, start=0.5).now
 
 
+def test_a_long_second_attempt_does_not_wait_for_the_last_first_attempt():
+    plan = suite(500, 20)
+    slow = plan.cases[0].id
+    seconds = dict.fromkeys(waits(plan), 0.5) | {slow: 5.0}
+    flaky = run(plan, 20, seconds, lambda each: FAIL if each.id == slow and each.number == 1 else PASS, 0.5)
+    assert flaky.now < run(plan, 20, seconds, start=0.5).now + 2
+
+
 def test_the_number_of_slots_may_change_during_a_run():
     def behave(each):
-        world.scheduler.slots = 8 if 10 <= each.start < 20 else 1
+        world.scheduler.dispatcher.slots = 8 if 10 <= each.start < 20 else 1
         return PASS
 
     world = World(suite(400, 400), behave, 1)

@@ -14,10 +14,11 @@ _MOST_PROBES = 9
 class Breaker:
     def __init__(self) -> None:
         self._passed = 0
-        self._failed_in_a_row = 0
         self._patience = _PATIENCE
-        self._outage = ""
-        self._probes = 0
+        self.close()
+
+    def close(self) -> None:
+        self._failed_in_a_row, self._outage, self._probes = 0, "", 0
 
     def hear(self, retry: Attempt) -> None:
         if retry.outcome is Outcome.PASSED:
@@ -26,9 +27,6 @@ class Breaker:
         else:
             self._failed_in_a_row += 1
             self._outage = self._outage or disturbance_in(retry)
-
-    def close(self) -> None:
-        self._failed_in_a_row, self._outage, self._probes = 0, "", 0
 
     @property
     def is_open(self) -> bool:

@@ -167,7 +167,7 @@ class Dispatcher:
     def _choose(self, seat: Seat | None, now: float) -> Piece | None:
         """The next piece in the native order, unless the run would then wait for another one at its end."""
         queue = self._queue
-        share = self._even_out(now) if self.slots > 1 else float("inf")
+        share = self.even_out(now) if self.slots > 1 else float("inf")
         able = (piece for piece in queue.after(seat.position if seat else -1) if self._may_take(seat, piece))
         if self.slots > 1 and queue.alone and not self.seats:
             return next(piece for piece in able if piece.alone)
@@ -206,7 +206,7 @@ class Dispatcher:
         silence = max(0.0, now - seat.heard_at - START_SECONDS)
         return max(self._pace, (seat.spent + silence) / max(seat.expected + seat.in_hand, 1e-3))
 
-    def _even_out(self, now: float) -> float:
+    def even_out(self, now: float) -> float:
         """Return a slot's fair share of the seconds that are left, and take back what jobs have reserved beyond it."""
         paces = {seat: self._pace_of(seat, now) for seat in self.seats.values()}
         busy = {seat: max(0.0, seat.in_hand * pace - (now - seat.heard_at)) for seat, pace in paces.items()}

@@ -41,6 +41,7 @@ class Reruns:
         self._plan, self._retries = ledger.plan, retries
         self.repeat_seconds_left = ledger.plan.repeat_time
         self._probe_at: float | None = None
+        self._given_room: set[Entry] = set()
         self.wake_at: float | None = None
         """When a pause ends, if `lone_job` has found nothing to do until then."""
         self.notices: list[str] = []
@@ -56,10 +57,24 @@ class Reruns:
         ledger = self._ledger
         waiting = [each for each in ledger.to_rerun.values() if each.step is Placement.FIRST and not each.terms.alone]
         yield from self._packed([each for each in waiting if each.case.id not in running], Placement.FIRST)
-        if room > 0 and self._retries and not self._plan.shared_environment:
-            seconds = [each for each in ledger.to_retry.values() if each.step is Placement.SHARED]
-            due = [each for each in seconds if each.case.id not in running and each.not_before <= now]
+        if room > 0:
+            due = [each for each in self._second_attempts() if each.case.id not in running and each.not_before <= now]
             yield from self._packed(sorted(due, key=_seconds, reverse=True)[:room], Placement.SHARED)
+
+    def _second_attempts(self) -> list[Entry]:
+        may_share = self._retries and not self._plan.shared_environment
+        return [each for each in self._ledger.to_retry.values() if may_share and each.step is Placement.SHARED]
+
+    def wants_room(self, now: float) -> bool:
+        """Whether a session should end, since the run would otherwise wait for a long second attempt at its end."""
+        if self._dispatcher.slots == 1 or self._dispatcher.free_slots:
+            return False
+        waiting = (each for each in self._second_attempts() if each not in self._given_room)
+        longest = max(waiting, key=_seconds, default=None)
+        if longest and _seconds(longest) >= max(START_SECONDS, self._dispatcher.even_out(now) - START_SECONDS):
+            self._given_room.add(longest)
+            return True
+        return False
 
     def _packed(self, entries: Sequence[Entry], placement: Placement) -> Iterator[Rerun]:
         """Spread them over the free slots, but give each process enough work to repay its start."""

@@ -51,12 +51,11 @@ class Scheduler:
         self._breaker = breaker = Breaker()
         self.ledger = ledger = Ledger(plan, breaker)
         self._units = Units(ledger)
-        self._dispatcher = Dispatcher(plan, slots, ledger.terms_of, ledger.place_of)
-        self._reruns = Reruns(ledger, self._units, breaker, self._dispatcher, retries=retries)
+        self.dispatcher = Dispatcher(plan, slots, ledger.terms_of, ledger.place_of)
+        self._reruns = Reruns(ledger, self._units, breaker, self.dispatcher, retries=retries)
         self._running: dict[int, RunningJob] = {}
         self._asking: list[MoreWanted] = []
         self._last_job = 0
-        self._notices: list[str] = []
         self.stopped = ""
         """Why nothing more is started, if that is so."""
         self.wake_at: float | None = None
@@ -74,15 +73,7 @@ class Scheduler:
         for test in earlier:
             self._units.add([test.case] if test.case.parent else [])
             ledger.resume(test)
-        self._dispatcher.add(plan, [entry.case for entry in entries if entry.is_dealt])
-
-    @property
-    def slots(self) -> int:
-        return self._dispatcher.slots
-
-    @slots.setter
-    def slots(self, slots: int) -> None:
-        self._dispatcher.slots = slots
+        self.dispatcher.add(plan, [entry.case for entry in entries if entry.is_dealt])
 
     @property
     def red(self) -> bool:
@@ -91,17 +82,17 @@ class Scheduler:
 
     @property
     def done(self) -> bool:
-        return not self._running and bool(self.stopped or not (self._dispatcher.has_work or self._reruns.are_owed))
+        return not self._running and bool(self.stopped or not (self.dispatcher.has_work or self._reruns.are_owed))
 
     def jobs(self, now: float) -> list[Job]:
         """The jobs to start now."""
         self.wake_at = None
         self._stop_at_the_limit()
-        if self.stopped or not self._dispatcher.free_slots:
+        if self.stopped or not self.dispatcher.free_slots:
             return []
-        has_first_attempts = self._dispatcher.has_work and not self._must_confirm_failures()
+        has_first_attempts = self.dispatcher.has_work and not self._must_confirm_failures()
         # One slot runs the native order from end to end, before any retry.
-        jobs = list(self._shared_reruns(now, may_retry=self.slots > 1 or not has_first_attempts))
+        jobs = list(self._shared_reruns(now, may_retry=self.dispatcher.slots > 1 or not has_first_attempts))
         if has_first_attempts:
             jobs += self._first_attempts(now)
         elif not self._running:
@@ -111,10 +102,10 @@ class Scheduler:
         return jobs
 
     def _stop_at_the_limit(self) -> None:
-        is_unfinished = self._running or self._dispatcher.has_work or self.ledger.to_retry
+        is_unfinished = self._running or self.dispatcher.has_work or self.ledger.to_retry
         if 0 < self._max_failures <= self.ledger.failures and is_unfinished and not self.stopped:
             self.stopped = "it reached its limit of failed tests"
-            self._notices.append(f"the run stops at its limit of failed tests ({self._max_failures:,})")
+            self._reruns.notices.append(f"the run stops at its limit of failed tests ({self._max_failures:,})")
 
     def _failures_to_the_limit(self) -> int:
         """How many more tests must fail for the limit to be reached, if none of those that have passes a retry."""
@@ -126,7 +117,7 @@ class Scheduler:
         return bool(self._max_failures) and self._failures_to_the_limit() <= 0
 
     def _first_attempts(self, now: float) -> Iterator[Job]:
-        while self._dispatcher.free_slots and (start := self._dispatcher.start(self._last_job + 1, now)):
+        while self.dispatcher.free_slots and (start := self.dispatcher.start(self._last_job + 1, now)):
             cases, extensible = start
             halts_at = self._failures_to_the_limit() if self._max_failures and extensible else 0
             assignments = [self._first_assignment(case, halts_at) for case in cases]
@@ -164,7 +155,7 @@ class Scheduler:
         subjects = {entry.case.id: entry for entry in rerun.subjects}
         repeats = bool(rerun.subjects[0].test.examination)
         assignments = [self._assignment(case, subjects, repeats) for case in self._units.as_job(rerun.tests)]
-        self._dispatcher.seat(self._last_job + 1, rerun.locks, now, alone=alone)
+        self.dispatcher.seat(self._last_job + 1, rerun.locks, now, alone=alone)
         running = self._launch(assignments, subjects, rerun.placement, now, extensible=False)
         running.repeats = repeats
         return running.job
@@ -191,7 +182,7 @@ class Scheduler:
     ) -> RunningJob:
         """The job must have its seat already."""
         self._last_job += 1
-        job = Job(self._last_job, self._dispatcher.seats[self._last_job].slot, tuple(assignments), extensible)
+        job = Job(self._last_job, self.dispatcher.seats[self._last_job].slot, tuple(assignments), extensible)
         self._running[job.id] = RunningJob(job, placement, subjects, now)
         for running in self._running.values():
             running.concurrent |= len(self._running) > 1
@@ -202,9 +193,9 @@ class Scheduler:
         answers = []
         for event in self._asking:
             running = self._running[event.job]
-            if self.stopped or self._must_confirm_failures():
-                self._dispatcher.dismiss(event.job)
-            cases = self._dispatcher.more(event.job, event.most, now)
+            if self.stopped or self._must_confirm_failures() or self._reruns.wants_room(now):
+                self.dispatcher.dismiss(event.job)
+            cases = self.dispatcher.more(event.job, event.most, now)
             further = [self._first_assignment(case, running.halts_at) for case in cases]
             running.extend(further)
             answers.append((event.job, further))
@@ -212,8 +203,8 @@ class Scheduler:
         return answers
 
     def news(self) -> list[str | TestResult]:
-        news: list[str | TestResult] = [*self._notices, *self._reruns.notices, *self.ledger.settled]
-        self._notices, self._reruns.notices, self.ledger.settled = [], [], []
+        news: list[str | TestResult] = [*self._reruns.notices, *self.ledger.settled]
+        self._reruns.notices, self.ledger.settled = [], []
         return news
 
     def hear(self, event: Event, now: float) -> Assignment | None:
@@ -225,7 +216,7 @@ class Scheduler:
             case AttemptFinished():
                 return self._hear_attempt(running, event, now)
             case MoreWanted():
-                self._dispatcher.give_back(event.job, running.withdraw(event.returned), extensible=True)
+                self.dispatcher.give_back(event.job, running.withdraw(event.returned), extensible=True)
                 self._asking.append(event)
             case EndingFailed():
                 running.has_failed_ending = True
@@ -247,7 +238,7 @@ class Scheduler:
         if assignment is None:
             return None
         if not assignment.retry:
-            self._dispatcher.timed(event.job, assignment.case, event.attempt, now)
+            self.dispatcher.timed(event.job, assignment.case, event.attempt, now)
         if not assignment.case.container and any(case.parent == event.id for case, _ in event.parts):
             event = self.ledger.with_subtests(event)
         self._units.add(case for case, _ in event.parts)
@@ -294,7 +285,7 @@ class Scheduler:
         is_lost = isinstance(event, JobLost)
         if self.stopped or (running.has_advanced and not is_lost):
             unreached = [entry.case for entry in owed if entry.is_dealt]
-            self._dispatcher.give_back(event.job, unreached, extensible=running.job.extensible)
+            self.dispatcher.give_back(event.job, unreached, extensible=running.job.extensible)
         else:
             reason = (
                 f"its job was lost: {event.reason}" if is_lost else event.reason or "its job ended without running it"
@@ -304,4 +295,4 @@ class Scheduler:
                 if is_lost and not (entry.step or running.repeats or self.problems):
                     message = f"the job for {entry.case.id} was lost, and is not run again: {event.reason}"
                     self.problems.append(Problem(message, "check the machine that ran it", ExitStatus.INFRASTRUCTURE))
-        self._dispatcher.release(event.job)
+        self.dispatcher.release(event.job)

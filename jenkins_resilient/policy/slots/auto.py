@@ -26,9 +26,9 @@ class AutoScheduler(Scheduler):
 
     def add(self, plan: Plan, earlier: Iterable[TestResult] = ()) -> None:
         cases, self._estimates = plan.cases, plan.estimates
-        self.slots = self.tuner.safe or min(self.tuner.most, max(self._expected, self.tuner.slots))
+        self.dispatcher.slots = self.tuner.safe or min(self.tuner.most, max(self._expected, self.tuner.slots))
         super().add(plan, earlier)
-        self.slots = self.tuner.slots
+        self.dispatcher.slots = self.tuner.slots
         self._unfinished.update(case.id for case in cases)
         self._estimated_left += sum(self._estimates.get(case.id, 0.0) for case in cases)
 
@@ -40,7 +40,7 @@ class AutoScheduler(Scheduler):
             self._job_seconds += (now - self._looked_at) * len(self._running)
             self._looked_at = now
             self.tuner.look(Look(now, *self._gauge(), len(self._running), self._seconds_left()))
-        self.slots = self.tuner.slots
+        self.dispatcher.slots = self.tuner.slots
         return super().jobs(now)
 
     def _seconds_left(self) -> float:
