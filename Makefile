@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-quick lint benchmark
 
 demo: $(VENV)/.demo
 	cd docs/example && "$(BIN)/jr" run
@@ -11,6 +11,11 @@ demo: $(VENV)/.demo
 test: $(VENV)/.dev
 	"$(BIN)/python" -m compileall -q jenkins_resilient
 	"$(BIN)/pytest" -n 3 --dist worksteal
+
+# The rules, the runs and the command, which need no toolchain.
+test-quick: $(VENV)/.dev
+	"$(BIN)/python" -m compileall -q jenkins_resilient
+	"$(BIN)/pytest" -n 3 --dist worksteal tests/policy tests/runs tests/cli tests/test_documentation.py
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check .

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 from collections import Counter
 
@@ -9,6 +10,7 @@ import pytest
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.worker_job import Blueprint, install
+from tests.frameworks.conformance.jvm import Gradle, Maven
 from tests.jenkins import real
 from tests.jenkins.support import client, path_without_jr, pointer_wheel
 from tests.support import REPOSITORY
@@ -33,6 +35,20 @@ def test_the_readmes_call_publishes_a_report_that_the_builds_page_links(controll
     if "htmlpublisher" in controller.plugins:
         link = re.search(r'href="[^"]*/(jr_20report)/?"', build.text(""))[1]
         assert "29 passed" in build.text(f"{link}/report.html")
+
+
+@pytest.mark.parametrize("agents", [1, 2])
+@pytest.mark.parametrize("tool", [Maven(), Gradle()], ids=lambda tool: tool.name)
+def test_the_step_runs_a_jvm_build_and_retries_its_flake(pipeline, tool, agents):
+    job = pipeline("")
+    shutil.rmtree(job.project.path / "tests")
+    tool.prepare(job.project)
+    tool.write(job.project, "Cart", {"adds": [], "flakes": [tool.at_first(tool.fail)]})
+    tool.write(job.project, "Stock", {"counts": []})
+    job.commit(f"resilientTests(agents: {agents}, {ON})")
+    build = job.build()
+    assert (build.result, build.counts) == ("SUCCESS", (3, 0, 0)), build.log
+    assert build.description.startswith("2 passed, 1 flaky")
 
 
 def test_a_failed_test_fails_the_build_and_its_log_is_served_as_utf_8_without_colours(pipeline):
