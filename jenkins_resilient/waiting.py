@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
-_FIRST_PAUSE = 0.001
+_FIRST_PAUSE = 0.001  # Most conditions come true almost at once.
 _LONGEST_GRACE = 0.1
 """As a share of the learned deadline."""
 

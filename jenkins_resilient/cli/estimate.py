@@ -11,8 +11,14 @@ from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS
-from jenkins_resilient.policy.chance.from_one_rate import Estimate, check_target, estimate
-from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count
+from jenkins_resilient.policy.chance.probability import (
+    DEFAULT_TARGET,
+    MOST_TESTS,
+    Estimate,
+    check_count,
+    check_target,
+    estimate,
+)
 from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines, time_lines
 from jenkins_resilient.store.ownership import PLOT_FILE, replacing_ours
 from jenkins_resilient.store.settings_file import load_settings, parse_probability

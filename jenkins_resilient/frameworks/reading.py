@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from jenkins_resilient.frameworks.adapter import Adapter, Address, Ended, Work
 from jenkins_resilient.frameworks.journal import Event, Execution, Journal, UnitRecord
-from jenkins_resilient.model import Attempt, Case, Outcome, Phase, Value
-from jenkins_resilient.policy.ids import numbered
+from jenkins_resilient.model import Attempt, Case, Outcome, Phase, Value, numbered
 from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import MEGABYTE, excerpt

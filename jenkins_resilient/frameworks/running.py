@@ -17,8 +17,7 @@ from jenkins_resilient.frameworks.journal import Journal
 from jenkins_resilient.frameworks.reading import Ending, Names, Reader, Reading, last_words
 from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.frameworks.traits import Traits
-from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult
-from jenkins_resilient.policy.ids import numbered
+from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult, numbered
 from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link

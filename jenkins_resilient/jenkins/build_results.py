@@ -13,7 +13,7 @@ from jenkins_resilient.jenkins.client import JobClient
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.orders import Parcel, Unreadable
 from jenkins_resilient.model import Attempt, Outcome, Problem
-from jenkins_resilient.policy.shards.coverage import Measured
+from jenkins_resilient.policy.shards.measured import Measured
 from jenkins_resilient.store.outputs import OutputFolder
 
 _MOST_PROBLEMS = 5

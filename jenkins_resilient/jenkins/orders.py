@@ -17,7 +17,7 @@ from jenkins_resilient import __version__
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.events import AttemptFinished, Job
 from jenkins_resilient.model import Case, Isolation, Problem, Value
-from jenkins_resilient.policy.shards.coverage import Measured
+from jenkins_resilient.policy.shards.measured import Measured
 from jenkins_resilient.store.artifacts.offers import NOT_DELIVERED, Offer, refusing
 from jenkins_resilient.store.files import MEGABYTE, replacing
 from jenkins_resilient.store.outputs import OutputFolder

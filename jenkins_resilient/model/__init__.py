@@ -1,7 +1,17 @@
 """Plain values: what is planned, and what came of it."""
 
 from jenkins_resilient.model.attempts import Artifact, Attempt, NoResult, Outcome, Phase, Placement
-from jenkins_resilient.model.cases import DEFAULT_TIMEOUT, MOST_ATTEMPTS, Case, Isolation, QuarantineEntry, Rule, Tier
+from jenkins_resilient.model.cases import (
+    DEFAULT_TIMEOUT,
+    MOST_ATTEMPTS,
+    Case,
+    Isolation,
+    QuarantineEntry,
+    Rule,
+    Tier,
+    numbered,
+    with_distinct_ids,
+)
 from jenkins_resilient.model.examinations import (
     DEFAULT_REPEAT_TIME,
     Baseline,
@@ -14,16 +24,17 @@ from jenkins_resilient.model.examinations import (
 from jenkins_resilient.model.insights import (
     LIMIT_FACTOR,
     WINDOW,
+    Bound,
     Finding,
     FindingKind,
     Insights,
     RecentRuns,
     RedTest,
     RunEstimate,
+    SlotChoice,
 )
 from jenkins_resilient.model.plans import Discovery, Plan
 from jenkins_resilient.model.results import Coverage, Problem, RunRecord, Selection, TestResult, Verdict
-from jenkins_resilient.model.slots import Bound, SlotChoice
 from jenkins_resilient.model.values import Value
 
 __all__ = [
@@ -66,4 +77,6 @@ __all__ = [
     "Tier",
     "Value",
     "Verdict",
+    "numbered",
+    "with_distinct_ids",
 ]

@@ -1,14 +1,17 @@
 """Tests, and the terms on which they run."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import date
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jenkins_resilient.model.values import Value
 
-DEFAULT_TIMEOUT = 1800.0
-MOST_ATTEMPTS = 100
+DEFAULT_TIMEOUT = 1800.0  # Seconds. Until history knows better, only a hang should reach it.
+MOST_ATTEMPTS = 100  # History keeps the count in a byte.
 
 
 class Isolation(StrEnum):
@@ -102,3 +105,19 @@ class QuarantineEntry(Value, frozen=True):
     @property
     def expired(self) -> bool:
         return self.days_left <= 0
+
+
+def numbered(name: str, count: int) -> str:
+    """The id of a test that shares its name: `ID`, `ID #2` and so on."""
+    return name if count == 1 else f"{name} #{count}"
+
+
+def with_distinct_ids(cases: Sequence[Case]) -> Iterator[Case]:
+    """Number the namesakes. A number is passed over if another test has that id of its own."""
+    taken = {case.id for case in cases}
+    counts: Counter[str] = Counter()
+    for case in cases:
+        counts[case.id] += 1
+        while counts[case.id] > 1 and numbered(case.id, counts[case.id]) in taken:
+            counts[case.id] += 1
+        yield case if counts[case.id] == 1 else replace(case, id=numbered(case.id, counts[case.id]))

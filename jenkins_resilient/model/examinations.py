@@ -1,7 +1,9 @@
 """What is weighed when a test may have regressed, and what comes of it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
+from jenkins_resilient.model.attempts import Attempt, Outcome
 from jenkins_resilient.model.values import Value
 
 DEFAULT_REPEAT_TIME = 1500.0
@@ -13,6 +15,12 @@ class Tally(Value, frozen=True):
 
     failed: int = 0
     passed: int = 0
+
+    @classmethod
+    def of(cls, attempts: Iterable[Attempt]) -> "Tally":
+        """Count attempts. A skip shows nothing either way."""
+        failed = [attempt.failed for attempt in attempts if attempt.outcome is not Outcome.SKIPPED]
+        return cls(sum(failed), len(failed) - sum(failed))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.failed + other.failed, self.passed + other.passed)

@@ -1,6 +1,9 @@
-"""What history adds to the record of a run."""
+"""What history and the machine add to the record of a run."""
 
 from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
 
 from jenkins_resilient.model.values import Value
 
@@ -8,6 +11,7 @@ LIMIT_FACTOR = 3
 """A learned limit is at least this many times the longest that a test usually takes."""
 WINDOW = 150
 """The runs that history keeps for each test."""
+_Count = Annotated[int, Meta(ge=1)]
 
 
 class RedTest(Value, frozen=True):
@@ -69,3 +73,28 @@ class Insights(Value, frozen=True):
     daily: int = 0
     nightly: int = 0
     """How many of the suite's tests are now in each tier."""
+
+
+class Bound(StrEnum):
+    """What kept a run from having more slots."""
+
+    GIVEN = "given"
+    WORK = "work"
+    CPUS = "cpus"
+    MEMORY = "memory"
+    CAP = "cap"
+    SLOWER = "slower"
+    COLLISIONS = "collisions"
+
+
+class SlotChoice(Value, frozen=True):
+    """The number with which the next run of the same selection should start."""
+
+    slots: _Count
+    bound: Bound
+    cpus: _Count
+    """Those of the machine on which it was found."""
+    selection: int = 0
+    """A checksum of the selection, and of the command that runs it."""
+    binding_runs: int = 0
+    """For so many more runs it is also the most that they may have."""

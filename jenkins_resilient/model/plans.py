@@ -2,8 +2,8 @@
 
 from jenkins_resilient.model.cases import DEFAULT_TIMEOUT, Case, Isolation, QuarantineEntry, Rule, Tier
 from jenkins_resilient.model.examinations import DEFAULT_REPEAT_TIME, Baseline
+from jenkins_resilient.model.insights import SlotChoice
 from jenkins_resilient.model.results import Problem, TestResult
-from jenkins_resilient.model.slots import SlotChoice
 from jenkins_resilient.model.values import Value
 
 

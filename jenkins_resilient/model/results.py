@@ -11,8 +11,7 @@ from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.model.attempts import Attempt, NoResult
 from jenkins_resilient.model.cases import Case, QuarantineEntry, Tier
 from jenkins_resilient.model.examinations import Examination, Suspects
-from jenkins_resilient.model.insights import FindingKind, Insights, RunEstimate
-from jenkins_resilient.model.slots import SlotChoice
+from jenkins_resilient.model.insights import FindingKind, Insights, RunEstimate, SlotChoice
 from jenkins_resilient.model.values import Value
 
 

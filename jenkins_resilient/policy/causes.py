@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from jenkins_resilient.model import Attempt, Outcome, TestResult, Value
 
-_MOST_CHARACTERS = 120
+_MOST_CHARACTERS = 120  # A cause is shown on one line.
 _VARYING = re.compile(
     r"""
     (?:/tmp|/var/folders|/private/var|[A-Z]:\\\S*\\Temp)[/\\][^\s'":,)]*   # a temporary file
@@ -66,7 +66,7 @@ def disturbance_in(attempt: Attempt) -> str:
 
 
 def _shared_cause(test: TestResult, attempt: Attempt) -> str:
-    """Assertions read alike once their numbers are gone, so two are one cause only if they are in one place."""
+    """The cause to group it under. Assertions read alike once their numbers are gone, so theirs has its place."""
     cause = cause_of(attempt)
     if not (attempt.position and _ASSERTION.search(f"{attempt.error} {cause}")):
         return cause

@@ -39,7 +39,7 @@ def may_run_again(terms: Terms, reason: Reason, *, named: bool = False) -> bool:
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
-    """Brackets are plain text, as ids are full of them. A folder, file, class or function covers what is in it."""
+    """Compile a rule's pattern. Brackets are plain text, and a folder, file or class covers what is in it."""
     plain = pattern.removeprefix("./").rstrip("/")
     forms = (f"{start}{plain}{end}".replace("[", "[[]") for start in ("", "*/") for end in ("", "/*", "::*", "[*"))
     return re.compile("|".join(map(fnmatch.translate, forms)))
@@ -57,7 +57,7 @@ class Rulebook:
         self._default = Terms(timeout)
 
     def matching(self, case: Case) -> list[Rule]:
-        """An id that was masked is matched by its selector too."""
+        """The rules that apply to a test. An id that was masked is matched by its selector too."""
         return [
             rule
             for rule, pattern in self._rules

@@ -10,7 +10,7 @@ from pathlib import Path
 from coverage import Coverage, CoverageData
 
 from jenkins_resilient.errors import some
-from jenkins_resilient.policy.shards.coverage import FileCoverage, Reporting
+from jenkins_resilient.policy.shards.measured import FileCoverage, Reporting
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.artifacts.offers import inside
 from jenkins_resilient.store.artifacts.written import COVERAGE

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from jenkins_resilient.model import RecentRuns
-from jenkins_resilient.policy.chance.from_one_rate import Estimate, Price
-from jenkins_resilient.policy.chance.probability import max_attempts
+from jenkins_resilient.policy.chance.probability import Estimate, Price, max_attempts
 from jenkins_resilient.reports.summary import SHORT_RECORD, chance_interval, chance_of_green, green_runs
 from jenkins_resilient.reports.wording import chance, columns, counted, duration, inline, percent
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import JrError, UsageError, some
 from jenkins_resilient.frameworks.loading import create
 from jenkins_resilient.model import Coverage, Problem, RunRecord
-from jenkins_resilient.policy.shards.coverage import Measured, joined, percentage, unmet
+from jenkins_resilient.policy.shards.measured import Measured, joined, percentage, unmet
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.runs.lifecycle import Run
 from jenkins_resilient.store.artifacts.offers import inside
@@ -18,11 +18,11 @@ from jenkins_resilient.store.cover_profile import CoverProfile
 from jenkins_resilient.store.files import read_bytes, writing
 from jenkins_resilient.store.outputs import OutputFolder
 
-_MOST_MEGABYTES = 512
+_MOST_MEGABYTES = 512  # Far above the coverage of a million lines.
 
 
 def measure_a_part(run: Run) -> None:
-    """Call it before the tests are found. The framework then applies no threshold."""
+    """Have the framework measure coverage and apply no threshold. Call it before the tests are found."""
     run.host.coverage_part = run.host.path("coverage")
 
 
@@ -34,7 +34,7 @@ def _read(path: Path) -> Measured:
 
 
 def measured(run: Run) -> Measured | None:
-    """Known from the framework's last word until the end of `perform`."""
+    """What this run has covered. It is known from the framework's last word until the end of `perform`."""
     path = run.host.coverage_part
     return _read(path) if path and path.exists() else None
 
@@ -76,7 +76,7 @@ class Sum:
         self._lacking: list[str] = []
 
     def add(self, part: Measured | None, source: str = "") -> None:
-        """A part that is missing spoils the whole if its `source` is named."""
+        """Add a part. One that is missing spoils the whole if its `source` is named."""
         with self._lock:
             try:
                 self._profile.add_text(part.profile.encode() if part else b"")
@@ -88,7 +88,7 @@ class Sum:
                 self._lacking.append(source)
 
     def add_shard(self, number: int, record: RunRecord | None, folder: Path | None) -> None:
-        """Its record tells of a threshold even if its coverage has not arrived."""
+        """Add a shard's part. Its record tells of a threshold even if its coverage has not arrived."""
         self._gates |= bool(record and record.coverage and record.coverage.gates)
         self.add(delivered_part(record, folder) if record and folder else None, f"shard {number}")
 

@@ -1,4 +1,4 @@
-"""Commands for a user to paste into a shell, among them those that run jr again on the same suite."""
+"""How a run was invoked: its selection for the record, and commands for a user to paste into a shell."""
 
 import os
 import re
@@ -11,8 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from jenkins_resilient.errors import JrError
+from jenkins_resilient.model import Selection
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
+from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.settings_file import load_settings
 
 
@@ -32,7 +34,7 @@ def _is_on_agent() -> bool:
 
 
 def _on_any_machine(word: str) -> str:
-    """An absolute path in the workspace becomes relative, and one of a Python elsewhere just `python`."""
+    """Make a path in the workspace relative, and one of a Python elsewhere just `python`."""
     if not os.path.isabs(word):
         return word
     if Path(word).is_relative_to(os.environ.get("WORKSPACE") or Path.cwd()):
@@ -46,7 +48,7 @@ def command_line(argv: Iterable[str]) -> str:
 
 
 def _program() -> list[str]:
-    """A `jr` on PATH may be another one, or missing where this one was started by its path."""
+    """The words that start this very jr. One on PATH may be another, or missing."""
     ours, found = shutil.which("jr", path=os.path.dirname(sys.executable)), shutil.which("jr")
     if _is_on_agent() or (ours and found and os.path.samefile(ours, found)):
         return ["jr"]
@@ -55,7 +57,7 @@ def _program() -> list[str]:
 
 
 class Invocation:
-    """It repeats only the settings that jr.toml does not give."""
+    """Composes commands that run jr again on the same suite, with the settings that jr.toml does not give."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = self._usual = settings
@@ -63,7 +65,7 @@ class Invocation:
             self._usual = load_settings(settings.cwd)
 
     def argv(self, words: Sequence[str], also: Sequence[str] = ()) -> list[str]:
-        """With the options that say what runs the tests, and the settings named in `also`."""
+        """A command with the options that say what runs the tests, and the settings named in `also`."""
         settings, options = self._settings, []
         for name in ("python", "framework", "command", *also):
             if (value := getattr(settings, name)) != getattr(self._usual, name):
@@ -72,9 +74,19 @@ class Invocation:
         return [*_program(), *words, *options, *(["--", *settings.args] if settings.args != self._usual.args else [])]
 
     def why(self, test: str, *, of_a_shard: bool) -> list[str]:
-        """The results and history of a shard or a build lie on its agent, where the command will not be run."""
+        """The `jr why` command. It names no results or history that lie on an agent, where it will not be run."""
         paths = self._settings.paths
         # The command framework's jobs, which may be thousands, are in the results.
         is_narrowed = paths != self._usual.paths and not self._settings.command
         also = ["list_command"] if of_a_shard or _is_on_agent() else ["list_command", "out", "history"]
         return self.argv(["why", test, *(paths if is_narrowed else ())], also)
+
+
+def selection_of(settings: Settings, masker: Masker) -> Selection:
+    """The selection for the record, with relative paths that hold in another checkout. A command's are left out."""
+    paths = (relative(path, settings.cwd) if os.path.isabs(path) else path for path in settings.paths)
+    return Selection(
+        folder=relative(settings.cwd, settings.root).replace(os.sep, "/"),
+        paths=() if settings.command else tuple(map(masker.text, paths)),
+        args=tuple(map(masker.text, settings.args)),
+    )

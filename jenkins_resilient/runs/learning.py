@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jenkins_resilient.errors import ExitStatus, JrError
 from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.model import Plan, QuarantineEntry, RunRecord
-from jenkins_resilient.policy.chance.from_one_run import estimate_from_run
+from jenkins_resilient.policy.chance.odds import estimate_from_run
 from jenkins_resilient.policy.history import quarantine
 from jenkins_resilient.policy.history.details import Revision
 from jenkins_resilient.policy.history.past import History
@@ -38,7 +38,7 @@ def _scope(settings: Settings, framework: str) -> Scope:
 
 
 class Learning:
-    """Trouble with the history file never stops a run or changes its colour; it becomes a notice."""
+    """Reads and adds to history. Trouble with that file never stops a run or changes its colour; it is a notice."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

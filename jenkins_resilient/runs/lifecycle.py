@@ -27,13 +27,11 @@ from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.machine import contention
 from jenkins_resilient.processes.setup_teardown import setup_and_teardown
-from jenkins_resilient.runs import staged
-from jenkins_resilient.runs.invoking import Invocation, command_line
+from jenkins_resilient.runs.invoking import Invocation, command_line, selection_of
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.runs.owners import with_owners
-from jenkins_resilient.runs.selection import selection_of
 from jenkins_resilient.runs.slots import Slots
-from jenkins_resilient.runs.stages import Stages
+from jenkins_resilient.runs.stages import Stages, execute_planned, execute_whole
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import HISTORY_PAGE, OutputFolder
@@ -122,7 +120,7 @@ class Run:
         return record
 
     def _write_history_page(self, record: RunRecord) -> None:
-        """It takes a moment, so it is begun only by a run in which something failed, and then kept up to date."""
+        """Write it once something has failed, and keep it up to date from then on. It takes a moment."""
         is_wanted = any(test.failures for test in record.tests) or (self.out.path / HISTORY_PAGE).exists()
         if is_wanted and not record.aborted:
             from jenkins_resilient.reports.html.history_page import write_history_page
@@ -237,9 +235,9 @@ class Run:
             empty = replace(plan, cases=())
             scheduler = self._scheduler = self.slots.scheduler(empty, found, retries=retries, earlier=(), suite=())
             if is_whole:
-                staged.execute_whole(self, scheduler, plan)
+                execute_whole(self, scheduler, plan)
             else:
-                staged.execute_planned(self, scheduler, plan, list(earlier), retries=retries)
+                execute_planned(self, scheduler, plan, list(earlier), retries=retries)
             self._most_slots = max(self._most_slots, self.slots.most(self.stages.so_far))
         else:
             suite = as_planned(found.cases, plan.cases)

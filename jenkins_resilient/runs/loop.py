@@ -3,15 +3,26 @@
 import time
 from collections.abc import Callable
 
-from jenkins_resilient.events import AttemptFinished, Event, Executor, JobLost, MoreWanted, Progress, Scheduling
+from jenkins_resilient.events import (
+    AttemptFinished,
+    Event,
+    Executor,
+    Job,
+    JobEnded,
+    JobLost,
+    MoreWanted,
+    Progress,
+    Scheduling,
+)
 from jenkins_resilient.processes.interrupts import Interrupts
 
-_PATIENCE = 0.2
+_PATIENCE = 0.2  # Seconds. The console, an abort and `-j auto` are each looked after so often.
 
 
 def drive(
     scheduler: Scheduling, executor: Executor, progress: Progress, interrupts: Interrupts, notice: Callable[[str], None]
 ) -> None:
+    """Start the scheduler's jobs and tell it what comes of them, until it is done."""
     try:
         while True:
             interrupts.check()
@@ -46,3 +57,24 @@ def _deliver(event: Event, scheduler: Scheduling, progress: Progress) -> None:
         progress.returned(event.job, event.returned)
     elif isinstance(event, JobLost):
         progress.noticed(f"a job was lost, which counts against no test: {event.reason}")
+
+
+class OneJob(Scheduling):
+    """The simplest scheduler: it runs one job, once, and keeps what came of it."""
+
+    wake_at: float | None = None
+
+    def __init__(self, job: Job) -> None:
+        self._unstarted = [job]
+        self.events: list[Event] = []
+
+    @property
+    def done(self) -> bool:
+        return any(isinstance(event, JobEnded | JobLost) for event in self.events)
+
+    def jobs(self, now: float) -> list[Job]:
+        jobs, self._unstarted = self._unstarted, []
+        return jobs
+
+    def hear(self, event: Event, now: float) -> None:
+        self.events.append(event)

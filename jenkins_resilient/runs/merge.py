@@ -144,7 +144,7 @@ def merge_shards(
     retries: bool = False,
     aborted: bool = False,
 ) -> RunRecord:
-    """With `retries`, the tests that failed their first attempt are retried here first."""
+    """Merge and publish. With `retries`, the tests that failed their first attempt are retried here first."""
     plan, masker = file.plan, Masker(os.environ)
     if aborted:
         # The abort may have reached a shard before it had written anything.

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus, InfrastructureError, some
 from jenkins_resilient.events import Assignment, Event, Executor, Job, Progress
-from jenkins_resilient.model import Plan, Problem, RunRecord, TestResult, Tier, Verdict
+from jenkins_resilient.model import Plan, Problem, RunRecord, Tally, TestResult, Tier, Verdict
 from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.diagnosis.clues import on_record
-from jenkins_resilient.policy.diagnosis.rounds import count_of, join_rounds
+from jenkins_resilient.policy.diagnosis.rounds import join_rounds
 from jenkins_resilient.policy.terms import Reason, Rulebook
 from jenkins_resilient.processes.load import busy_machine
 from jenkins_resilient.processes.machine import available_cpus
@@ -21,7 +21,7 @@ from jenkins_resilient.runs.lifecycle import Run, open_run
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 
-MOST_ROUNDS = 10_000
+MOST_ROUNDS = 10_000  # They rule out a rate of 0.03%.
 _STEADY = (Verdict.PASSED, Verdict.SKIPPED)
 
 
@@ -64,7 +64,7 @@ class _Repetition:
         run.finish(sum(test.verdict not in _STEADY for test in self._tests()))
 
     def _repeat(self, plan: Plan) -> list[TestResult]:
-        """Return the results of its worst round."""
+        """Run all the rounds of a plan, and return the results of the worst."""
         run, worst = self._run, None
         # A fix is proved by the test's own results: no learned limit may fail it, and no quarantine excuse it.
         problems = tuple(problem for problem in plan.problems if problem.status is ExitStatus.NO_TESTS)
@@ -105,7 +105,7 @@ class _Repetition:
         once = [test for test in self._results if (test.case.parent or test.id) in self._once]
         others = [test for test in self._results if (test.case.parent or test.id) not in self._once]
         return [
-            replace(test, note=test.note or against_record(count_of(test), on_record(pasts.get(test.id))))
+            replace(test, note=test.note or against_record(Tally.of(test.attempts), on_record(pasts.get(test.id))))
             for test in (*join_rounds(others, self._rounds), *join_rounds(once, 1))
         ]
 
@@ -122,7 +122,7 @@ class _Repetition:
 
 
 def repeat_suite(settings: Settings, rounds: int, progress: Progress, *, busy: bool = False) -> RunRecord:
-    """Any failure makes it red."""
+    """Run the suite so many times without retries. Any failure makes it red."""
     check_count("repeat", rounds, MOST_ROUNDS)
     if settings.jobs == "auto":
         # Stepping down for failures would hide the very ones that the repeats are to show.

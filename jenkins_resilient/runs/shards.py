@@ -15,15 +15,15 @@ from jenkins_resilient.policy.shards.sizing import fewest_shards, is_timed, long
 from jenkins_resilient.policy.shards.splitting import MOST_SHARDS, differences, part, split
 from jenkins_resilient.reports.wording import counted, duration
 from jenkins_resilient.runs import coverage
+from jenkins_resilient.runs.invoking import selection_of
 from jenkins_resilient.runs.lifecycle import Run, conduct, open_run
-from jenkins_resilient.runs.selection import selection_of
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store import git
 from jenkins_resilient.store.files import excerpt
 from jenkins_resilient.store.outputs import scratch_folder
 from jenkins_resilient.store.plan_file import PLAN_VERSION, PlanFile, carried, write_plan
 
-_MOST_LOG_BYTES = 100_000
+_MOST_LOG_BYTES = 100_000  # Of a file that failed to load. The plan carries them to every agent.
 
 
 def _plan_only(run: Run) -> Plan:

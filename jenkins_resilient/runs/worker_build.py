@@ -29,7 +29,7 @@ from jenkins_resilient.model import Discovery, Plan, Problem
 from jenkins_resilient.reports.wording import first_line, inline
 from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, open_run
-from jenkins_resilient.runs.one_job import OneJob
+from jenkins_resilient.runs.loop import OneJob
 from jenkins_resilient.store.files import MEGABYTE, excerpt
 from jenkins_resilient.store.git import head
 from jenkins_resilient.store.outputs import OutputFolder, scratch_folder

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.model import Attempt, Case, Outcome, TestResult, Value
-from jenkins_resilient.policy.ids import with_distinct_ids
+from jenkins_resilient.model import Attempt, Case, Outcome, TestResult, Value, with_distinct_ids
 from jenkins_resilient.policy.scheduling.ladder import verdict_of
 from jenkins_resilient.store.files import read_bytes
 

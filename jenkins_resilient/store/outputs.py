@@ -14,9 +14,8 @@ from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Assignment
-from jenkins_resilient.model import Attempt, Case, Discovery, Problem, RunRecord, Verdict
+from jenkins_resilient.model import Attempt, Case, Discovery, Problem, RunRecord, Verdict, with_distinct_ids
 from jenkins_resilient.policy.causes import by_cause
-from jenkins_resilient.policy.ids import with_distinct_ids
 from jenkins_resilient.store import log_text, ownership
 from jenkins_resilient.store.artifacts import Artifacts
 from jenkins_resilient.store.artifacts.naming import attempt_name

@@ -25,8 +25,7 @@ from jenkins_resilient.model import (
     Verdict,
 )
 from jenkins_resilient.policy.history.details import Revision, details_of
-from jenkins_resilient.policy.history.examined import MOST_EXAMINED, Examined
-from jenkins_resilient.policy.history.past import History
+from jenkins_resilient.policy.history.past import MOST_EXAMINED, Examined, History
 from jenkins_resilient.policy.history.recording import with_run
 from jenkins_resilient.runs.learning import Learning
 from jenkins_resilient.store.history import merge_files, update

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from coverage.results import should_fail_under
 
-from jenkins_resilient.policy.shards.coverage import FileCoverage, Measure, Measured, Threshold, joined, unmet
+from jenkins_resilient.policy.shards.measured import FileCoverage, Measure, Measured, Threshold, joined, unmet
 
 
 def part(total, covered, threshold):

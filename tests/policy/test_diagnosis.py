@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Attempt, Case, Outcome, RunRecord, Tally, TestResult, Verdict
+from jenkins_resilient.policy.diagnosis.bench import narrow
 from jenkins_resilient.policy.diagnosis.clues import Clues, clues_for
 from jenkins_resilient.policy.diagnosis.counts import ceiling, interval
 from jenkins_resilient.policy.diagnosis.explanations import Cause
 from jenkins_resilient.policy.diagnosis.inquiry import Inquiry
-from jenkins_resilient.policy.diagnosis.narrowing import narrow
 from jenkins_resilient.policy.diagnosis.trials import Ability, OutOfTime
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.regression.gate import fisher

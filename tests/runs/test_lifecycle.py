@@ -4,7 +4,7 @@ import os
 
 from jenkins_resilient.events import Assignment, AttemptFinished, Job, Progress
 from jenkins_resilient.runs.lifecycle import open_run
-from jenkins_resilient.runs.one_job import OneJob
+from jenkins_resilient.runs.loop import OneJob
 from jenkins_resilient.store.settings_file import load_settings
 
 

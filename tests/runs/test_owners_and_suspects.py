@@ -10,7 +10,7 @@ from jenkins_resilient.model import Case, Suspects
 from jenkins_resilient.policy.history.details import Revision
 from jenkins_resilient.policy.history.past import History
 from jenkins_resilient.policy.history.recording import with_run
-from jenkins_resilient.policy.history.suspects import suspects_of
+from jenkins_resilient.policy.history.suggestions import suspects_of
 from jenkins_resilient.store.history import update
 from jenkins_resilient.store.outputs import read_results
 from tests.jenkins.support import commit

@@ -17,7 +17,7 @@ from jenkins_resilient.frameworks.go.runner import Runner
 from jenkins_resilient.frameworks.go.targets import Target, ask_go, targets
 from jenkins_resilient.frameworks.go.transcriber import Transcriber
 from jenkins_resilient.model import Case, Discovery, Isolation, Outcome, Problem, TestResult
-from jenkins_resilient.policy.shards.coverage import Measured
+from jenkins_resilient.policy.shards.measured import Measured
 from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.store.cover_profile import CoverProfile

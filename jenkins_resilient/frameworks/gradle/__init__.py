@@ -55,7 +55,7 @@ class Gradle(JvmAdapter):
         self._tasks, self._options = split_arguments(tools.settings.args)
 
     def build_command(self) -> Command:
-        """A daemon that is there already has another environment, and would not be ours to end."""
+        """Start a daemon of our own. One that is there has another environment, and would not be ours to end."""
         settings = self.tools.settings
         ours = ("--no-daemon", "--console=plain", "--init-script", str(_SCRIPT))
         return Command((*self._gradle, *ours, *(() if self._tasks else ("check",)), *settings.args), settings.cwd)

@@ -67,7 +67,7 @@ def _libraries(task: _Task) -> list[str]:
 
 
 def _asked_patterns(task: _Task, tasks: Mapping[str, Sequence[str]]) -> list[str]:
-    """Those of --tests, which Gradle's public interface does not give."""
+    """The patterns of --tests, which Gradle's public interface does not give."""
     named = [name for name in tasks if task.path.endswith(f":{name.removeprefix(':')}")]
     if not named and tasks and all(tasks.values()):
         raise UsageError(f"cannot tell whether --tests is meant for {task.path}", "write the task's name in full")
@@ -79,7 +79,7 @@ def _as_compared(classname: str, pattern: str) -> str:
 
 
 def _may_include(patterns: Sequence[str], classname: str) -> bool:
-    """As in Gradle, a class is not even loaded unless a pattern may match it, or something in it."""
+    """Whether a pattern may match a class or something in it. As in Gradle, no other class is even loaded."""
     for pattern in patterns:
         name, (head, wildcard, _) = _as_compared(classname, pattern), pattern.partition("*")
         if f"{head}.".startswith((f"{name}.", f"{name}$")) or name.startswith(head if wildcard else f"{head}$"):
@@ -97,7 +97,7 @@ def _classes(task: _Task, asked: Sequence[str]) -> Iterator[str]:
 
 
 def read_stage(description: bytes, tasks: Mapping[str, Sequence[str]], tools: Tools) -> Stage:
-    """`tasks` are those on the command line, each with the patterns of its --tests."""
+    """Translate a task's description. `tasks` are those on the command line, each with its --tests."""
     task = msgspec.json.decode(description, type=_Task)
     if task.ignore_failures:
         tools.notice("ignoreFailures lets Gradle go on, but a failed test makes the run red unless it is quarantined")

@@ -11,7 +11,7 @@ from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Tool
 from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.javascript.node import MOST_SAID, Node
 from jenkins_resilient.model import Case, Discovery, Problem, Value
-from jenkins_resilient.policy.shards.coverage import Measured
+from jenkins_resilient.policy.shards.measured import Measured
 from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import excerpt
 

@@ -26,7 +26,7 @@ def argument_file(path: Path, words: Sequence[str]) -> str:
 
 
 def _compiler(tools: Tools, java: str) -> str:
-    """That beside the tests' own java can read their libraries, however new those are."""
+    """Find javac. That beside the tests' own java can read their libraries, however new those are."""
     home = tools.environment.get("JAVA_HOME")
     places = [os.path.dirname(java), home and os.path.join(home, "bin"), tools.environment.get("PATH")]
     if javac := shutil.which("javac", path=os.pathsep.join(filter(None, places))):

@@ -56,7 +56,7 @@ def _source_file(stage: Stage, classname: str) -> Path | None:
 
 
 def _families(classes: Sequence[str]) -> list[tuple[str, ...]]:
-    """A nested class goes with the outermost listed class around it, which would otherwise run it a second time."""
+    """Group each nested class with the outermost listed class around it, which would otherwise run it again."""
     families: dict[str, list[str]] = {}
     for name in sorted(classes):
         outer = (name[:index] for index, letter in enumerate(name) if letter == "$")
@@ -100,7 +100,7 @@ class Catalogue:
                 yield Unit(self._claim(stage, fork, classes[0]), stage, fork, classes, path, file, batch)
 
     def chosen(self, unit: Unit) -> Unit | None:
-        """A path is a folder, a source file or a class, or one of the last two followed by `::METHOD`."""
+        """The unit as far as the paths name it: by folder, source file or class, the last two with `::METHOD` too."""
         names = (unit.id, unit.classname, unit.classname.rpartition(".")[2])
         home = (unit.path or Path(unit.stage.module)).resolve()
         methods = []

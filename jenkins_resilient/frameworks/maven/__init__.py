@@ -62,7 +62,7 @@ class Maven(JvmAdapter):
         return excerpt(config, MEGABYTE) if config else ""
 
     def _extensions(self, jar: Path) -> str:
-        """Ours replaces the property, so it must carry any that are given, such as that of Jenkins's withMaven."""
+        """The option that loads our extension, and any that are given, such as that of Jenkins's withMaven."""
         texts = [self.tools.environment.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "MAVEN_ARGS")]
         texts.append(self._config("maven.config"))
         theirs = ["".join(groups) for groups in _THEIR_EXTENSIONS.findall(" ".join(texts))]
@@ -100,7 +100,7 @@ class Maven(JvmAdapter):
         return next(iter(located or errors), "Maven did not finish"), "\n".join(complaints) or said
 
     def name(self, holder: Case, event: Event) -> Case:
-        """Surefire's reports call a test by its method, whatever its display name."""
+        """Name a test by its method, as Surefire's reports do, whatever its display name."""
         return replace(super().name(holder, event), name=event.data["name"])
 
     def reproduce(self, case: Case) -> Sequence[str]:

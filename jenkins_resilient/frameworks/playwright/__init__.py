@@ -17,8 +17,7 @@ from jenkins_resilient.frameworks.fingerprint import fingerprint
 from jenkins_resilient.frameworks.javascript.node import MOST_SAID, Node
 from jenkins_resilient.frameworks.playwright.listing import Listing, Project, Test
 from jenkins_resilient.frameworks.unloadable import unloadable
-from jenkins_resilient.model import Case, Discovery
-from jenkins_resilient.policy.ids import with_distinct_ids
+from jenkins_resilient.model import Case, Discovery, with_distinct_ids
 from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import excerpt, writing
 

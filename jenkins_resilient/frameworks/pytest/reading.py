@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict
-from jenkins_resilient.policy.ids import numbered
+from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict, numbered
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 from jenkins_resilient.worker.plugin.messages import Collected, Facts, function_of

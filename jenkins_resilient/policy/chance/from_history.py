@@ -3,13 +3,12 @@
 from collections.abc import Collection
 
 from jenkins_resilient.model import RecentRuns, Value
-from jenkins_resilient.policy.chance.from_one_rate import Price, price_of
 from jenkins_resilient.policy.chance.odds import MOST_RAISED, Allocation, Budgets, Odds
+from jenkins_resilient.policy.chance.probability import Price, price_of
 from jenkins_resilient.policy.chance.rates import Rate, RetryStatistics, rate_of, retry_statistics
 from jenkins_resilient.policy.history.flakiness import Evidence, newly_flaky
-from jenkins_resilient.policy.history.kinds import of_latest_kind
 from jenkins_resilient.policy.history.past import FAILED, History, Past
-from jenkins_resilient.policy.history.runs import recent_runs
+from jenkins_resilient.policy.history.runs import of_latest_kind, recent_runs
 
 
 class Suspect(Value, frozen=True):
@@ -81,7 +80,7 @@ def _suspect(test: str, past: Past, odds: Odds, k: int, gain: float, quarantined
 def estimate_from_history(
     history: History, k: int, target: float, budgets: Budgets, quarantined: Collection[str], *, aimed: bool = False
 ) -> HistoryEstimate:
-    """Its suite must not be empty. If runs are `aimed` at the target, the chance is that with the attempts it adds."""
+    """Estimate from a history that has tests. Runs that are `aimed` at the target have the attempts that it adds."""
     pasts = of_latest_kind(history).suite
     odds = Odds(pasts, budgets, quarantined)
     chance, allocation = odds.chance(k, target if aimed else None), odds.allocate(k, target)

@@ -9,12 +9,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from jenkins_resilient.model import Value
-from jenkins_resilient.policy.chance import priors
-from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of
-from jenkins_resilient.policy.history.past import SKIPPED, Past
+from msgspec.structs import replace
 
-TAILS = (0.025, 0.975)
+from jenkins_resilient.model import RunEstimate, RunRecord, Value, Verdict
+from jenkins_resilient.policy.chance import priors
+from jenkins_resilient.policy.history.flakiness import Evidence, evidence_of, false_failures
+from jenkins_resilient.policy.history.past import SKIPPED, History, Past
+from jenkins_resilient.policy.history.runs import of_kind, recent_runs
+
+TAILS = (0.025, 0.975)  # The ends of a 95% interval.
 MOST_RAISED = 30
 """The cap on the attempts that a target gives one test."""
 _MARGIN = 0.5
@@ -137,7 +140,7 @@ class Odds:
         return gains
 
     def chance(self, k: int, target: float | None = None) -> Chance:
-        """Of a run that gives each test k attempts, and more where they serve the `target`."""
+        """The chance of green for a run that gives each test k attempts, and more where they serve the `target`."""
         raised = self.allocate(k, target).raised if target else {}
         mean = self.green(k, raised)
         if not 1e-100 < mean < 1 - 1e-12:
@@ -180,3 +183,40 @@ class Odds:
             hazard += change
             offer(test, raised[test])
         return Allocation(raised, self.green(k, raised))
+
+
+def estimate_from_run(
+    record: RunRecord, history: History, budgets: Budgets, target: float | None
+) -> RunEstimate | None:
+    """A run's own flake rate, and its tests' chance of green by `history`, which includes the run.
+
+    Only tests that passed in the end give a rate, since any other may be broken.
+    """
+    passed = [
+        test
+        for test in record.tests
+        if test.verdict in (Verdict.PASSED, Verdict.FLAKY) and not (test.quarantined or test.case.ending)
+    ]
+    alike = of_kind(history, parallel=record.parallel).tests
+    pasts = {test.id: past for test in record.tests if (past := alike.get(test.id)) and not past.container}
+    if record.aborted or not (passed and pasts):
+        return None
+    failures = sum(false_failures(test) for test in passed if test.verdict is Verdict.FLAKY)
+    # Jeffreys' interval, or the exact one where nothing failed.
+    low, high = (
+        beta_interval(failures + 0.5, len(passed) + 0.5) if failures else (0.0, 1 - TAILS[0] ** (1 / len(passed)))
+    )
+    if target is None:
+        # A merge does not know the target of its plan, only the attempts that it gave.
+        budgets = replace(budgets, least={**budgets.least, **record.raised})
+    quarantined = {test.id for test in record.tests if test.quarantined}
+    odds = Odds(pasts, budgets, quarantined)
+    return RunEstimate(
+        failures / (failures + len(passed)),
+        low,
+        high,
+        *odds.chance(record.max_attempts, target),
+        runs=odds.runs,
+        without_retries=odds.green_without_retries(),
+        recent=recent_runs(history, quarantined),
+    )

@@ -46,7 +46,7 @@ its record soon outweighs this share. A larger one would make a few single flake
 _SHARE_APART = 0.02
 """The tests whose retries have a rate of their own, before any evidence. A few runs of such a test outweigh it."""
 _RETRIES_APART = Beta(0.5, 1.5)
-_NEGLIGIBLE = 1e-6
+_NEGLIGIBLE = 1e-6  # A less likely prior changes no digit that is shown.
 
 
 class Belief(NamedTuple):
@@ -80,7 +80,7 @@ def unseen_runs(evidence: Evidence) -> Mapping[tuple[int, int], int]:
 
 
 def _accounts(evidence: Evidence, rates: Beta) -> Iterator[Belief]:
-    """Their weights are logarithms."""
+    """Each account that the evidence allows, with the logarithm of its weight."""
     flakes, clean = evidence.flakes, evidence.passes - evidence.flakes
     for (runs, failures), ways in unseen_runs(evidence).items():
         failed = evidence.failures + failures

@@ -11,7 +11,7 @@ from jenkins_resilient.policy.chance.odds import TAILS
 from jenkins_resilient.policy.chance.priors import Beta, unseen_runs
 from jenkins_resilient.policy.history.flakiness import Evidence
 
-_HALVINGS = 30
+_HALVINGS = 30  # They find an end of the interval to nine digits.
 _CHANCE = 0.01
 """Retries that fail more often than chance would allow this rarely are called dependent."""
 
@@ -26,7 +26,7 @@ class Rate(Value, frozen=True):
 
 @lru_cache(maxsize=4096)
 def rate_of(evidence: Evidence) -> Rate:
-    """What its own record shows, from Jeffreys' prior."""
+    """The flake rate that a test's own record shows, from Jeffreys' prior."""
     prior = Beta(0.5, 0.5)
     unseen = unseen_runs(evidence)
     parts = [prior.after(evidence.failures + failures, evidence.passes) for _, failures in unseen]
@@ -61,7 +61,7 @@ def _surprise(failed: int, most: int, expected: float) -> float:
 
 
 def retry_statistics(evidences: dict[str, Evidence]) -> RetryStatistics:
-    """Whatever a test's rate, independent attempts spread its failures evenly over its runs. Dependent ones bunch."""
+    """Test whether attempts are independent, which spreads failures evenly over runs, whatever their rate."""
     counts = {
         test: (
             each.failures - each.flakes,

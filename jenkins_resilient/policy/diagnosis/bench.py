@@ -7,11 +7,43 @@ from random import Random
 
 from jenkins_resilient.model import Tally
 from jenkins_resilient.policy.diagnosis.counts import contrast, is_flawless, resembles, tally_of
-from jenkins_resilient.policy.diagnosis.narrowing import Items, narrow, single
-from jenkins_resilient.policy.diagnosis.trials import ALONE, Lab, Trial
+from jenkins_resilient.policy.diagnosis.trials import ALONE, Items, Lab, Trial
 
 _MOST_PROVED_SINGLY = 3
 """For more culprits than these, the one trial without each that narrowing made will do, if no trial was a fluke."""
+
+
+def single(items: Items, has_effect: Callable[[Items], bool]) -> Items | None:
+    """The one item that has the effect by itself, if there is such. It costs half of what `narrow` does."""
+    while len(items) > 1:
+        early, late = items[: len(items) // 2], items[len(items) // 2 :]
+        items = late if has_effect(late) else early
+    return items if has_effect(items) else None
+
+
+def narrow(items: Items, has_effect: Callable[[Items], bool]) -> Items:
+    """The fewest of the items that have the effect, which all of them have together. Their order is kept.
+
+    The later half is tried first: what comes last has the last word where one item undoes the work of another.
+    """
+
+    def between(start: Items, part: Items, end: Items) -> Items:
+        if len(part) == 1:
+            return part
+        early, late = part[: len(part) // 2], part[len(part) // 2 :]
+        for half in (late, early):
+            if has_effect(start + half + end):
+                return between(start, half, end)
+        early = between(start, early, late + end)
+        return early + between(start + early, late, end)
+
+    found = between((), items, ())
+    # An item may have been needed only to make up for another, which has since been dropped.
+    for item in found if len(found) > 2 else ():
+        rest = tuple(each for each in found if each != item)
+        if rest and has_effect(rest):
+            found = rest
+    return found
 
 
 class Bench:
@@ -42,7 +74,7 @@ class Bench:
         return failed
 
     def begin_search(self) -> None:
-        """A search may use half of the time that is left, so that the others get a turn. A lead may use all."""
+        """Give the next search half of the time that is left, so that the others get a turn. A lead may use all."""
         self.screened = Tally()
         self._search_deadline = (self.lab.now() + self.deadline) / 2
 
@@ -80,7 +112,7 @@ class Bench:
         return (found, *proof) if proof else None
 
     def _prove_each(self, items: Items, trial_of: Callable[[Items], Trial], fails: bool) -> tuple[Tally, Tally] | None:
-        """No bystander is named along with a culprit: leaving out any one must make the difference too."""
+        """Prove that the items have the effect, and that it takes each, so that no bystander is named."""
         proof = self.prove(trial_of(items), trial_of(()), fails=fails)
         if proof is None or len(items) == 1 or (len(items) > _MOST_PROVED_SINGLY and is_flawless(*proof)):
             return proof

@@ -1,15 +1,19 @@
-"""What the last run and history suggest trying first."""
+"""What the last run and history suggest trying first, and the orders of tests that follow from that."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
 
 from jenkins_resilient.model import Attempt, Case, RunRecord, Tally, TestResult, Value
+from jenkins_resilient.policy.diagnosis.trials import Items
 from jenkins_resilient.policy.history.flakiness import evidence_of
 from jenkins_resilient.policy.history.past import FLAKY, History, Past, keys_in
 from jenkins_resilient.policy.slots.collisions import colliding
 
-_CLOCK_SLACK = 0.05
-_MOST_FELLOWS = 10
+_CLOCK_SLACK = 0.05  # Seconds. Starts are noted by different processes, each a little late.
+_MOST_FELLOWS = 10  # Each costs several trials.
+_SHUFFLES = 12  # A polluter comes after its one cleaner in half of them, so all but one in 4,096 show it.
+_FORK_SECONDS = 0.02  # About what a trial costs beside its tests.
 
 
 class Clues(Value, frozen=True):
@@ -81,14 +85,14 @@ def _flaky_runs(past: Past) -> set[int]:
 
 
 def _fellows(history: History, test: str) -> list[str]:
-    """Two tests that collide take turns at losing, or lose together."""
+    """The tests that most often flaked in the same runs, as tests that collide do."""
     ours = _flaky_runs(history.tests.get(test, Past()))
     shared = Counter({id: len(ours & _flaky_runs(past)) for id, past in history.tests.items() if FLAKY in past.letters})
     return [other for other, _ in shared.most_common(_MOST_FELLOWS)]
 
 
 def clues_for(test: Case, suite: Sequence[Case], last_run: RunRecord | None, history: History) -> Clues:
-    """Tests that the suite no longer has are left out, as is any path of the machine that made the record."""
+    """Gather the clues about a test. Tests that the suite no longer has are left out."""
     results = last_run.tests if last_run else ()
     result = next((result for result in results if result.id == test.id), None)
     others = {case.id for case in suite} - {test.id, test.parent}
@@ -109,3 +113,41 @@ def clues_for(test: Case, suite: Sequence[Case], last_run: RunRecord | None, his
         colliding=len(collided) if result in collided else 0,
         record=on_record(history.tests.get(test.id)),
     )
+
+
+def other_tests(clues: Clues) -> Items:
+    return tuple(test for test in clues.suite if test != clues.test)
+
+
+def of_its_file(clues: Clues, tests: Items) -> Items:
+    file = clues.files.get(clues.test)
+    return tuple(test for test in tests if file and clues.files.get(test) == file)
+
+
+def likely_orders(clues: Clues) -> list[Items]:
+    """What to run before the test. Its own file comes first, as that costs less and is to blame more often."""
+    earlier, everything = clues.suite[: clues.suite.index(clues.test)], other_tests(clues)
+    orders: list[Items] = [(clues.container,)] if clues.container else []
+    orders += [of_its_file(clues, clues.before), clues.before, of_its_file(clues, earlier), earlier]
+    orders += [of_its_file(clues, everything), everything, everything[::-1]]
+    return [order for order in dict.fromkeys(orders) if order]
+
+
+def unusual_orders(clues: Clues, random: Random) -> Iterator[Items]:
+    """Orders in which each test gets to be the last, since in the likely ones a later test may undo the harm."""
+    everything = other_tests(clues)
+    by_file: dict[str, list[str]] = {}
+    for test in everything:
+        by_file.setdefault(clues.files.get(test, test), []).append(test)
+    near = dict.fromkeys([*of_its_file(clues, everything), *clues.beside])
+    yield from ((test,) for test in near)
+    yield from (tuple(tests) for tests in by_file.values() if len(tests) > 1)
+    for _ in range(_SHUFFLES if len(everything) > 2 else 0):
+        yield tuple(random.sample(everything, len(everything)))
+    yield from ((test,) for test in everything if test not in near)
+
+
+def unusual_seconds(clues: Clues, seconds: Callable[[str], float]) -> float:
+    """About how long all of those take, given the time of each test."""
+    trials = len(clues.suite) + _SHUFFLES
+    return (_SHUFFLES + 2) * sum(map(seconds, clues.suite)) + trials * (seconds(clues.test) + _FORK_SECONDS)

@@ -11,10 +11,10 @@ _BLOCK = 8
 """Eight failures in eight runs against none in eight is proof: at any one rate, luck does that once in 65,536."""
 _PROOF = 1e-7
 """How unlikely any other difference must be by luck. A test that fails by chance gives many false leads."""
-_MOST_BLOCKS = 12
-_FAIR_HEARING = 6
-_LEAST_DIFFERENCE = 0.15
-_ODDS = math.log(200)
+_MOST_BLOCKS = 12  # A difference that 96 trials each way do not prove is too small to act on.
+_FAIR_HEARING = 6  # Trials each way before a lead may be dropped.
+_LEAST_DIFFERENCE = 0.15  # A smaller one could not be proved within the blocks.
+_ODDS = math.log(200)  # One step of narrowing in 200 then goes the wrong way.
 
 
 def tally_of(failures: Sequence[bool]) -> Tally:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from jenkins_resilient.model import Tally, Value
 from jenkins_resilient.policy.diagnosis.trials import ALONE, Trial
 
-DEFAULT_BUDGET = 300.0
+DEFAULT_BUDGET = 300.0  # Seconds; about as long as a user waits at a terminal.
 
 
 class Cause(StrEnum):

@@ -7,25 +7,30 @@ from random import Random
 
 from msgspec.structs import replace
 
-from jenkins_resilient.policy.diagnosis import orders
 from jenkins_resilient.policy.diagnosis.bench import Bench
-from jenkins_resilient.policy.diagnosis.clues import Clues
+from jenkins_resilient.policy.diagnosis.clues import (
+    Clues,
+    likely_orders,
+    of_its_file,
+    other_tests,
+    unusual_orders,
+    unusual_seconds,
+)
 from jenkins_resilient.policy.diagnosis.counts import tally_of
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Explanation, Observation
-from jenkins_resilient.policy.diagnosis.narrowing import Items
-from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability, Lab, OutOfTime, Trial
+from jenkins_resilient.policy.diagnosis.trials import ALONE, Ability, Items, Lab, OutOfTime, Trial
 from jenkins_resilient.policy.regression.gate import fisher
 
-_FIRST_RUNS = 5
-_ENOUGH_RUNS = 30
-_USUAL_RUNS = 100
-_MOST_RUNS = 500
-_USUAL_SECONDS = 15.0
-_QUICK_SECONDS = 10.0
-_SEEDS = 20
-_BUSY_RUNS = 6
-_MOST_NEIGHBOURS = 40
-_TRIES = 3
+_FIRST_RUNS = 5  # Alone, to see whether it is steady before any search relies on that.
+_ENOUGH_RUNS = 30  # So many alike rule out a rate of 10%.
+_USUAL_RUNS = 100  # They rule out 3%, and are made if they fit into the seconds below.
+_MOST_RUNS = 500  # To check a rarer flake that is on record.
+_USUAL_SECONDS = 15.0  # The searches have found nothing by then, so the answer should not wait long.
+_QUICK_SECONDS = 10.0  # Unusual orders that take less are tried before the slower searches.
+_SEEDS = 20  # They find 96% of the failures that one seed in seven brings.
+_BUSY_RUNS = 6  # They find 98% of the failures that load brings every other time.
+_MOST_NEIGHBOURS = 40  # Of each kind, so that a large suite leaves time for the other searches.
+_TRIES = 3  # For a check that rests on something already proved.
 _LIKELY = 0.05
 """A lead that luck explains less often than this is worth telling, though it is no proof."""
 
@@ -49,7 +54,7 @@ class Inquiry:
         self._unfinished: list[str] = []
 
     def conclude(self) -> Explanation:
-        """Raises `OutOfTime` if the test could not run even once.
+        """Make the experiments and say what they prove. Raises `OutOfTime` if the test could not run even once.
 
         Where something outlives its process, the last trial is one that leaves it, for the caller to look at.
         """
@@ -81,7 +86,7 @@ class Inquiry:
         return self._by_itself()
 
     def _searches(self) -> Iterator[tuple[str, Search]]:
-        """The quick and the likely come first."""
+        """Each search with its condition in words. The quick and the likely come first."""
         able, passes = self._lab.abilities, not self._fails_alone
         imports = ("with only its own file loaded", self._imports)
         unusual = ("after other tests, in unusual orders", self._unusual_orders)
@@ -91,8 +96,8 @@ class Inquiry:
         yield "after itself", self._after_itself
         if Ability.PLAIN in able and not passes:
             yield imports
-        yield "after other tests", lambda: self._orders(orders.likely(self._clues))
-        is_quick = Ability.FORKS in able and orders.unusual_seconds(self._clues, self._lab.seconds) < _QUICK_SECONDS
+        yield "after other tests", lambda: self._orders(likely_orders(self._clues))
+        is_quick = Ability.FORKS in able and unusual_seconds(self._clues, self._lab.seconds) < _QUICK_SECONDS
         if is_quick:
             yield unusual
         if Ability.PLAIN in able and passes:
@@ -140,8 +145,8 @@ class Inquiry:
         return None
 
     def _unusual_orders(self) -> Explanation | None:
-        """They are many, and a test that fails by chance would turn each into a false lead."""
-        for order in orders.unusual(self._clues, self._random):
+        """Try the many other orders, unless the test fails by chance, which would turn each into a false lead."""
+        for order in unusual_orders(self._clues, self._random):
             if not self._bench.steady:
                 break
             if found := self._orders([order]):
@@ -162,7 +167,7 @@ class Inquiry:
         return all(self._bench.fails(Trial(culprits, apart=True)) is not self._fails_alone for _ in range(_TRIES))
 
     def _with_plain_command(self, found: Explanation) -> Explanation:
-        """The trials loaded the whole suite, and the command for the user loads only the files of its tests."""
+        """Check that the user's command fails too. It loads only the files of its tests, unlike the trials."""
         self._announce("checking the command")
         if Ability.FORKS not in self._lab.abilities:
             files = {self._clues.files[test] for test in found.culprits} - {self._clues.files[self._clues.test]}
@@ -201,7 +206,7 @@ class Inquiry:
         return Explanation(Cause.NEEDS, evidence[::-1], culprits)
 
     def _seeds(self) -> Explanation | None:
-        """All the trials so far had the same seeds, so these cannot be why it has both passed and failed in them."""
+        """Try other seeds, unless it has both passed and failed with the same ones."""
         usual = Trial(plain=Ability.PLAIN in self._lab.abilities)
         for seed in range(1, _SEEDS + 1):
             if not self._bench.steady:
@@ -224,11 +229,11 @@ class Inquiry:
         return Explanation(Cause.LOAD, evidence, failing=busy)
 
     def _neighbours(self) -> list[tuple[str, int]]:
-        """Each with its tries. The longer a test takes, the likelier it is to be in another's way."""
+        """The tests to run beside it, each with its tries. A long test is likelier to be in another's way."""
         clues = self._clues
-        rest = sorted(orders.others(clues), key=lambda test: -self._lab.seconds(test)) if self._bench.steady else []
+        rest = sorted(other_tests(clues), key=lambda test: -self._lab.seconds(test)) if self._bench.steady else []
         suspects = [*clues.beside[:_MOST_NEIGHBOURS], *rest[:_TRIES]]
-        near = orders.of_its_file(clues, tuple(rest))[:_MOST_NEIGHBOURS]
+        near = of_its_file(clues, tuple(rest))[:_MOST_NEIGHBOURS]
         tests = dict.fromkeys([*suspects, *near, *rest[:_MOST_NEIGHBOURS]])
         return [(test, 2 * _TRIES if test in suspects else 1) for test in tests if test not in clues.kept_apart]
 

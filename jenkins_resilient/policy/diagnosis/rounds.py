@@ -4,13 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Outcome, Tally, TestResult, Verdict
-from jenkins_resilient.policy.diagnosis.counts import tally_of
-
-
-def count_of(test: TestResult) -> Tally:
-    """A skip shows nothing either way."""
-    return tally_of([attempt.failed for attempt in test.attempts if attempt.outcome is not Outcome.SKIPPED])
+from jenkins_resilient.model import Tally, TestResult, Verdict
 
 
 def _joined(results: Sequence[TestResult], rounds: int) -> TestResult:
@@ -18,7 +12,7 @@ def _joined(results: Sequence[TestResult], rounds: int) -> TestResult:
     test = replace(
         results[0], attempts=attempts, note="", unconfirmed=False, reproduce=max(result.reproduce for result in results)
     )
-    count, missed = count_of(test), [result for result in results if result.verdict is Verdict.NOT_RUN]
+    count, missed = Tally.of(attempts), [result for result in results if result.verdict is Verdict.NOT_RUN]
     if count.failed:
         return replace(test, verdict=Verdict.FLAKY if count.passed else Verdict.FAILED)
     if missed or len(results) < rounds:
@@ -28,7 +22,7 @@ def _joined(results: Sequence[TestResult], rounds: int) -> TestResult:
 
 
 def join_rounds(results: Iterable[TestResult], rounds: int) -> list[TestResult]:
-    """`rounds` is how many were asked for. A test that missed one has not passed."""
+    """One result for each test. A test that missed one of the `rounds` has not passed."""
     by_id: dict[str, list[TestResult]] = {}
     for result in results:
         by_id.setdefault(result.id, []).append(result)

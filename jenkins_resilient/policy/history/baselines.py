@@ -8,10 +8,19 @@ from msgspec.structs import replace
 
 from jenkins_resilient.model import Baseline, Conclusion, Plan, Suspicion, Tally
 from jenkins_resilient.policy.history.details import key_of
-from jenkins_resilient.policy.history.examined import MOST_EXAMINED, Examined, unpacked
 from jenkins_resilient.policy.history.flakiness import evidence_of
-from jenkins_resilient.policy.history.kinds import of_kind
-from jenkins_resilient.policy.history.past import FLAKY, PASSED, REGRESSED, History, Past, keys_in
+from jenkins_resilient.policy.history.past import (
+    FLAKY,
+    MOST_EXAMINED,
+    PASSED,
+    REGRESSED,
+    Examined,
+    History,
+    Past,
+    keys_in,
+    unpacked,
+)
+from jenkins_resilient.policy.history.runs import of_kind
 from jenkins_resilient.policy.regression.gate import GOOD_RECORD, significance
 
 _LATELY = MOST_EXAMINED
@@ -19,7 +28,7 @@ _LATELY = MOST_EXAMINED
 
 
 def _examinations(past: Past) -> dict[int, Examined]:
-    """By the index of their run."""
+    """Its examinations, by the index of their run."""
     indices = {key: index for index, key in enumerate(keys_in(past.runs))} if past.examined else {}
     return {indices[each.run]: each for each in unpacked(past.examined) if each.run in indices}
 
@@ -36,7 +45,7 @@ def _first_open_run(past: Past, examinations: Mapping[int, Examined]) -> int:
 
 
 def _record(past: Past, end: int) -> Tally:
-    """Without the flakes that led up to a regression, or a mended test would pass for a known flake."""
+    """Its attempts before run `end`, less the flakes that led up to a regression, which are no known flake's."""
     letters = past.letters
     if FLAKY not in letters:
         return Tally(0, letters.count(PASSED, 0, end))
@@ -48,7 +57,7 @@ def _record(past: Past, end: int) -> Tally:
 
 
 def baseline_of(past: Past, alike: Past, source: str, *, is_new: bool) -> Baseline:
-    """`alike` is its past in runs of the present kind. `source` is its fingerprint now, or empty if that is unknown."""
+    """What the gate weighs a test against. `alike` is its past in runs of this kind, `source` its fingerprint now."""
     changed = past.edited(source)
     is_edited = changed or past.current < min(GOOD_RECORD, len(past.marks))
     common = Baseline(changed=changed, failed_last=past.failed_last, needs_unit=past.together)
@@ -90,7 +99,7 @@ def _new_tests(sources: Mapping[str, str], history: History) -> set[str]:
 
 
 def with_baselines(plan: Plan, history: History) -> Plan:
-    """`plan` holds the whole suite. A container's baseline is for the tests in it that history does not know."""
+    """Add baselines to a plan of the whole suite. A container's is for its tests that history does not know."""
     pasts, alike = history.tests, of_kind(history, parallel=plan.parallel).tests
     if not (pasts and plan.cases):
         return plan

@@ -12,8 +12,8 @@ from jenkins_resilient.policy.causes import cause_of
 
 _ENTRY = struct.Struct("<If")
 _KEY = struct.Struct("<I")
-MOST_RED = 100
-_MOST_WORD_FOR_WORD = 100
+MOST_RED = 100  # A broken branch can fail every test, and must not fill the file.
+_MOST_WORD_FOR_WORD = 100  # This and the next two keep a run's messages within some 50 kB.
 _MOST_MESSAGES = 300
 _LONGEST_MESSAGE = 200
 _MOST_BYTES = 4_000_000
@@ -68,7 +68,7 @@ def key_of(test: str) -> int:
 
 
 def _messages(tests: Iterable[TestResult]) -> dict[str, bytes]:
-    """The first are kept word for word, and the rest as their causes, of which there are far fewer."""
+    """Pack the failures by message. The first are kept word for word, and the rest as their far fewer causes."""
     messages: dict[str, bytearray] = {}
     # A broken branch can fail in thousands of ways, and they must not crowd out the flakes.
     for test in sorted(tests, key=lambda test: test.verdict is Verdict.FAILED):
@@ -85,7 +85,7 @@ def _messages(tests: Iterable[TestResult]) -> dict[str, bytes]:
 
 
 def _unproven(tests: Sequence[TestResult]) -> bytes:
-    """A test in a container can be chosen only along with it."""
+    """Pack `Details.unproven`. A container stands for its tests, which can be chosen only along with it."""
     planned_as = {test.id: test.case.parent or test.id for test in tests}
     failed = [test for test in tests if test.verdict is Verdict.FAILED]
     ids = {planned_as[test.id] for test in failed if test.unconfirmed}
@@ -114,12 +114,12 @@ def details_of(record: RunRecord, revision: Revision, now: float) -> Details:
 
 
 def later(one: Details, other: Details) -> Details:
-    """Of two accounts of one run, as when its shards were merged again with one that had been missing."""
+    """The later of two accounts of one run, as when its shards were merged again with one that had been missing."""
     return one if one == other else max(one, other, key=lambda each: (each.recorded, repr(each)))
 
 
 def bounded(details: Mapping[int, Details], times: Mapping[int, float]) -> dict[int, Details]:
-    """Those of the runs in `times`. Where names and messages outgrow their room, the oldest runs lose theirs."""
+    """The details of the runs in `times`. Where names and messages outgrow their room, the oldest runs lose theirs."""
     kept, size = {}, 0
     for key in sorted(details.keys() & times.keys(), key=lambda key: (times[key], key), reverse=True):
         each = details[key]

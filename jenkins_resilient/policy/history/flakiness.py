@@ -10,8 +10,8 @@ from jenkins_resilient.policy.history.past import FLAKY, PASSED, REGRESSED, Past
 
 _CHANGE = 0.001
 """How unlikely a pattern of flakes must be under a steady rate, before the rate is taken to have changed."""
-_CLEAN_RECORD = 20
-_NEWLY = 10
+_CLEAN_RECORD = 20  # After fewer passes, a first flake is no news.
+_NEWLY = 10  # Runs for which it stays news.
 _PASSING = PASSED + FLAKY
 _BRIEF_FAILURE = re.compile(rb"(?<=[PK])F{1,2}(?=[PK])")
 """Failed runs that may have been bad luck. A longer stretch, or one that has not ended, is a broken branch."""
@@ -62,7 +62,7 @@ def _cut_off(letters: bytes, allowed: bytes) -> tuple[tuple[int, int, int], ...]
 
 
 def evidence_of(past: Past) -> Evidence:
-    """Leaves out the runs before a plain change: a test that was fixed, or one that has only begun to flake."""
+    """Count its flakes and passes since the last plain change, such as a fix or the start of its flaking."""
     letters = past.letters
     flakes, passes = letters.count(FLAKY), _passes(letters)
     if not flakes:

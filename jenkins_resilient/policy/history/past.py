@@ -10,21 +10,59 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jenkins_resilient.model import WINDOW, Case, Conclusion, Value, Verdict
+from jenkins_resilient.model import WINDOW, Case, Conclusion, Suspicion, Tally, Value, Verdict
 from jenkins_resilient.policy.history.details import Details
-from jenkins_resilient.policy.history.examined import latest_examined, unpacked
 
-MISSED_UNTIL_GONE = 5
+MOST_EXAMINED = 10  # Evidence adds up over so many builds.
+_ENTRY = struct.Struct("<IBBBB?")
+# Their places here are what is stored, so a new one goes at the end.
+_SUSPICIONS = (Suspicion.FLAKED, Suspicion.NEW, Suspicion.EDITED, Suspicion.REGRESSED)
+_CONCLUSIONS = (
+    Conclusion.WAITING,
+    Conclusion.CLEARED,
+    Conclusion.UNCLEAR,
+    Conclusion.UNREPEATABLE,
+    Conclusion.REGRESSED,
+)
+MISSED_UNTIL_GONE = 5  # Fewer may be runs of a part of the suite.
 PASSED, FLAKY, REGRESSED, FAILED, SKIPPED = b"P", b"K", b"R", b"F", b"S"
 MARKS = PASSED + FLAKY + REGRESSED + FAILED + SKIPPED
 VERDICTS = {"P": Verdict.PASSED, "K": Verdict.FLAKY, "R": Verdict.REGRESSED, "F": Verdict.FAILED, "S": Verdict.SKIPPED}
 """What each mark stands for."""
-_WAIT_WINDOW = 30
-_MOST_WAITS = 20
-_SHORTEST, _LONGEST = 1e-6, 65504.0
+_WAIT_WINDOW = 30  # Three times the samples that a learned deadline needs.
+_MOST_WAITS = 20  # Names for a test, in case it makes them up as it goes.
+_SHORTEST, _LONGEST = 1e-6, 65504.0  # What a half-precision float can hold, 0 aside.
 
 Wait = tuple[int, str, float]
 """A run, the name of a `wait_until`, and the longest that it took in that run."""
+
+
+class Examined(NamedTuple):
+    """A run's `Examination`."""
+
+    run: int
+    suspicion: Suspicion
+    conclusion: Conclusion
+    tally: Tally
+    first_failed: bool
+
+    def packed(self) -> bytes:
+        counts = min(self.tally.failed, 255), min(self.tally.passed, 255)
+        kinds = _SUSPICIONS.index(self.suspicion), _CONCLUSIONS.index(self.conclusion)
+        return _ENTRY.pack(self.run, *counts, *kinds, self.first_failed)
+
+
+def unpacked(data: bytes) -> list[Examined]:
+    return [
+        Examined(run, _SUSPICIONS[suspicion], _CONCLUSIONS[conclusion], Tally(failed, passed), first_failed)
+        for run, failed, passed, suspicion, conclusion, first_failed in _ENTRY.iter_unpack(data)
+    ]
+
+
+def latest_examined(accounts: Iterable[bytes], runs: Sequence[int]) -> bytes:
+    """The union, in the order of `runs`. Of two accounts of one run, either order picks the same."""
+    by_run = {entry[0]: entry for entry in sorted(_ENTRY.iter_unpack(b"".join(accounts)))}
+    return b"".join(_ENTRY.pack(*by_run[run]) for run in [run for run in runs if run in by_run][-MOST_EXAMINED:])
 
 
 def trailing(marks: bytes, among: bytes) -> int:
@@ -157,7 +195,7 @@ def _digest(text: str, size: int) -> int:
 
 
 def run_key(run_id: str) -> int:
-    """The same on every machine, so that merging needs no renumbering."""
+    """A run's number in history. It is the same on every machine, so that merging needs no renumbering."""
     return _digest(run_id, 4)
 
 

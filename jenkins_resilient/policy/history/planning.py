@@ -10,9 +10,9 @@ from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.baselines import with_baselines
 from jenkins_resilient.policy.history.details import key_of
-from jenkins_resilient.policy.history.kinds import of_kind
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, Past
 from jenkins_resilient.policy.history.quarantine import in_quarantine
+from jenkins_resilient.policy.history.runs import of_kind
 from jenkins_resilient.policy.history.timeouts import expected_seconds, learned_limit, learned_waits
 from jenkins_resilient.policy.terms import Rulebook
 
@@ -54,7 +54,7 @@ def _unproven(plan: Plan, history: History) -> set[str]:
 
 
 def _for_the_daily_tier(plan: Plan, history: History, streak: int, now: float) -> Plan:
-    """It runs the new cases, the edited ones, and those that are not long stable."""
+    """Keep the new cases, the edited ones, and those that are not long stable."""
     stable = tiers.nightly(history, streak, plan.quarantine)
     due = {case.id for case in plan.cases if case.id not in stable or history.tests[case.id].edited(case.source)}
     cases = plan.along_with(due | _unproven(plan, history))
@@ -68,7 +68,7 @@ def _for_the_daily_tier(plan: Plan, history: History, streak: int, now: float) -
 
 
 def _for_the_last_failed(plan: Plan, history: History) -> Plan:
-    """As in pytest, everything runs if nothing has failed."""
+    """Keep the cases that failed in their last run. As in pytest, everything runs if nothing has failed."""
     failed = {past.parent or test for test, past in history.tests.items() if not past.gone and _has_failed(past)}
     cases = plan.along_with(failed | _unproven(plan, history))
     if not cases:
@@ -120,7 +120,7 @@ def _with_timings(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
 
 
 def _with_files_kept_together(plan: Plan, pasts: Mapping[str, Past]) -> Plan:
-    """A file is not split between slots or shards once one of its tests has needed the others."""
+    """Make a group of each file in which a test has needed the others, so that no slot or shard splits it."""
     files = {case.file for case in plan.cases if case.file and pasts.get(case.id, _UNKNOWN).together}
     if not files:
         return plan
@@ -137,7 +137,7 @@ def remembered_plan(history: History, rules: tuple[Rule, ...], isolation: Isolat
 
 
 def later_containers(plan: Plan, history: History) -> tuple[Case, ...]:
-    """Those that history knows and a build has not come to yet. They count for attempts, target and tier."""
+    """The containers that history knows and a build has not come to yet. They count for attempts, target and tier."""
     found = {case.id for case in plan.cases}
     return tuple(
         Case(test, container=True)
@@ -147,7 +147,7 @@ def later_containers(plan: Plan, history: History) -> tuple[Case, ...]:
 
 
 def informed(plan: Plan, history: History, streak: int, target: float | None, now: float) -> Plan:
-    """`plan` holds the whole suite and the quarantine. Attempts are sized for all of it, whatever the tier."""
+    """Apply history to a plan of the whole suite. Attempts are sized for all of it, whatever the tier."""
     if not plan.attempts_fixed and plan.cases:
         known = max_attempts(len(_tests_in(plan.cases, history)))
         plan = replace(plan, max_attempts=max(plan.max_attempts, known))

@@ -8,12 +8,12 @@ from jenkins_resilient.model import Problem, QuarantineEntry
 
 
 def _is_in_the_future(added: date, today: date) -> bool:
-    """One day ahead is only a time zone."""
+    """Whether it is more than the one day ahead that a time zone explains."""
     return (added - today).days > 1
 
 
 def days_left(added: date, today: date, days: int) -> int:
-    """A date in the future would stretch the stay, so it counts as expired."""
+    """The days until an entry expires. A date in the future would stretch the stay, so it has none."""
     return 0 if _is_in_the_future(added, today) else days - max((today - added).days, 0)
 
 

@@ -19,7 +19,6 @@ from jenkins_resilient.model import (
     Verdict,
 )
 from jenkins_resilient.policy.history.details import Revision, bounded, details_of, later
-from jenkins_resilient.policy.history.examined import Examined
 from jenkins_resilient.policy.history.flakiness import false_failures
 from jenkins_resilient.policy.history.past import (
     FAILED,
@@ -28,6 +27,7 @@ from jenkins_resilient.policy.history.past import (
     PASSED,
     REGRESSED,
     SKIPPED,
+    Examined,
     History,
     Past,
     alias_of,
@@ -39,9 +39,9 @@ from jenkins_resilient.policy.history.past import (
 )
 
 DAY = 86400.0
-_MISSED_UNTIL_FORGOTTEN = 50
+_MISSED_UNTIL_FORGOTTEN = 50  # With the days below, long enough for a deletion to be reverted.
 _DAYS_UNTIL_FORGOTTEN = 30
-_DAYS_OUT_OF_SCOPE = 7
+_DAYS_OUT_OF_SCOPE = 7  # A test that another job runs, even weekly, is seen within so many.
 _NOWHERE = Revision()
 
 Scope = tuple[str, ...]
@@ -59,7 +59,7 @@ class ImportedRun(Value, frozen=True):
 
 
 def _mark(test: TestResult) -> bytes | None:
-    """None if the run says nothing about the test: it has no result, or its failure was never confirmed."""
+    """Its mark in history. None if it has no result, or its failure was never confirmed."""
     if test.verdict is Verdict.NOT_RUN or test.unconfirmed:
         return None
     if test.verdict is Verdict.FAILED:
@@ -81,7 +81,7 @@ def _examined(test: TestResult, key: int) -> bytes:
 
 
 def _stands_for_a_file(test: TestResult) -> bool:
-    """A file that failed to load, or was skipped whole, is no test."""
+    """Whether it is no test, but a file that failed to load or was skipped whole."""
     collected_only = bool(test.attempts) and all(attempt.phase is Phase.COLLECT for attempt in test.attempts)
     return collected_only and not test.case.container and not test.case.source
 
@@ -197,7 +197,7 @@ def with_run(
     now: float,
     revision: Revision = _NOWHERE,
 ) -> History:
-    """`allowed` gives the attempts of the tests that had other than the run's; `scope` is None if it is unknown."""
+    """Add a run. `allowed` has the attempts that differed from the run's; `scope` is None if it is unknown."""
     key = run_key(record.run_id)
     sources = {test.id: test.case.source for test in record.containers}
     observed: dict[str, Past] = {}

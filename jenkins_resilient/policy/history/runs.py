@@ -1,14 +1,17 @@
-"""The runs in a history, and how many of the recent ones were green."""
+"""The runs in a history: their kinds, which are one slot or several, and how many of the recent ones were green."""
 
 from collections import Counter
 from collections.abc import Collection
+from functools import cache
+
+from msgspec.structs import replace
 
 from jenkins_resilient.model import RecentRuns, RedTest, Value
 from jenkins_resilient.policy.history.details import MOST_RED
 from jenkins_resilient.policy.history.past import FAILED, FLAKY, History, keys_in
 
-_RECENT_RUNS = 50
-_MOST_RED_TESTS = 15
+_RECENT_RUNS = 50  # Enough to show a few red builds in a hundred, and recent enough to be today's suite.
+_MOST_RED_TESTS = 15  # They fit on a screen.
 
 
 class PastRun(Value, frozen=True, omit_defaults=False):
@@ -28,7 +31,7 @@ class PastRun(Value, frozen=True, omit_defaults=False):
 
 
 def _judged_by_marks(history: History, keys: Collection[int], quarantined: Collection[str]) -> dict[int, PastRun]:
-    """Runs without details. Nobody noted what was in quarantine then, so today's quarantine stands in."""
+    """Work out how runs without details ended. Today's quarantine stands in for theirs, which is not known."""
     failed: dict[int, list[str]] = {key: [] for key in keys}
     flaky = Counter[int]()
     for test, past in history.tests.items() if keys else ():
@@ -45,7 +48,7 @@ def _judged_by_marks(history: History, keys: Collection[int], quarantined: Colle
 
 
 def past_runs(history: History, latest: int, quarantined: Collection[str]) -> dict[int, PastRun]:
-    """By their keys, oldest first. An aborted run has no colour, and is left out."""
+    """The latest runs by their keys, oldest first. An aborted run has no colour, and is left out."""
     details = history.details
     ended = (key for key in history.times if key not in details or details[key].exit_status <= 128)
     keys = sorted(ended, key=lambda key: (history.times[key], key))[-latest:]
@@ -74,3 +77,27 @@ def recent_runs(history: History, quarantined: Collection[str]) -> RecentRuns:
     worst = sorted(shares, key=lambda test: (-shares[test], test))[:_MOST_RED_TESTS]
     green = sum(run.green for run in runs)
     return RecentRuns(len(runs), green, tuple(RedTest(test, counts[test]) for test in worst), len(shares) - len(worst))
+
+
+def of_kind(history: History, *, parallel: bool) -> History:
+    """Each test's past in runs of this kind, which may be empty.
+
+    An imported run is taken to be serial, as most tools are. One of jr that did not note its kind counts for both.
+    """
+    kinds = {key: history.details[key].parallel if key in history.details else False for key in history.times}
+    others = {key for key, kind in kinds.items() if kind is (not parallel)}
+    if not others:
+        return history
+
+    @cache
+    def wanted(runs: bytes) -> list[bool]:
+        return [key not in others for key in keys_in(runs)]
+
+    return replace(history, tests={test: past.only(wanted(past.runs)) for test, past in history.tests.items()})
+
+
+def of_latest_kind(history: History) -> History:
+    """The runs that are of the same kind as the latest, which the next is likely to be too."""
+    latest = max(history.details, key=history.times.__getitem__, default=None)
+    kind = None if latest is None else history.details[latest].parallel
+    return history if kind is None else of_kind(history, parallel=kind)

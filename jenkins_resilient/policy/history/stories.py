@@ -25,7 +25,7 @@ from jenkins_resilient.policy.history.runs import PastRun, blame
 from jenkins_resilient.policy.history.suggestions import RECENT
 
 _FAILED_AGAIN = re.compile(rb"F[PK]+F")
-_LEAST_BLAME = 0.1
+_LEAST_BLAME = 0.1  # Of a red run. Less means that it only ever broke along with many.
 Failures = Mapping[int, Mapping[int, Mapping[str, float]]]
 """By a test's key and then a run's: the messages that it failed with, and the seconds of the retries after each."""
 
@@ -130,14 +130,14 @@ def story_of(
 
 
 def _needs_fixing(past: Past, red_runs: float) -> bool:
-    """Not a test that broke once and was mended, broke only along with many, or has plainly stopped flaking."""
+    """Whether it still fails or flakes, or keeps breaking other than along with many."""
     letters = past.letters.replace(SKIPPED, b"")
     keeps_breaking = red_runs >= _LEAST_BLAME and _FAILED_AGAIN.search(letters)
     return bool(letters.endswith(FAILED) or past.regressed or evidence_of(past).flakes or keeps_breaking)
 
 
 def to_fix(history: History, runs: Collection[PastRun]) -> list[str]:
-    """By the red runs that each answers for, then by its recent flakes, then by its time in retries."""
+    """The tests to fix, by the red runs that each answers for, then its recent flakes, then its time in retries."""
     shares = blame(runs)
     pasts = {test: past for test, past in history.suite.items() if _needs_fixing(past, shares.get(test, 0))}
     failures = failures_of(history, pasts)

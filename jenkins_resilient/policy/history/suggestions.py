@@ -1,5 +1,6 @@
 """What history has to say about the tests of a run."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from jenkins_resilient.model import (
     Insights,
     QuarantineEntry,
     RunRecord,
+    Suspects,
     Suspicion,
     TestResult,
     Verdict,
@@ -18,22 +20,59 @@ from jenkins_resilient.model import (
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history import tiers
 from jenkins_resilient.policy.history.flakiness import evidence_of, newly_flaky
-from jenkins_resilient.policy.history.past import FAILED, FLAKY, PASSED, REGRESSED, History, Past, trailing
+from jenkins_resilient.policy.history.past import (
+    FAILED,
+    FLAKY,
+    MOST_EXAMINED,
+    PASSED,
+    REGRESSED,
+    History,
+    Past,
+    keys_in,
+    trailing,
+    unpacked,
+)
 from jenkins_resilient.policy.history.quarantine import in_quarantine
-from jenkins_resilient.policy.history.suspects import suspects_of
 from jenkins_resilient.policy.history.timeouts import drift
-from jenkins_resilient.policy.regression.gate import PASSES_TO_RECOVER
+from jenkins_resilient.policy.regression.gate import LEAST_SHARE, PASSES_TO_RECOVER
 
-RECENT = 30
-_RELEASE_STREAK = 10
-_BROKEN_STREAK = 3
-_CANDIDATE_FLAKES = 3
-_CANDIDATE_RISK = 0.001
-_MOST_OF_A_KIND = 10
+_LUCK = 0.05
+"""A bug is taken to have been there for as many clean runs as it would survive one time in twenty."""
+RECENT = 30  # Runs. Their marks fit on a line beside an id.
+_RELEASE_STREAK = 10  # A test that still fails a quarter of the time passes so often in a row once in 18 times.
+_BROKEN_STREAK = 3  # Runs without a pass. One or two can be bad luck.
+_CANDIDATE_FLAKES = 3  # Fewer say too little of its rate.
+_CANDIDATE_RISK = 0.001  # By itself it then misses the default target.
+_MOST_OF_A_KIND = 10  # A slower machine makes every test drift.
+
+
+def _first_failure(letters: bytes) -> int:
+    """The run in which the latest failures began. A longer pause than evidence adds up over parts them from others."""
+    first = len(letters) - 1
+    for index in reversed(range(first)):
+        if first - index <= MOST_EXAMINED and letters[index] in FLAKY + REGRESSED + FAILED:
+            first = index
+    return first
+
+
+def suspects_of(past: Past, history: History) -> Suspects | None:
+    """The commits that may have brought the regression in its latest run. None if history knows no commits."""
+    examinations = (each.tally for each in unpacked(past.examined) if each.conclusion is Conclusion.REGRESSED)
+    rate = min(1 - _LUCK, max([LEAST_SHARE, *(tally.share for tally in examinations)]))
+    letters = past.letters
+    start = first = _first_failure(letters)
+    lucky = int(math.log(_LUCK) / math.log1p(-rate))
+    while start and letters.count(PASSED, start - 1, first) <= lucky:
+        start -= 1
+    details = (history.details.get(key) for key in keys_in(past.runs)[: first + 1])
+    commits = [each.revision.commit if each else "" for each in details]
+    cleared = [commit for commit in commits[:start] if commit]
+    suspects = [commit for commit in dict.fromkeys(commits[start:]) if commit and commit not in cleared]
+    return Suspects(tuple(suspects), cleared[-1] if cleared else "") if commits[-1] else None
 
 
 def _about(test: str, past: Past, k: int, quarantined: bool) -> Iterator[tuple[float, Finding]]:
-    """Each finding comes with its weight among those of its kind."""
+    """The findings about a test, each with its weight among those of its kind."""
     letters = past.letters
     if quarantined and (passes := trailing(letters, PASSED)) >= _RELEASE_STREAK:
         yield passes, Finding(FindingKind.RELEASE_CANDIDATE, test, f"passed its last {passes} runs at once")
@@ -61,7 +100,7 @@ def _about(test: str, past: Past, k: int, quarantined: bool) -> Iterator[tuple[f
 def findings_about(
     pasts: Mapping[str, Past], quarantine: Sequence[QuarantineEntry], attempts: int | None, fail_on_flaky: bool
 ) -> list[Finding]:
-    """By kind, the weightiest first. A slower machine makes every test drift, so each kind has a bound."""
+    """The findings about these tests by kind, the weightiest first."""
     k = 1 if fail_on_flaky else attempts or max_attempts(max(1, len(pasts)))
     quarantined = in_quarantine(quarantine)
     found = [each for test, past in pasts.items() for each in _about(test, past, k, test in quarantined)]
@@ -94,7 +133,7 @@ def with_suspects(record: RunRecord, history: History) -> RunRecord:
 
 
 def insights(history: History, record: RunRecord, streak: int) -> Insights:
-    """`history` includes the run."""
+    """What history, which includes the run, shows about the run's tests."""
     tests = [test for test in record.tests if test.id in history.tests]
     # A new flake is news in the run in which it strikes, not in each of the next ten.
     calm = {test.id for test in tests if test.verdict not in (Verdict.FLAKY, Verdict.REGRESSED, Verdict.FAILED)}

@@ -6,11 +6,11 @@ from jenkins_resilient.model import QuarantineEntry
 from jenkins_resilient.policy.history.past import PASSED, SKIPPED, History, Past
 from jenkins_resilient.policy.history.recording import DAY
 
-_OVERDUE_DAYS = 3
+_OVERDUE_DAYS = 3  # A weekend without a nightly run is no fault.
 
 
 def _proven(container: Past, parts: list[Past], streak: int) -> bool:
-    """Its own record may be short where the pasts of its tests were imported, as long as it is spotless."""
+    """Whether it and its tests are long stable. Its own record may be short and spotless, as after an import."""
     running = [past for past in parts if not past.letters.endswith(SKIPPED)]
     own = container.streak >= streak or (bool(running) and not container.marks.strip(PASSED))
     return own and all(past.streak >= streak for past in running)

@@ -7,12 +7,12 @@ from statistics import median_high
 from jenkins_resilient.model import LIMIT_FACTOR, WINDOW
 from jenkins_resilient.policy.history.past import Past
 
-LEAST_SAMPLES = 10
-FLOOR = 10.0
-_DRIFT_RUNS = 5
-_DRIFT_BASELINE = 20
-_DRIFT_RATIO = 1.5
-_DRIFT_SECONDS = 0.1
+LEAST_SAMPLES = 10  # Fewer give no usable deviation.
+FLOOR = 10.0  # Seconds. A busy agent can stall even a quick test for a few.
+_DRIFT_RUNS = 5  # So many must all be slow, since one or two may have met a busy agent.
+_DRIFT_BASELINE = 20  # Its earliest runs, so that a creeping change shows too.
+_DRIFT_RATIO = 1.5  # Agents differ by less.
+_DRIFT_SECONDS = 0.1  # A smaller change is noise, whatever its ratio.
 
 
 def limit_from(samples: Sequence[float]) -> float | None:
@@ -43,7 +43,7 @@ def learned_waits(past: Past) -> dict[str, float]:
 
 
 def expected_seconds(past: Past) -> float | None:
-    """For ordering only, so the durations from before an edit are better than none."""
+    """Its recent mean duration. That only orders work, so durations from before an edit are better than none."""
     samples = past.durations(LEAST_SAMPLES) or past.durations(WINDOW)
     return round(sum(samples) / len(samples), 4) if samples else None
 

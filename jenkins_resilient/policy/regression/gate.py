@@ -36,7 +36,7 @@ _LEAST_FAILURES = 5
 """Among thousands of steady tests, a few failures close together come about by chance."""
 LEAST_SHARE = 0.2
 """A test that fails less often is a flake, which retries can live with."""
-_SIGNIFICANCE = 1e-4
+_SIGNIFICANCE = 1e-4  # A tenth of the one falsely red build in 1,000 that is allowed.
 
 
 def significance(expected_flakes: float) -> float:

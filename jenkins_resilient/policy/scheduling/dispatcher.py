@@ -95,7 +95,7 @@ class Dispatcher:
 
     @property
     def free_slots(self) -> int:
-        """None is free while a job must be alone."""
+        """How many slots are free: none while a job must be alone."""
         return 0 if any(seat.alone for seat in self.seats.values()) else max(0, self.slots - len(self.seats))
 
     def are_free(self, locks: frozenset[str], but_for: Seat | None = None) -> bool:
@@ -119,7 +119,7 @@ class Dispatcher:
         return cases, piece.extensible
 
     def _is_worth_a_process(self, piece: Piece) -> bool:
-        """Near the end, the sessions that are left finish a little work sooner than a new one could."""
+        """Whether a new process would finish it sooner than the sessions that are left near the end."""
         sessions = sum(seat.reserved is not None for seat in self.seats.values())
         if not (self._sessions and self._has_run_dry and sessions):
             return True
@@ -145,7 +145,7 @@ class Dispatcher:
         seat.spent = seat.expected = 0.0
 
     def _hand_out(self, seat: Seat, piece: Piece, most: int) -> list[Case]:
-        """A group is never parted."""
+        """Give the seat the piece's next cases. A group is never parted."""
         cases = [piece.cases.popleft()]
         while piece.cases and (len(cases) < most or (cases[-1].group and cases[-1].group == piece.cases[0].group)):
             cases.append(piece.cases.popleft())
@@ -202,7 +202,7 @@ class Dispatcher:
         return max(self._spent, 1e-6) / self._expected if self._expected else 1.0
 
     def _pace_of(self, seat: Seat, now: float) -> float:
-        """The tests of one piece tend to be alike, and a job that has long been silent is in a slow one."""
+        """A job's own pace, since the tests of a piece tend to be alike. A long silence means a slow test."""
         silence = max(0.0, now - seat.heard_at - START_SECONDS)
         return max(self._pace, (seat.spent + silence) / max(seat.expected + seat.in_hand, 1e-3))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jenkins_resilient.model import Attempt, Outcome, Placement, TestResult, Verdict
 from jenkins_resilient.policy.terms import Reason, Terms, may_run_again
 
-MOST_NO_RESULTS = 3
+MOST_NO_RESULTS = 3  # One may be bad luck, and the third has run alone.
 _MOST_SECONDS_LOST_TO_TIMEOUTS = 1800.0
 """A short limit may just be tight, and further attempts under it cost little."""
 

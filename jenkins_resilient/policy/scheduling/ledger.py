@@ -7,10 +7,9 @@ from itertools import count
 from msgspec.structs import replace
 
 from jenkins_resilient.events import AttemptFinished
-from jenkins_resilient.model import Attempt, Case, NoResult, Placement, Plan, TestResult, Verdict
+from jenkins_resilient.model import Attempt, Case, NoResult, Placement, Plan, TestResult, Verdict, numbered
 from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.policy.history.quarantine import in_quarantine
-from jenkins_resilient.policy.ids import numbered
 from jenkins_resilient.policy.scheduling.breaker import Breaker
 from jenkins_resilient.policy.scheduling.judging import judged
 from jenkins_resilient.policy.terms import Rulebook, Terms
@@ -65,7 +64,7 @@ class Ledger:
         """The verdicts that nobody has collected yet."""
 
     def entry(self, case: Case) -> Entry:
-        """A test that is not known yet is added."""
+        """A test's entry, which is added if it is not known yet."""
         if case.id not in self.entries:
             test = TestResult(case.id, Verdict.NOT_RUN, (), case, case.id in self._quarantined)
             self.entries[case.id] = Entry(test, self.rulebook.terms(case), len(self.entries))
@@ -117,7 +116,7 @@ class Ledger:
         return self.entry(replace(case, id=free))
 
     def add_unchecked(self, entry: Entry, no_result: NoResult) -> None:
-        """Several jobs may find one ending unchecked before it has its turn. The last names all of its tests."""
+        """Note an unchecked ending. Several jobs may find it so before its turn; the last names all of its tests."""
         entry.test = replace(entry.test, no_results=(*entry.test.no_results[1:], no_result))
         self.review(entry)
 
@@ -169,7 +168,7 @@ class Ledger:
         return [*self.to_retry.values(), *self.to_rerun.values()]
 
     def _has_a_row(self, test: TestResult) -> bool:
-        """A container that ran to its end has none, as its tests speak for it. Nor has a clean ending.
+        """Whether it is reported. A clean ending is not, nor a container that ran to its end: its tests speak for it.
 
         An ending that was never checked adds nothing to a build that a test has made red.
         """

@@ -53,7 +53,7 @@ class Cutter:
         self._estimates |= {case.id: factor * self.seconds([case]) for case in cases}
 
     def _locks(self, case: Case) -> frozenset[str]:
-        """A process keeps its locks to its end, so one for the group gives it all of the group's tests."""
+        """Its locks, with one for its group: a process keeps its locks, and so gets all of the group's tests."""
         locks = self._terms(case).locks
         return locks | {f"group {case.group}"} if case.group and self._plan.isolation.shares else locks
 
@@ -80,7 +80,7 @@ class Cutter:
             yield self.piece(job, extensible=False)
 
     def _may_share(self, case: Case) -> bool:
-        """Under `test`, a session gives each of its tests a process by itself."""
+        """Whether it may share a job. Under `test`, a session gives each of its tests a process by itself."""
         return self._plan.isolation.shares or (self._plan.sessions and self._plan.isolation is Isolation.TEST)
 
     def _what_keeps_together(self, case: Case) -> object:

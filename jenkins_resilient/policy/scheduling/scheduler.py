@@ -126,7 +126,7 @@ class Scheduler:
             yield running.job
 
     def _first_assignment(self, case: Case, halts_at: int) -> Assignment:
-        """Only a first attempt has learned limits, and only if a retry can follow."""
+        """A first attempt, with its learned limits if a retry can follow."""
         entry = self.ledger.entries[case.id]
         terms, learned, waits = entry.terms, None, {}
         if allowed_attempts(entry.test, self.ledger.plan, terms) > 1:
@@ -180,7 +180,7 @@ class Scheduler:
     def _launch(
         self, assignments: list[Assignment], subjects: Iterable[str], placement: Placement, now: float, extensible: bool
     ) -> RunningJob:
-        """The job must have its seat already."""
+        """Begin a job that has its seat already."""
         self._last_job += 1
         job = Job(self._last_job, self.dispatcher.seats[self._last_job].slot, tuple(assignments), extensible)
         self._running[job.id] = RunningJob(job, placement, subjects, now)
@@ -276,7 +276,7 @@ class Scheduler:
         running.note(attempt, unit or case.id)
 
     def _end(self, running: RunningJob, event: JobEnded | JobLost, now: float) -> None:
-        """A job that got somewhere has only not reached the tests that it owes. Any other leaves them no result."""
+        """Take back the tests that an ended job owes. Unless it got somewhere, that is "no result" for each."""
         del self._running[event.job]
         self._asking = [asking for asking in self._asking if asking.job != event.job]
         if running.repeats:

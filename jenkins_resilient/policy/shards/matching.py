@@ -8,7 +8,7 @@ from jenkins_resilient.model import Case
 
 
 def match(planned: Sequence[Case], found: Sequence[Case]) -> dict[str, Case]:
-    """By planned id. No found test stands for two planned ones, and none for another value.
+    """The found test for each planned id. None stands for two planned ones, or for another value.
 
     Parameters that are drawn at random have no value to keep. One shard has them all, and runs all that it has drawn.
     """
@@ -36,7 +36,7 @@ def _by_value(case: Case) -> object:
 
 
 def _by_id(case: Case) -> object:
-    """The part of an identity after its dot leaves numbers out, so that a time in a parameter may differ."""
+    """The id with the part of the identity that leaves numbers out, so that a time in a parameter may differ."""
     return not case.drawn and (case.id, case.identity.partition(".")[2])
 
 

@@ -53,7 +53,7 @@ def admit(
 
 
 def _is_proven(test: TestResult, plan: Plan, rulebook: Rulebook) -> bool:
-    """A verdict that lets the run be green must follow from the attempts and the repeats."""
+    """Whether its verdict is red, or else follows from its attempts and repeats."""
     if test.broken or test.verdict is Verdict.NOT_RUN:
         return True
     return judged(test, plan, rulebook.terms(test.case))[0].verdict is test.verdict
@@ -88,7 +88,7 @@ def _believed(
 
 
 def _shared(said: Iterable[tuple[int, Problem]]) -> list[Problem]:
-    """What went wrong on several shards alike is said once."""
+    """The shards' problems, with what went wrong on several alike said once."""
     where: dict[Problem, list[str]] = defaultdict(list)
     for number, problem in said:
         where[problem].append(str(number))
@@ -104,7 +104,7 @@ def _in_order(plan: Plan, tests: Iterable[TestResult]) -> tuple[TestResult, ...]
 
 
 def merge(plan: Plan, shards: Sequence[Shard], records: Sequence[RunRecord], now: float, aborted: int = 0) -> RunRecord:
-    """`records` are those that `admit` let in. If a signal has `aborted` the whole build, no shard is to blame."""
+    """Join the records that `admit` let in. If a signal has `aborted` the whole build, no shard is to blame."""
     by_number = {record.shard: record for record in records}
     cases = {case.id: case for case in plan.cases}
     quarantined = in_quarantine(plan.quarantine)
@@ -171,7 +171,7 @@ def owed_retries(plan: Plan, first_wave: RunRecord) -> tuple[Plan, list[TestResu
 
 
 def with_retries(plan: Plan, first_wave: RunRecord, again: RunRecord) -> RunRecord:
-    """Where the retries never began, `again` has no attempts, and the first wave's results stand."""
+    """Add the results of the retries. Where those never began, the first wave's results stand."""
     tests = [test for test in again.tests if test.attempts or test.no_results]
     newer = {test.id for test in (*tests, *again.containers)}
     if tests:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from jenkins_resilient.model import Plan, Value
 from jenkins_resilient.policy.shards.splitting import durations, inseparable, longest_first, split
 
-_AGENTS = (1, 2, 4, 8, 16)
+_AGENTS = (1, 2, 4, 8, 16)  # The rows and columns of the table in `jr estimate`.
 _SLOTS = (1, 2, 4, 8, 16)
-_MOST_GROWTH = 8
-_LEAST_SAVED_SECONDS = 3.0
+_MOST_GROWTH = 8  # What a few slots use says little about many more.
+_LEAST_SAVED_SECONDS = 3.0  # With the share below: a smaller gain is not worth a line of advice.
 _LEAST_SAVED_SHARE = 0.25
 
 
@@ -38,7 +38,7 @@ def _seconds(sizes: Sequence[float], places: int) -> float:
 
 
 def expected_times(plan: Plan) -> list[ExpectedTime]:
-    """Empty if no test has been timed."""
+    """The time for each number of agents and slots; empty if no test has been timed."""
     if not plan.estimates:
         return []
     sizes = sorted(_sizes(plan), reverse=True)

@@ -12,10 +12,10 @@ from jenkins_resilient.model import Case, Discovery, Plan, Value, Verdict
 from jenkins_resilient.policy.shards.matching import family, match
 from jenkins_resilient.policy.terms import Rulebook
 
-MOST_SHARDS = 1000
+MOST_SHARDS = 1000  # More than any controller has agents.
 # Even an empty test costs the start of a process.
 _LEAST_SECONDS = 0.005
-_PRICE_OF_WHOLE_FILES = 1.02
+_PRICE_OF_WHOLE_FILES = 1.02  # The longest shard may grow by 2% to spare files from being split.
 
 
 class Shard(Value, frozen=True):
@@ -25,7 +25,7 @@ class Shard(Value, frozen=True):
 
 
 def durations(plan: Plan) -> list[float]:
-    """For each case. One that was never timed is taken to be like the others in its file, or else in the suite."""
+    """Each case's seconds. One that was never timed is taken to be like the others in its file or suite."""
     timed: dict[str, list[float]] = defaultdict(list)
     for case in plan.cases:
         if case.id in plan.estimates:
@@ -56,7 +56,7 @@ def _joined(ties: Sequence[Sequence[tuple[str, str]]]) -> list[list[int]]:
 
 
 def _groupings(plan: Plan, seconds: Sequence[float], share: float) -> Iterator[list[list[int]]]:
-    """First what must stay together. Then, from coarse to fine, with whole files as well.
+    """Ways to group the cases: first what must stay together, then from coarse to fine with whole files as well.
 
     A file's tests may build on each other, and its fixtures are set up again on each shard that has a part of it.
     """
@@ -88,7 +88,7 @@ def inseparable(plan: Plan) -> list[list[int]]:
 
 
 def lower_bound(sizes: Sequence[float], count: int) -> float:
-    """No split has its longest shard below this."""
+    """A length that the longest shard of any split reaches."""
     ordered = sorted(sizes, reverse=True)
     # Of the k * count + 1 largest, some shard holds k + 1.
     crowded = (sum(ordered[k * count - k : k * count + 1]) for k in range(20) if k * count < len(ordered))

@@ -44,7 +44,7 @@ class AutoScheduler(Scheduler):
         return super().jobs(now)
 
     def _seconds_left(self) -> float:
-        """The tests under way count too, as the long ones are the last to finish."""
+        """The work that is left. The tests under way count too, as the long ones are the last to finish."""
         spent = max(self._test_seconds, self._job_seconds - START_SECONDS * len(self._running))
         each = spent / max(1, self._finished + len(self._running))
         return max(self._estimated_left, each * len(self._unfinished))

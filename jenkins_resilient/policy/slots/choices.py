@@ -74,7 +74,7 @@ def choose(record: RunRecord, tuner: Tuner | None, before: SlotChoice | None, cp
 def choose_workers(
     record: RunRecord, usual: int, before: SlotChoice | None, cpus: int, cpu_seconds: float
 ) -> SlotChoice:
-    """A tool's own workers are fixed for a run. The next has as many as this one's use of the CPUs leaves room for."""
+    """The number of a tool's own workers for the next run: as many as this one's use of the CPUs leaves room for."""
     if before and before.binding_runs:
         return replace(before, binding_runs=before.binding_runs - 1)
     if record.slots > usual and sum(test.flaked for test in record.tests) >= _FLAKES_OF_TOO_MANY_WORKERS:

@@ -1,18 +1,13 @@
 """Tells tests that collide from tests that flake by themselves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from jenkins_resilient.model import Attempt, Outcome, Placement, RunRecord, Tally, TestResult
+from jenkins_resilient.model import Outcome, Placement, RunRecord, Tally, TestResult
 from jenkins_resilient.policy.regression.gate import fisher
 
-_LEAST_TESTS = 3
+_LEAST_TESTS = 3  # Two flakes in one run are common by chance.
 _SIGNIFICANCE = 0.01
 """It only decides what is said and how many slots are used, never a colour."""
-
-
-def _tally(attempts: Iterable[Attempt]) -> Tally:
-    failed = [attempt.failed for attempt in attempts if attempt.outcome is not Outcome.SKIPPED]
-    return Tally(sum(failed), len(failed) - sum(failed))
 
 
 def failed_beside_others(record: RunRecord) -> list[TestResult]:
@@ -26,7 +21,7 @@ def failed_beside_others(record: RunRecord) -> list[TestResult]:
 
 
 def colliding(record: RunRecord) -> Sequence[TestResult]:
-    """Those tests, if failures are far more frequent beside other jobs than alone. Otherwise there are none.
+    """The tests that failed beside others, if failures are far more frequent beside other jobs than alone.
 
     Any flake fails once and then passes, so a test's first failure proves nothing by itself. What counts is how the
     retries fare in company, or else that a large share of the whole suite fails there.
@@ -35,8 +30,8 @@ def colliding(record: RunRecord) -> Sequence[TestResult]:
     if len(suspects) < _LEAST_TESTS:
         return ()
     retries = [attempt for test in suspects for attempt in test.attempts[1:]]
-    alone = _tally(each for each in retries if not each.concurrent)
-    in_company = _tally(each for each in retries if each.concurrent and each.placement is Placement.SHARED)
+    alone = Tally.of(each for each in retries if not each.concurrent)
+    in_company = Tally.of(each for each in retries if each.concurrent and each.placement is Placement.SHARED)
     steady = sum(len(test.attempts) == 1 and test.attempts[0].outcome is Outcome.PASSED for test in record.tests)
     is_proved = any(fisher(each, alone) <= _SIGNIFICANCE for each in (in_company, Tally(len(suspects), steady)))
     return [test for test in suspects if not any(a.failed and not a.concurrent for a in test.attempts)] * is_proved

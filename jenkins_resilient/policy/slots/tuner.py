@@ -9,12 +9,12 @@ LOOK_SECONDS = 0.2
 """The kernel counts CPU time in hundredths of a second, so a shorter look would be mostly noise."""
 _IDLE_SHARE = 0.2
 """Below this share of idle CPUs, a further slot would only take time from the others."""
-_SATURATED_SHARE = 0.03
+_SATURATED_SHARE = 0.03  # Of idle CPUs. Even a saturated machine shows a little.
 _SATURATED_SECONDS = 3.0
 """Longer than most processes take to start. It counts only once as many tests have ended as there are slots."""
 LEAST_SECONDS_A_SLOT = 1.0
 """About what a start costs. With less work left for each slot, a new one would come too late."""
-_LEAST_MEMORY_A_SLOT = 128 << 20
+_LEAST_MEMORY_A_SLOT = 128 << 20  # A new process has yet to grow to its size.
 _RECENT, _TROUBLE = 30, 4
 """So many failures among so many first attempts are trouble. Independent flakes at 1% do that once in 5,000 times."""
 _CALM = 20
@@ -23,7 +23,7 @@ _SLOWER, _COMPARED = 1.5, 12
 """Tests have become slower if three quarters of so many take this many times as long as they did."""
 _LEAST_SECONDS_COMPARED = 0.05
 """A quicker test's time says more about the CPU's caches than about what it waits for."""
-_SAMPLES_A_FILE = 4
+_SAMPLES_A_FILE = 4  # Its first tests, which ran with the fewest slots.
 
 
 class Look(Value, frozen=True):
@@ -83,7 +83,7 @@ class Tuner:
         self.safe, self._calm_owed = self.slots, self._next_calm
 
     def _compare(self, samples: list[tuple[int, float]], seconds: float, usual: float) -> None:
-        """Without history, a test is compared with the slowest of its file that ran with far fewer slots."""
+        """Note whether a test was slower than in history, or else than its file's slowest with far fewer slots."""
         earlier = [took for slots, took in samples if slots * _SLOWER <= self.slots]
         usual = usual or max(earlier, default=0.0)
         if usual >= _LEAST_SECONDS_COMPARED:
@@ -119,7 +119,7 @@ class Tuner:
         self.bound = Bound.COLLISIONS if self._calm_owed > 0 else Bound.CPUS if room else Bound.MEMORY
 
     def _grow(self, look: Look, room: int) -> None:
-        """A process that starts keeps a CPU busy, so each idle one is given one new slot."""
+        """Add a slot for each idle CPU, since a process that starts keeps one busy, or note what forbids that."""
         if self.slots >= self._troubled:
             self.safe = 0  # The failures have not come back.
         if self.slots >= self.most:

@@ -29,7 +29,7 @@ from jenkins_resilient.runs.why.scope import Scope
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.outputs import scratch_folder
 
-_MOST_BUDGET = 86_400
+_MOST_BUDGET = 86_400  # A day.
 
 
 class _Investigation:
@@ -42,7 +42,7 @@ class _Investigation:
         self._overloads = tuple(overloads(record.load if record else 0.0, contention()))
 
     def conduct(self) -> Diagnosis:
-        """If the test cannot be run in a copy or always fails there, the copy may be to blame, so it is left."""
+        """Investigate in a copy, and again in the project if the test cannot be run in the copy or always fails."""
         with suppress(OutOfTime):
             try:
                 self._at(may_copy=True)

@@ -14,19 +14,18 @@ from jenkins_resilient.frameworks.running import AdapterExecutor
 from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.frameworks.traits import Traits
 from jenkins_resilient.model import Attempt, Case, Outcome
-from jenkins_resilient.policy.diagnosis.trial_jobs import Batch, TrialJobs
-from jenkins_resilient.policy.diagnosis.trials import Ability, Trial
+from jenkins_resilient.policy.diagnosis.trials import Ability, Batch, Trial, TrialJobs
 from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.load import busy_machine
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.snapshots import Snapshot
 
-_USUAL_SEED = 1000
-_HANG_FACTOR = 20
-_LEAST_HANG_SECONDS = 5.0
-_START_FACTOR = 5
-_MOST_HEAD_START = 0.8
+_USUAL_SEED = 1000  # Any but the small ones that are tried as other seeds.
+_HANG_FACTOR = 20  # Times its longest pass, which leaves room for a busy machine.
+_LEAST_HANG_SECONDS = 5.0  # Load can stall even a quick test for a few.
+_START_FACTOR = 5  # Times what finding the tests took, for a plain command to start.
+_MOST_HEAD_START = 0.8  # Of the neighbour's time, so that the two still meet.
 # The jobs of a run count from 1, and these may follow them in the same executor.
 _job_ids = itertools.count(1 << 30)
 
@@ -127,7 +126,7 @@ class ProcessLab:
         return jobs.attempts.get(self.test.id)
 
     def _limit(self, case: Case) -> float:
-        """A test that hangs in every other trial must not use up the budget with the first."""
+        """A case's limit. A test that hangs in every other trial must not use up the budget with the first."""
         timeout = self._rulebook.terms(case).timeout
         if case.id != self.test.id:
             return timeout

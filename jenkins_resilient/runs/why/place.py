@@ -13,7 +13,7 @@ from jenkins_resilient.store.snapshots import NoCopy, Snapshot, copy_project
 
 
 class Place:
-    """Points the host at it. That must happen before the tests are collected."""
+    """Makes the copy and points the host at it, which must happen before the tests are collected."""
 
     def __init__(self, host: Host, framework: str, *, may_copy: bool) -> None:
         self._host, self.settings = host, host.settings
@@ -48,7 +48,7 @@ class Place:
         return replace(settings, cwd=move(settings.cwd), root=move(settings.root), out=move(settings.out), paths=paths)
 
     def take_snapshots(self) -> None:
-        """Call it once the tests are collected, as importing them may write files that they need."""
+        """Note the state to go back to. Call it once the tests are collected, which may write files that they need."""
         folders = [self.temporary, self.copy] if self.copy else [self.temporary]
         with writing(self._host.scratch):
             self.snapshots = [Snapshot(folder, self._host.path("snapshot")) for folder in folders]

@@ -59,7 +59,7 @@ class Scope:
                 self.look_around(given)
 
     def _recorded_jobs(self) -> tuple[str, ...]:
-        """The command framework cannot find its jobs. One that is a file has that path for its id, on every machine."""
+        """The last run's jobs, which the command framework cannot find. One that is a file has that path for its id."""
         root, cwd = self.settings.root, self.settings.cwd
         jobs = self._inside[""] if self._record and self._record.framework == recognise(self.settings) else []
         return tuple(relative(root / job.id, cwd) if (root / job.id).exists() else Address.of(job).unit for job in jobs)

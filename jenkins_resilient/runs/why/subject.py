@@ -6,7 +6,7 @@ from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job, Progress
 from jenkins_resilient.model import Case, RunRecord
 from jenkins_resilient.policy.diagnosis.choosing import UnknownTest, choose, matching
-from jenkins_resilient.policy.diagnosis.trial_jobs import TrialJobs
+from jenkins_resilient.policy.diagnosis.trials import TrialJobs
 from jenkins_resilient.runs.lifecycle import Run
 from jenkins_resilient.runs.why.scope import Scope
 from jenkins_resilient.settings import Settings
@@ -14,7 +14,7 @@ from jenkins_resilient.store.outputs import RESULTS, read_results
 
 
 def last_run(settings: Settings, given: Path | None, progress: Progress) -> RunRecord | None:
-    """`given` is a results.json, or a folder that has one at any depth, as the archive of a Jenkins build does."""
+    """Read the run to explain. `given` is a results.json, or a folder with one at any depth, as a build's archive."""
     if given is None:
         try:
             return read_results(settings.out) if (settings.out / RESULTS).exists() else None
