@@ -3,8 +3,8 @@
 import re
 import sys
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from itertools import compress, count
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from jenkins_resilient.store.masking.traces import Trace, traces
 
@@ -19,11 +19,9 @@ _LONG = re.compile(rb".{24}|.*[A-Za-z0-9]{16}", re.DOTALL)
 _SHORTEST_COMPARED = 10
 _NEAR = 1000
 _WORD = 4
-"""The bytes in a word. Data is looked through a word at a time, which is four times as fast as byte by byte."""
-
-
-def _words(data: bytes) -> memoryview:
-    return memoryview(data)[: len(data) - len(data) % _WORD].cast("I")
+"""The bytes in a word. Wherever a trace of seven bytes lies, one of the data's words starts within its first four."""
+_BLOCK = 4096
+"""A block is searched only for the traces that share a word with it. Smaller ones cost calls, larger ones share more."""
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
@@ -52,61 +50,49 @@ def _in_folder(data: bytes, start: int, end: int) -> bool:
     return bool(folder and end < folder.end() and (end - slash == 31 or data[end : end + 1] == b"_"))
 
 
+def _proven(data: bytes, hits: Mapping[Trace, list[Span]]) -> Iterator[Span]:
+    """The hits that their surroundings show to be of a secret, without the dots or the underscore of their traces."""
+    sure = _joined(hits[Trace.SURE])
+    yield from sure
+    for start, end in _joined(hits[Trace.PLAIN_PIECE]):
+        before = bisect_left(sure, (end,)) - 1
+        if (before >= 0 and sure[before][1] > start) or _is_part_of_secret(data, start, end):
+            yield start, end
+    for start, end in hits[Trace.WORD]:
+        if _ALONE.match(data, start) and not _WORD_CHARACTER.match(data, end):
+            yield start, end
+    yield from ((start + 1, end) for start, end in hits[Trace.IN_FOLDER] if _in_folder(data, start, end))
+    yield from ((start + 3, end) for start, end in hits[Trace.AFTER_DOTS])
+    # Dots that end a line or a word only say "please wait".
+    yield from ((start, end - 3) for start, end in hits[Trace.BEFORE_DOTS] if data[end : end + 1].strip())
+
+
 class Search:
     def __init__(self, secrets: Iterable[str]) -> None:
         found = {each for secret in secrets for each in traces(secret)}
         self.longest = max(len(text) for text, _ in found)
-        self._short: list[tuple[bytes, Trace]] = []
-        self._by_word: dict[int, list[tuple[int, bytes, Trace]]] = {}
-        """Wherever a longer text lies, one of the data's words starts within its first four bytes."""
-        for text, trace in found:
-            if len(text) < 2 * _WORD - 1:
-                self._short.append((text, trace))
-                continue
+        self._short = {(text, trace) for text, trace in found if len(text) < 2 * _WORD - 1}
+        self._by_word: dict[int, list[tuple[bytes, Trace]]] = {}
+        for text, trace in found - self._short:
             for lead in range(_WORD):
                 word = int.from_bytes(text[lead : lead + _WORD], sys.byteorder)
-                self._by_word.setdefault(word, []).append((lead, text, trace))
+                self._by_word.setdefault(word, []).append((text, trace))
+        self._words = frozenset(self._by_word)
 
-    def _hits(self, data: bytes) -> Iterator[tuple[Trace, int, int]]:
-        """Every place at which a trace lies, overlapping ones included."""
-        words = _words(data)
-        for index in compress(count(), map(self._by_word.__contains__, words)):
-            for lead, text, trace in self._by_word[words[index]]:
-                start = index * _WORD - lead
-                if start >= 0 and data.startswith(text, start):
-                    yield trace, start, start + len(text)
-        for text, trace in self._short:
-            start = -1
-            while (start := data.find(text, start + 1)) >= 0:
-                yield trace, start, start + len(text)
-
-    def _judged(self, data: bytes, hits: Iterable[tuple[Trace, int, int]]) -> Iterator[Span]:
-        for trace, start, end in hits:
-            if trace is Trace.WORD:
-                if not _WORD_CHARACTER.match(data, end) and _ALONE.match(data, start):
-                    yield start, end
-            elif trace is Trace.IN_FOLDER:
-                if _in_folder(data, start, end):
-                    yield start + 1, end
-            elif trace is Trace.AFTER_DOTS:
-                yield start + 3, end
-            elif data[end : end + 1].strip():  # Dots that end a line or a word only say "please wait".
-                yield start, end - 3
+    def _candidates(self, data: bytes) -> Iterator[tuple[bytes, Trace, int, int]]:
+        """The traces that may be in the data, each with the stretch in which to look."""
+        yield from ((text, trace, 0, len(data)) for text, trace in self._short)
+        words = memoryview(data)[: len(data) - len(data) % _WORD].cast("I")
+        for start in range(0, len(data), _BLOCK):
+            shared = self._words.intersection(words[start // _WORD : (start + _BLOCK) // _WORD])
+            for text, trace in {each for word in shared for each in self._by_word[word]}:
+                yield text, trace, max(0, start - _WORD), start + _BLOCK + len(text)
 
     def spans(self, data: bytes) -> list[Span]:
         """What to hide, in order."""
-        sure, plain, others = [], [], []
-        for trace, start, end in self._hits(data):
-            if trace is Trace.SURE:
-                sure.append((start, end))
-            elif trace is Trace.PLAIN_PIECE:
-                plain.append((start, end))
-            else:
-                others.append((trace, start, end))
-        sure = _joined(sure)
-        starts = [start for start, _ in sure]
-        for start, end in _joined(plain):
-            before = bisect_left(starts, end) - 1
-            if (before >= 0 and sure[before][1] > start) or _is_part_of_secret(data, start, end):
-                sure.append((start, end))
-        return _joined([*sure, *self._judged(data, others)])
+        hits: dict[Trace, list[Span]] = defaultdict(list)
+        for text, trace, start, end in self._candidates(data):
+            while (found := data.find(text, start, end)) >= 0:
+                hits[trace].append((found, found + len(text)))
+                start = found + 1
+        return _joined(_proven(data, hits)) if hits else []
