@@ -11,7 +11,7 @@ from jenkins_resilient.cli import pull
 from jenkins_resilient.cli.answers import json_option, print_json, print_lines
 from jenkins_resilient.cli.options import history_option
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.reports.history import added_line, listing_lines
+from jenkins_resilient.reports.history import MOST_STORIES, added_line, listing_lines, stories_lines
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
 from jenkins_resilient.store.history import import_reports, merge_files
@@ -35,8 +35,6 @@ def _view(settings: Settings) -> "HistoryView":
 
 
 def _show_stories(view: "HistoryView", text: str, everything: bool, as_json: bool) -> None:
-    from jenkins_resilient.reports.stories import MOST_STORIES, stories_lines
-
     found = view.find(text)
     stories = view.stories(found if everything or as_json else found[:MOST_STORIES])
     if as_json:

@@ -24,8 +24,8 @@ _NOT_WITH_REPEAT = ("plan", "shard", "attempts", "target", "tier", "max_failures
 
 
 def _repeat(rounds: int | None, busy: bool, options: dict[str, Any]) -> int:
+    from jenkins_resilient.reports.console import RepeatConsole
     from jenkins_resilient.reports.diagnosis import passed_repeats
-    from jenkins_resilient.reports.experiments import RepeatConsole
     from jenkins_resilient.runs.repeat import repeat_suite
 
     if rounds is None:

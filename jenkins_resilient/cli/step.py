@@ -9,8 +9,7 @@ import click
 from jenkins_resilient.cli.connecting import say
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.copies import Copies
-from jenkins_resilient.store.history.database import write_pulled
-from jenkins_resilient.store.history.pulled import Pulled
+from jenkins_resilient.store.history.database import Pulled, write_pulled
 from jenkins_resilient.store.settings_file import load_settings
 
 

@@ -10,8 +10,8 @@ import click
 from jenkins_resilient.cli.answers import json_option, print_json
 from jenkins_resilient.cli.options import SuiteCommand, framework_options, history_option, settings_from, timeout_option
 from jenkins_resilient.policy.diagnosis.explanations import DEFAULT_BUDGET
+from jenkins_resilient.reports.console import WhyConsole
 from jenkins_resilient.reports.diagnosis import lines
-from jenkins_resilient.reports.experiments import WhyConsole
 from jenkins_resilient.reports.screen import open_screen
 from jenkins_resilient.runs.why.investigation import explain
 

@@ -8,8 +8,7 @@ from typing import Protocol, Self
 from jenkins_resilient.frameworks.journal import Event
 from jenkins_resilient.model import Case, Discovery, Problem, TestResult, Value
 from jenkins_resilient.policy.shards.measured import Measured
-from jenkins_resilient.processes.commands import Command, Ended
-from jenkins_resilient.processes.host import Helper
+from jenkins_resilient.processes.host import Command, Ended, Helper
 from jenkins_resilient.settings import Settings
 
 __all__ = ["Adapter", "Address", "Command", "Ended", "Event", "Tools", "Work"]

@@ -6,8 +6,7 @@ from pathlib import Path
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.reports.history import added_line
 from jenkins_resilient.store.history import load, merge_files
-from jenkins_resilient.store.history.database import read_pulled
-from jenkins_resilient.store.history.pulled import Pulled
+from jenkins_resilient.store.history.database import Pulled, read_pulled
 
 
 class Copies:

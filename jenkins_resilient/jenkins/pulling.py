@@ -16,8 +16,7 @@ from jenkins_resilient.reports.history import added_line
 from jenkins_resilient.reports.wording import counted
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.history import ImportedRun, import_runs, load
-from jenkins_resilient.store.history.database import MOST_MEGABYTES, write_pulled
-from jenkins_resilient.store.history.pulled import Pulled
+from jenkins_resilient.store.history.database import MOST_MEGABYTES, Pulled, write_pulled
 from jenkins_resilient.store.junit_reader import CaseElement, Report, Suite, fold
 from jenkins_resilient.store.ownership import OUR_SUITE
 

@@ -6,17 +6,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.model import DEFAULT_TIMEOUT
-from jenkins_resilient.processes.commands import Command, Ended
+from jenkins_resilient.model import DEFAULT_TIMEOUT, Value
 from jenkins_resilient.processes.interrupts import Interrupts
 from jenkins_resilient.processes.links import Link, Listener, Switchboard
-from jenkins_resilient.processes.machine import allow_open_files, end_strays
+from jenkins_resilient.processes.machine import allow_open_files, available_cpus, end_strays
 from jenkins_resilient.processes.slot_numbers import SlotNumbers
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import MEGABYTE, excerpt, writing
@@ -24,11 +23,37 @@ from jenkins_resilient.store.trace import trace
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, LINK_VARIABLE
 from jenkins_resilient.worker.messages import FromKeeper, Program, ToKeeper
 from jenkins_resilient.worker.removal import remove_tree
+from jenkins_resilient.worker.spool import drained_size
 
 SCRIPT = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
 CLOSING_SECONDS = 10.0
 _STDERR = "nursery-stderr"
+PROCESSES_PER_CPU = 4
+_SPIN = (sys.executable, "-I", "-S", "-c", "print(flush=True)\nwhile True: pass")
+_START_SECONDS = 10.0
+
+
+class Command(Value, frozen=True):
+    """A program and its arguments. No shell reads them."""
+
+    argv: tuple[str, ...]
+    cwd: Path
+    env: dict[str, str] = {}  # noqa: RUF012
+    """Added to the run's environment."""
+
+
+class Ended(Value, frozen=True):
+    """A command that has ended, along with all that it started."""
+
+    status: int
+    """Negative if a signal ended it."""
+    output: Path
+    """Its standard output and error, of any size."""
+    seconds: float
+    timed_out: bool = False
+    overdue: str = ""
+    """The unit whose limit it was, if it was a job's."""
 
 
 class Process:
@@ -240,3 +265,15 @@ class Host:
             return self.finish(process, output, command.argv[0])
         finally:
             self.dismiss([process.keeper])
+
+
+@contextmanager
+def busy_machine(host: Host) -> Iterator[None]:
+    """Keep every CPU busy meanwhile."""
+    outputs = [host.path("load") for _ in range(PROCESSES_PER_CPU * available_cpus())]
+    spinners = [Process(host, host.program(_SPIN, host.scratch, {}, output)) for output in outputs]
+    try:
+        host.wait_for(lambda: all(map(drained_size, outputs)), _START_SECONDS)
+        yield
+    finally:
+        host.dismiss([spinner.keeper for spinner in spinners])

@@ -1,22 +1,62 @@
-"""The setup and teardown commands of jr.toml, which run once for each run."""
+"""The setup and teardown commands of jr.toml, which run once for each run, and the variables that setup hands over."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
-from jenkins_resilient.processes.commands import Ended
-from jenkins_resilient.processes.env_file import parse
-from jenkins_resilient.processes.host import Host, Process
+from jenkins_resilient.processes.host import Ended, Host, Process
 from jenkins_resilient.processes.slots import describe_status
 from jenkins_resilient.store.files import excerpt, read_bytes
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.messages import ToKeeper
 from jenkins_resilient.worker.spool import drained_size
 
+_STATEMENT = re.compile(
+    r"""
+    [ \t]*(?:
+        (?:export[ \t]+)?(?P<name>[A-Za-z_]\w*)=(?:
+            (?P<quote>["'])(?P<in_line>.*)(?P=quote)
+            | "(?P<in_double>[^"]*)" | '(?P<in_single>[^']*)'
+            | (?P<bare>.*?)
+        )
+        | \#.*
+        | (?P<other>.*?)
+    )[ \t]*(?:\n|\Z)
+    """,
+    re.VERBOSE,
+)
+_NO_TEXT = re.compile("[\0\udc80-\udcff]")
 _MOST_TEARDOWNS = 3
 _MOST_LINES_NAMED = 10
 _MOST_LEFTOVERS = 200
+
+
+@dataclass
+class Handed:
+    variables: dict[str, str] = field(default_factory=dict)
+    bad_lines: list[int] = field(default_factory=list)
+    leftovers: list[tuple[str, str]] = field(default_factory=list)
+    """Each bad line with the variable before it. It may be the rest of that value, and is as secret as that is."""
+
+
+def parse(data: bytes) -> Handed:
+    """Read NAME=value lines. A value in quotes may span lines, and nothing is expanded or escaped."""
+    text = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+    handed, latest, number = Handed(), "", 1
+    for found in _STATEMENT.finditer(text):
+        if _NO_TEXT.search(found[0]):
+            handed.bad_lines.append(number)
+        elif found["other"]:
+            handed.bad_lines.append(number)
+            handed.leftovers.append((latest, found["other"]))
+        elif found["name"]:
+            latest = found["name"]
+            handed.variables[latest] = "".join(filter(None, found.group("in_line", "in_double", "in_single", "bare")))
+        number += found[0].count("\n")
+    return handed
 
 
 def _save_log(name: str, output: Path, out: OutputFolder) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from lxml import etree
 
 from jenkins_resilient.reports.html.elements import tag
-from jenkins_resilient.store.artifacts.naming import ARTIFACTS
+from jenkins_resilient.store.artifacts.written import ARTIFACTS
 from jenkins_resilient.store.files import MEGABYTE, excerpt, replacing, writing
 from jenkins_resilient.store.outputs import HTML, LOGS, STYLESHEET
 

@@ -8,7 +8,7 @@ from jenkins_resilient.model import Case, RunRecord, Tally, Verdict
 from jenkins_resilient.policy.diagnosis.counts import ceiling, interval
 from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis, Explanation
 from jenkins_resilient.reports.screen import Line
-from jenkins_resilient.reports.slots import COLLISION_REMEDIES
+from jenkins_resilient.reports.summary import COLLISION_REMEDIES
 from jenkins_resilient.reports.wording import block, duration, first_line, inline
 from jenkins_resilient.store.settings_file import toml_string
 

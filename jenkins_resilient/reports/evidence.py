@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jenkins_resilient.model import Attempt, Outcome
 from jenkins_resilient.reports.wording import uncoloured
-from jenkins_resilient.store.artifacts.naming import is_artifact
+from jenkins_resilient.store.artifacts.written import is_artifact
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import excerpt
 

@@ -128,6 +128,6 @@ class Sum:
             return 0.0, ""
         if whole.reporting is None:
             return percentage(whole.files.values(), "statements"), _reports_of_the_tool(whole, run, record)
-        from jenkins_resilient.reports.coverage import write_coverage
+        from jenkins_resilient.reports.pytest_cov import write_coverage
 
         return percentage(whole.files.values()), write_coverage(whole.files, whole.reporting, run.settings, run.out)

@@ -14,7 +14,7 @@ from jenkins_resilient.policy.chance.probability import check_count
 from jenkins_resilient.policy.diagnosis.clues import on_record
 from jenkins_resilient.policy.diagnosis.rounds import join_rounds
 from jenkins_resilient.policy.terms import Reason, Rulebook
-from jenkins_resilient.processes.load import busy_machine
+from jenkins_resilient.processes.host import busy_machine
 from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.reports.diagnosis import against_record
 from jenkins_resilient.runs.lifecycle import Run, open_run

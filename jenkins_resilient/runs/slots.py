@@ -16,7 +16,7 @@ from jenkins_resilient.policy.slots.auto import AutoScheduler
 from jenkins_resilient.policy.slots.collisions import colliding
 from jenkins_resilient.policy.slots.tuner import Tuner
 from jenkins_resilient.processes import machine
-from jenkins_resilient.reports import slots as words
+from jenkins_resilient.reports import summary as words
 from jenkins_resilient.runs.invoking import selection_of
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.masking import Masker

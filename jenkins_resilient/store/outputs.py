@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -16,11 +17,10 @@ from jenkins_resilient.errors import JrError, UsageError
 from jenkins_resilient.events import Assignment
 from jenkins_resilient.model import Attempt, Case, Discovery, Problem, RunRecord, Verdict, with_distinct_ids
 from jenkins_resilient.policy.causes import by_cause
-from jenkins_resilient.store import log_text, ownership
+from jenkins_resilient.store import ownership
 from jenkins_resilient.store.artifacts import Artifacts
-from jenkins_resilient.store.artifacts.naming import attempt_name
-from jenkins_resilient.store.artifacts.written import WrittenFiles
-from jenkins_resilient.store.clipping import clip
+from jenkins_resilient.store.artifacts.written import WrittenFiles, attempt_name
+from jenkins_resilient.store.clipping import COLOUR, clip
 from jenkins_resilient.store.files import (
     MEGABYTE,
     make_ignored_folder,
@@ -32,6 +32,9 @@ from jenkins_resilient.store.files import (
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.ownership import FileKind
 
+_COLOUR = re.compile(COLOUR.encode())
+_CUT_COLOUR = re.compile(rb"\x1b(\[[0-9;]*)?\Z")
+_LONGEST_COLOUR = 64
 RESULTS_VERSION = 1
 RESULTS = "results.json"
 SUMMARY = "summary.json"
@@ -53,6 +56,18 @@ _OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
 _MOST_NAMED = 10
 _MOST_MESSAGE = 1000
 _MOST_DETAIL = 6000
+
+
+def _plain(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Without colours, and without the mark of a log that was saved before. Mask afterwards: this may join a secret."""
+    held = b""
+    for number, chunk in enumerate(chunks):
+        data = held + (chunk if number else chunk.removeprefix(BOM_UTF8))
+        cut = _CUT_COLOUR.search(data, max(0, len(data) - _LONGEST_COLOUR))
+        end = cut.start() if cut else len(data)
+        yield _COLOUR.sub(b"", data[:end])
+        held = data[end:]
+    yield held
 
 
 def file_chunks(path: Path, start: int = 0, end: int = sys.maxsize) -> Iterator[bytes]:
@@ -130,7 +145,7 @@ class OutputFolder:
         self, name: str, number: int, chunks: Iterable[bytes], patterns: Iterable[str] = ()
     ) -> tuple[str, set[str]]:
         """Write a masked log. Return its relative path ("" if it is empty), and the patterns that matched in it."""
-        pieces = filter(None, self.masker.stream(log_text.plain(chunks)))
+        pieces = filter(None, self.masker.stream(_plain(chunks)))
         first = next(pieces, None)
         if first is None:
             return "", set()
@@ -144,7 +159,9 @@ class OutputFolder:
                 is_ascii = is_ascii and piece.isascii()
                 matched |= {pattern for pattern, search in searches.items() if search(piece.decode(errors="replace"))}
         if not is_ascii:
-            log_text.mark(self.path / relative)
+            # Jenkins serves a log with no charset, and this mark tells a browser that it is UTF-8.
+            with replacing(self.path / relative) as marked:
+                marked.writelines(itertools.chain([BOM_UTF8], file_chunks(self.path / relative)))
         return relative, matched
 
     def keep(self, assignment: Assignment, attempt: Attempt, output: Iterable[bytes] = ()) -> Attempt:

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from jenkins_resilient.processes.env_file import parse
+from jenkins_resilient.processes.setup_teardown import parse
 
 
 @pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])

@@ -2,8 +2,7 @@
 
 import pytest
 
-from jenkins_resilient.processes.cgroups import Cgroups
-from jenkins_resilient.processes.machine import IdleCpus, available_cpus, free_memory
+from jenkins_resilient.processes.machine import Cgroups, IdleCpus, available_cpus, free_memory
 from jenkins_resilient.processes.slot_numbers import SlotNumbers
 from tests.support import Project, eventually
 

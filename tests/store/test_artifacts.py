@@ -15,7 +15,7 @@ import pytest
 
 from jenkins_resilient.model import Artifact, Attempt, Outcome
 from jenkins_resilient.store import artifacts
-from jenkins_resilient.store.artifacts import naming, screening
+from jenkins_resilient.store.artifacts import screening, written
 from jenkins_resilient.store.artifacts.offers import LeftOut, Offer, delivered, offers_in
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
@@ -83,7 +83,7 @@ def test_any_name_gets_a_path_of_its_own_inside_the_folder(out):
     parts = ["..", ".", "/", "/", "a", "A", " ", "é", "\udcff", "\n", "#", "%2e", "\\", ":", "x" * 300]
     names = ["".join(random.choices(parts, k=random.randint(1, 5))) + ".txt" for _ in range(150)]
     files = out.artifacts.keep("::", 1, FAILED, [offer(name, b"%d" % n) for n, name in enumerate(names)]).files
-    assert all(naming.is_artifact(file.path) for file in files)
+    assert all(written.is_artifact(file.path) for file in files)
     assert [int((out.path / file.path).read_bytes()) for file in files] == list(range(150))
 
 
@@ -115,7 +115,7 @@ def test_paths_from_another_machine_lead_nowhere_else(out, tmp_path):
     listed = Attempt(Outcome.FAILED, 1, files=tuple(Artifact("../x", path) for path in [*paths, "artifacts/t/good"]))
     *bad, good = out.artifacts.carry("t", 1, listed, partial(delivered, tmp_path / "shard")).files
     assert all(file.note and not file.path for file in bad)
-    assert naming.is_artifact(good.path) and (out.path / good.path).read_text() == "****"
+    assert written.is_artifact(good.path) and (out.path / good.path).read_text() == "****"
 
 
 def test_a_spoiled_list_removes_nothing_outside_our_folders(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jenkins_resilient.model import Artifact, Attempt, RunRecord, Verdict
 from jenkins_resilient.reports.html.elements import Child, Element, section, table, tag, test_name
 from jenkins_resilient.reports.wording import inline
-from jenkins_resilient.store.artifacts.naming import is_artifact
+from jenkins_resilient.store.artifacts.written import is_artifact
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import RESULTS
 

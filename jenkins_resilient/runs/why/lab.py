@@ -16,7 +16,7 @@ from jenkins_resilient.frameworks.traits import Traits
 from jenkins_resilient.model import Attempt, Case, Outcome
 from jenkins_resilient.policy.diagnosis.trials import Ability, Batch, Trial, TrialJobs
 from jenkins_resilient.policy.terms import Rulebook
-from jenkins_resilient.processes.load import busy_machine
+from jenkins_resilient.processes.host import busy_machine
 from jenkins_resilient.runs.loop import drive
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.snapshots import Snapshot

@@ -9,9 +9,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Artifact, Attempt
-from jenkins_resilient.store.artifacts import naming
 from jenkins_resilient.store.artifacts.offers import MOST_FILE_BYTES, LeftOut, Offer, refusing
-from jenkins_resilient.store.artifacts.written import WrittenFiles
+from jenkins_resilient.store.artifacts.written import WrittenFiles, artifact_path, attempt_name, is_artifact
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import MEGABYTE
 from jenkins_resilient.store.masking import Masker
@@ -46,7 +45,7 @@ class Artifacts:
         """Return the attempt with a list of what was kept, and of what was not and why."""
         own = _Room(MOST_ATTEMPT_BYTES, f"{MOST_ATTEMPT_BYTES // MEGABYTE} MB for an attempt")
         rooms = [own, self._run] if attempt.failed else [own, self._run, self._passes]
-        folder, waiting = naming.attempt_name(test, number), iter(offers)
+        folder, waiting = attempt_name(test, number), iter(offers)
         with self._lock:
             files = [self._keep(folder, offer, rooms) for offer in itertools.islice(waiting, MOST_FILES)]
         if next(waiting, None):
@@ -60,7 +59,7 @@ class Artifacts:
 
         def offers() -> Iterator[Offer]:
             for file in attempt.files:
-                if naming.is_artifact(file.path):
+                if is_artifact(file.path):
                     yield offer(file.path)._replace(name=file.name)
                 else:
                     yield Offer(file.name, file.size, partial(refusing, file.note or "left out: its path is not valid"))
@@ -77,7 +76,7 @@ class Artifacts:
             for room in rooms:
                 room.check(offer.size)
             data = screened(offer.read(), self._masker)
-            path = self._written.add(naming.artifact_path(folder, name, data), data)
+            path = self._written.add(artifact_path(folder, name, data), data)
         except LeftOut as reason:
             return Artifact(name, size=offer.size, note=clip(self._masker.text(str(reason)), _MOST_TEXT))
         except OSError as error:

@@ -1,19 +1,48 @@
-"""Files of any kind in the output folder. Nothing in them shows that jr wrote them, so it keeps a list."""
+"""Files of any kind in the output folder, under paths that are safe on any file system, in a URL and for Jenkins."""
 
 import errno
+import hashlib
 import itertools
 import os
+import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from jenkins_resilient.store.artifacts.naming import ARTIFACTS
 from jenkins_resilient.store.files import writing
 
+ARTIFACTS = "artifacts"
+_OURS = re.compile(rf"{ARTIFACTS}(/[\w-][\w.-]*){{2,}}", re.ASCII)
+_MOST_PART = 80
+# The output folder is in the project, where pytest, Go and Jest look for tests, packages and snapshots.
+_SOURCE = re.compile(r"(\.(py|go|[cm]?[jt]sx?|snap)|/go\.(mod|work)|/package\.json)$", re.IGNORECASE)
+_MAY_HOLD_DOCTESTS = (".txt", ".rst", ".md")
 COVERAGE = "coverage"
 _LIST = ".jr-files"
 
 
+def attempt_name(test: str, number: int) -> str:
+    slug = re.sub(r"[^A-Za-z0-9_]+", "-", test)[-60:].strip("-")
+    return f"{slug}.{hashlib.sha256(test.encode()).hexdigest()[:12]}.{number}"
+
+
+def plain_path(name: str) -> str:
+    return "/".join(re.sub(r"[^\w.-]|^\.|\.$|^$", "_", part[-_MOST_PART:], flags=re.ASCII) for part in name.split("/"))
+
+
+def artifact_path(folder: str, name: str, data: bytes) -> str:
+    path = f"{ARTIFACTS}/{re.sub('[._]', '-', folder)}/{plain_path(name)}"
+    if _SOURCE.search(path) or (path.endswith(_MAY_HOLD_DOCTESTS) and b">>>" in data):
+        return f"{path}.log"
+    return path
+
+
+def is_artifact(path: str) -> bool:
+    return bool(_OURS.fullmatch(path))
+
+
 class WrittenFiles:
+    """Nothing in such a file shows that jr wrote it, so a list of them is kept."""
+
     def __init__(self, out: Path) -> None:
         self._out = out
 

@@ -12,10 +12,10 @@ from pathlib import Path, PurePath
 import msgspec
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.model import Value
 from jenkins_resilient.policy.history.details import Details
 from jenkins_resilient.policy.history.past import MARKS, History, Past, runs_used
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder
-from jenkins_resilient.store.history.pulled import Pulled
 
 VERSION = 2
 MOST_MEGABYTES = 1024
@@ -30,6 +30,17 @@ _TABLES = {
 _decode = msgspec.msgpack.Decoder(Past).decode
 _decode_details = msgspec.msgpack.Decoder(Details).decode
 _encode = msgspec.msgpack.Encoder().encode
+
+
+class Pulled(Value, frozen=True):
+    """A note for the next pull: the history holds the job's builds numbered under `below`, but for `running`."""
+
+    job: str
+    below: int = 1
+    running: tuple[int, ...] = ()
+
+    def lacks(self, build: int) -> bool:
+        return build >= self.below or build in self.running
 
 
 def _damaged(path: Path, cause: object) -> UsageError:

@@ -21,7 +21,7 @@ _NEAR = 1000
 _WORD = 4
 """The bytes in a word. Wherever a trace of seven bytes lies, one of the data's words starts within its first four."""
 _BLOCK = 4096
-"""A block is searched only for the traces that share a word with it. Smaller ones cost calls, larger ones share more."""
+"""A block is searched only for the traces that share a word with it. Small ones cost calls, large ones share more."""
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
