@@ -1,17 +1,20 @@
 """What an adapter must say: which tests there are and how to run some of them, never where or how often."""
 
+import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, Self
 
 from jenkins_resilient.frameworks.journal import Event
-from jenkins_resilient.model import Case, Discovery, Problem, TestResult, Value
+from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult, Value, Verdict
 from jenkins_resilient.policy.shards.measured import Measured
 from jenkins_resilient.processes.host import Command, Ended, Helper
 from jenkins_resilient.settings import Settings
 
-__all__ = ["Adapter", "Address", "Command", "Ended", "Event", "Tools", "Work"]
+__all__ = ["Adapter", "Address", "Command", "Ended", "Event", "Tools", "Work", "fingerprint", "unloadable"]
 
 
 class Address(Value, frozen=True):
@@ -60,10 +63,8 @@ class Tools(Protocol):
     """What an adapter may use to find and build its tests."""
 
     settings: Settings
-    slots: int
     workers: int
     """How many of its own a tool is to use in a job, where `Discovery.workers` says that it has any."""
-    """The most that the run may have."""
     slot_number: Callable[[int], int]
     """What the tests of a slot see in JR_SLOT. No other run on the machine has that number."""
     environment: dict[str, str]
@@ -142,3 +143,17 @@ class Adapter(ABC):
     def close(self) -> None:
         """Remove what is left. It is always called last, also where tests were only listed, and after an abort."""
         return
+
+
+def fingerprint(path: str) -> str:
+    """Give `Case.source` for a case that is a whole file. It is empty for what is no readable file."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return ""
+
+
+def unloadable(case: Case, message: str, detail: str) -> TestResult:
+    """Give the result, for `Discovery.settled`, of what could not be built or listed. It is red, and never retried."""
+    attempt = Attempt(Outcome.FAILED, 0.0, phase=Phase.COLLECT, message=message, detail=detail.strip())
+    return TestResult(case.id, Verdict.FAILED, (attempt,), case)

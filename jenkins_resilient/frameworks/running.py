@@ -5,12 +5,13 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, EndingFailed, EndingUnchecked, Event, Job
-from jenkins_resilient.frameworks import limits
+from jenkins_resilient.frameworks import limits, traits_of
 from jenkins_resilient.frameworks.adapter import Adapter, Address, Ended, Work
 from jenkins_resilient.frameworks.artifacts import JobFiles
 from jenkins_resilient.frameworks.journal import Journal
@@ -264,3 +265,20 @@ class AdapterExecutor(Suite):
             offers = itertools.chain(files.offers(reading), attached)
             attempt = self.out.artifacts.keep(assignment.case.id, assignment.number, attempt, offers)
         return self.out.keep(assignment, attempt, output)
+
+
+def create(name: str, host: Host) -> Adapter:
+    """Make the adapter of the framework with this name."""
+    adapter: Adapter = import_module(traits_of(name).package).create(host)
+    return adapter
+
+
+def load(name: str, host: Host, out: OutputFolder) -> Suite:
+    """Make the executor for the framework with this name, unless an argument is refused."""
+    traits = traits_of(name)
+    traits.check_arguments(host.settings.args)
+    package = import_module(traits.package)
+    if hasattr(package, "create_executor"):
+        executor: Suite = package.create_executor(host, out)
+        return executor
+    return AdapterExecutor(host, out, create(name, host), traits)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError, UsageError, some
-from jenkins_resilient.frameworks.loading import create
+from jenkins_resilient.frameworks.running import create
 from jenkins_resilient.model import Coverage, Problem, RunRecord
 from jenkins_resilient.policy.shards.measured import Measured, joined, percentage, unmet
 from jenkins_resilient.processes.host import Host

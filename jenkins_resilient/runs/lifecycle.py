@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from jenkins_resilient import frameworks
 from jenkins_resilient.errors import Aborted, ExitStatus, InfrastructureError, JrError
 from jenkins_resilient.events import Executor, Progress, Scheduling
-from jenkins_resilient.frameworks.loading import load
+from jenkins_resilient.frameworks.running import load
 from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.model import Case, Coverage, Discovery, Plan, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.chance.probability import max_attempts

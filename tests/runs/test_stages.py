@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from jenkins_resilient.frameworks.adapter import Adapter, Command
-from jenkins_resilient.frameworks.unloadable import unloadable
+from jenkins_resilient.frameworks.adapter import unloadable
 from jenkins_resilient.model import Case, Discovery
 
 JOB = """

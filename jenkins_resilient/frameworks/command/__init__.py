@@ -9,11 +9,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Ended, Event, Tools, Work
+from jenkins_resilient.frameworks.adapter import (
+    Adapter,
+    Address,
+    Command,
+    Ended,
+    Event,
+    Tools,
+    Work,
+    fingerprint,
+    unloadable,
+)
 from jenkins_resilient.frameworks.command import report
 from jenkins_resilient.frameworks.command.template import CommandTemplate, split
-from jenkins_resilient.frameworks.fingerprint import fingerprint
-from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Case, Discovery, Outcome
 from jenkins_resilient.store.files import MEGABYTE, excerpt, read_text, relative
 

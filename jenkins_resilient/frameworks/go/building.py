@@ -12,9 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jenkins_resilient.errors import InfrastructureError, UsageError
-from jenkins_resilient.frameworks.adapter import Command, Tools
+from jenkins_resilient.frameworks.adapter import Command, Tools, unloadable
 from jenkins_resilient.frameworks.go.flags import Flags, without
-from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Case, TestResult, Value
 from jenkins_resilient.store.files import MEGABYTE, excerpt, read_bytes
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Tools, Work
-from jenkins_resilient.frameworks.fingerprint import fingerprint
+from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Tools, Work, fingerprint
 from jenkins_resilient.frameworks.javascript.node import MOST_SAID, Node
 from jenkins_resilient.model import Case, Discovery, Problem, Value
 from jenkins_resilient.policy.shards.measured import Measured

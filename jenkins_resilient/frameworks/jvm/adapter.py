@@ -10,11 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import ExitStatus, JrError, some
-from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Event, Tools, Work
+from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Event, Tools, Work, unloadable
 from jenkins_resilient.frameworks.jvm.build import Build, Check
 from jenkins_resilient.frameworks.jvm.stages import Stage, job_command, runner_jar
 from jenkins_resilient.frameworks.jvm.units import Catalogue, Unit
-from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Case, Discovery, Isolation, Problem, RunRecord, TestResult, Verdict
 from jenkins_resilient.reports.junit import write_junit
 from jenkins_resilient.store.files import replacing

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jenkins_resilient.frameworks.fingerprint import fingerprint
+from jenkins_resilient.frameworks.adapter import fingerprint
 from jenkins_resilient.frameworks.jvm.stages import Fork, Stage
 from jenkins_resilient.model import Case, Value
 from jenkins_resilient.settings import Settings

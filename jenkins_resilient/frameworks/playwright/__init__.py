@@ -12,11 +12,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Event, Tools, Work
-from jenkins_resilient.frameworks.fingerprint import fingerprint
+from jenkins_resilient.frameworks.adapter import Adapter, Address, Command, Event, Tools, Work, fingerprint, unloadable
 from jenkins_resilient.frameworks.javascript.node import MOST_SAID, Node
 from jenkins_resilient.frameworks.playwright.listing import Listing, Project, Test
-from jenkins_resilient.frameworks.unloadable import unloadable
 from jenkins_resilient.model import Case, Discovery, with_distinct_ids
 from jenkins_resilient.reports.wording import uncoloured
 from jenkins_resilient.store.files import excerpt, writing
