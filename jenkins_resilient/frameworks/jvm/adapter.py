@@ -75,7 +75,7 @@ class JvmAdapter(Adapter):
             "skipped": sum(test.verdict is Verdict.SKIPPED for test in tests) + missing,
             "flaky": sum(test.verdict is Verdict.FLAKY for test in tests),
             # A listener's check on the whole task would misjudge a part of it.
-            "complete": 0 if missing else build.offer_verdicts(tests),
+            "complete": 0 if missing else build.offer_verdicts(tests, self.tools.settings.out),
         }
         build.answer({"stop": 0} | counts | stage.answer)
         return self._go_on(build)

@@ -81,7 +81,7 @@ class Build:
         is_check = msgspec.json.decode(text, type=_Heading).kind == "check"
         return msgspec.json.decode(text, type=Check) if is_check else text
 
-    def offer_verdicts(self, tests: Sequence[TestResult]) -> int:
+    def offer_verdicts(self, tests: Sequence[TestResult], out: Path) -> int:
         """Write them to NUMBER.verdicts in JSON, for the build's own listeners, and return that number."""
         rows = [
             {
@@ -89,6 +89,7 @@ class Build:
                 "name": test.case.name or test.id,
                 "type": "FAILURE" if test.makes_red else _RESULT_TYPES.get(test.verdict, "SKIPPED"),
                 "message": test.furthest.message if test.furthest else "",
+                "log": next((str(out / attempt.log) for attempt in test.attempts[-1:] if attempt.log), ""),
                 "milliseconds": round(1000 * sum(attempt.seconds for attempt in test.attempts[-1:])),
             }
             for test in tests

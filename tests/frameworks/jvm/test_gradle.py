@@ -47,15 +47,33 @@ def test_a_check_in_a_test_listener_hears_the_verdicts_and_gates(new_shop):
     shop = new_shop("gradle")
     check = """
         project(':junit4').tasks.withType(Test).configureEach {
+            def said = []
+            onOutput { test, event -> said << event.message.trim() }
             afterSuite { suite, result ->
-                if (!suite.parent) throw new GradleException("only ${result.successfulTestCount} tests have passed")
+                if (!suite.parent) throw new GradleException("only ${result.successfulTestCount} have passed: $said")
             }
         }
     """
     shop.write("build.gradle", (shop.path / "build.gradle").read_text() + check)
     ran, _ = shop.run("--", ":junit4:test", "--tests", "TillTest.opens*")
     assert (ran.status, ran.verdicts) == (1, {"opens": "flaky", "opensAgain": "passed", "build.gradle": "failed"})
-    assert "only 2 tests have passed" in ran.log("build.gradle")
+    assert "only 2 have passed: [opening]" in ran.log("build.gradle")
+
+
+def test_a_task_with_its_own_way_to_run_tests_is_refused(new_shop):
+    shop = new_shop("gradle")
+    task = """
+        abstract class Audited extends Test {
+            @TaskAction void audit() { throw new GradleException('the audit has failed') }
+        }
+        project(':junit4').tasks.register('audited', Audited) {
+            testClassesDirs = project.sourceSets.test.output.classesDirs
+            classpath = project.sourceSets.test.runtimeClasspath
+        }
+    """
+    shop.write("build.gradle", (shop.path / "build.gradle").read_text() + task)
+    ran, trace = shop.run("--", ":junit4:audited")
+    assert (ran.status, "of type Audited" in ran.text, trace) == (2, True, []), ran.text
 
 
 def test_no_cache_answers_for_a_test_and_the_rest_of_the_build_gates(new_shop):
