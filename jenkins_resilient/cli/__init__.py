@@ -4,21 +4,22 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 import click
 
 from jenkins_resilient import __version__
-from jenkins_resilient.cli.guarding import guarding_reports
 from jenkins_resilient.errors import Aborted, ExitStatus, JrError, UsageError
 from jenkins_resilient.store.files import read_text
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.trace import trace
 
-# Each is a module with a `command`, imported only when used: `jr estimate` must not wait for scipy or lxml.
+# A command's module is imported only when used: `jr estimate` must not wait for scipy or lxml.
 _COMMANDS = ("run", "why", "estimate", "plan", "merge", "history", "quarantine", "jenkins")
+_MODULES = {"why": "experiments", "plan": "shards", "merge": "shards"}
 
 
 class _LazyGroup(click.Group):
@@ -28,7 +29,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        module = import_module(f"{__name__}.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
 
@@ -67,10 +69,27 @@ def _arguments() -> list[str]:
         raise UsageError(f"{file} does not hold arguments: {error}", "write a JSON list of strings") from error
 
 
+def _guarding_reports(arguments: list[str]) -> AbstractContextManager[None]:
+    """If a command that writes reports fails, withdraw the earlier ones, even where click refuses its arguments."""
+    words = list(takewhile(lambda word: word != "--", arguments))
+    names = [word for word in words if not word.startswith("-")]
+    if names[:1] not in (["run"], ["merge"]) and names[:2] != ["jenkins", "run"]:
+        return nullcontext()
+    from jenkins_resilient.store.stale_reports import withdrawing_on_failure
+
+    values = dict(pairwise(part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])))
+    rescue = None
+    if names[0] == "merge":
+        from jenkins_resilient.runs.merge import keep_shard
+
+        rescue = keep_shard
+    return withdrawing_on_failure(Path.cwd(), values.get("--out"), values.get("--junit"), rescue)
+
+
 def _status() -> int:
     try:
         arguments = _arguments()
-        with guarding_reports(arguments):
+        with _guarding_reports(arguments):
             status = jr.main(arguments, prog_name="jr", standalone_mode=False, windows_expand_args=False)
         return int(status or ExitStatus.GREEN)
     except click.ClickException as error:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from jenkins_resilient.cli.answers import json_option, print_json, print_lines
-from jenkins_resilient.cli.options import history_option
+from jenkins_resilient.cli.options import history_option, json_option, print_json, print_lines
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS
 from jenkins_resilient.policy.chance.probability import (
@@ -19,6 +18,7 @@ from jenkins_resilient.policy.chance.probability import (
     check_target,
     estimate,
 )
+from jenkins_resilient.reports.curve import success_svg
 from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines, time_lines
 from jenkins_resilient.store.ownership import PLOT_FILE, replacing_ours
 from jenkins_resilient.store.settings_file import load_settings, parse_probability
@@ -45,7 +45,7 @@ def _count(name: str, text: str, most: int) -> int:
 @history_option
 @click.option("--plot", type=Path, metavar="FILE.svg", help="Draw the chance of green against the suite's size.")
 @json_option
-def command(
+def estimate_command(
     n: str | None,
     pf: str | None,
     k: str | None,
@@ -83,8 +83,6 @@ def command(
         lines = chain(history_estimate_lines(answer), time_lines(view.times))
         times = {"times": view.times}
     if plot:
-        from jenkins_resilient.reports.curve import success_svg
-
         with replacing_ours(plot, PLOT_FILE) as file:
             file.write(success_svg(answer.pf, answer.n, answer.k, answer.success_probability))
     if as_json:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jenkins_resilient.cli import pull
-from jenkins_resilient.cli.answers import json_option, print_json, print_lines
-from jenkins_resilient.cli.options import history_option
+from jenkins_resilient.cli.jenkins import pull_command
+from jenkins_resilient.cli.options import history_option, json_option, print_json, print_lines
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.reports.history import MOST_STORIES, added_line, listing_lines, stories_lines
 from jenkins_resilient.settings import Settings
@@ -24,7 +23,7 @@ _files_argument = click.argument("files", nargs=-1, required=True, type=Path, me
 
 
 @click.group("history")
-def command() -> None:
+def history_command() -> None:
     """Show what earlier runs have taught, or add to it."""
 
 
@@ -43,7 +42,7 @@ def _show_stories(view: "HistoryView", text: str, everything: bool, as_json: boo
         print_lines([*stories_lines(stories, len(found)), *(f"\nWarning: {each}" for each in view.warnings)])
 
 
-@command.command()
+@history_command.command()
 @click.argument("test", required=False, metavar="[ID]")
 @history_option
 @click.option("--all", "everything", is_flag=True, help="List every test, not only the first.")
@@ -65,7 +64,7 @@ def show(test: str | None, history: str | None, everything: bool, as_json: bool)
         click.echo(f"there is no history in {settings.history} yet; 'jr run' and 'jr history import' add to it")
 
 
-@command.command()
+@history_command.command()
 @history_option
 @click.option("--out", metavar="DIR", help="The folder for history.html.  [default: jr-results]")
 def report(history: str | None, out: str | None) -> None:
@@ -88,7 +87,7 @@ def _reports(paths: Sequence[Path]) -> Iterator[Path]:
         yield from found
 
 
-@command.command("import")
+@history_command.command("import")
 @_files_argument
 @history_option
 def import_(files: tuple[Path, ...], history: str | None) -> None:
@@ -96,7 +95,7 @@ def import_(files: tuple[Path, ...], history: str | None) -> None:
     click.echo(added_line(import_reports(load_settings(history=history).history, _reports(files), time.time())))
 
 
-@command.command()
+@history_command.command()
 @_files_argument
 @history_option
 def merge(files: tuple[Path, ...], history: str | None) -> None:
@@ -104,4 +103,4 @@ def merge(files: tuple[Path, ...], history: str | None) -> None:
     click.echo(added_line(merge_files(load_settings(history=history).history, files)))
 
 
-command.add_command(pull.command)
+history_command.add_command(pull_command)

@@ -1,12 +1,14 @@
-"""The options that `run`, `plan` and `jenkins run` share. Each is named as in jr.toml, and defaults to it."""
+"""The options that commands share, and how they print answers. A setting's option is named as in jr.toml."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import click
+import msgspec
 
 from jenkins_resilient.frameworks.traits import built_in
 from jenkins_resilient.model import Isolation, Tier
+from jenkins_resilient.reports.wording import inline
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.settings_file import load_settings
 
@@ -43,6 +45,7 @@ def _choice(values: Any) -> click.Choice[str]:
     return click.Choice([str(value) for value in values], case_sensitive=False)
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 history_option = click.option("--history", metavar="FILE", help="The history file.  [default: .jr/history.db]")
 jobs_option = click.option(
     "-j", "--jobs", metavar="N|auto", help="Slots; auto finds them by measurement.  [default: the native tool's]"
@@ -87,3 +90,20 @@ selection_options = _all_of(
 def settings_from(options: dict[str, Any]) -> Settings:
     """The settings for the current command, from jr.toml and the options above."""
     return load_settings(**options, args=click.get_current_context().meta.get(_FRAMEWORK_ARGS))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    click.echo("\n".join(lines))
+
+
+def say(text: str) -> None:
+    """Print one line, whatever the names in it hold."""
+    click.echo(inline(text))
+
+
+def warn(text: str) -> None:
+    click.echo(inline(f"jr: warning: {text}"), err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))

@@ -4,8 +4,7 @@ import time
 
 import click
 
-from jenkins_resilient.cli.answers import json_option, print_json, print_lines
-from jenkins_resilient.cli.options import history_option
+from jenkins_resilient.cli.options import history_option, json_option, print_json, print_lines, say, warn
 from jenkins_resilient.errors import ExitStatus, JrError
 from jenkins_resilient.model import FindingKind
 from jenkins_resilient.policy.history.past import History
@@ -27,7 +26,7 @@ def _history(settings: Settings) -> History:
     try:
         return load(settings.history)
     except JrError as error:
-        click.echo(f"jr: warning: {error}", err=True)
+        warn(str(error))
         return History()
 
 
@@ -36,37 +35,37 @@ def _check_known(test: str, history: History) -> None:
         name = test.rpartition("::")[2]
         near = next((known for known in history.tests if test in known or known.endswith(f"::{name}")), None)
         hint = f"did you mean {near}?" if near else "an entry matches only the whole id, as jr prints it"
-        click.echo(inline(f"jr: warning: history knows no test {test}; {hint}"), err=True)
+        warn(f"history knows no test {test}; {hint}")
     elif test in history.tests and history.tests[test].regressed:
-        click.echo(inline(f"jr: warning: {test} has regressed, so its quarantine may hide a real bug"), err=True)
+        warn(f"{test} has regressed, so its quarantine may hide a real bug")
 
 
 @click.group("quarantine")
-def command() -> None:
+def quarantine_command() -> None:
     """Keep a few flaky tests from gating, for a few days."""
 
 
-@command.command()
+@quarantine_command.command()
 @click.argument("test", metavar="ID")
 @click.option("--reason", required=True, metavar="TEXT", help="Why, and where the fix is tracked.")
 def add(test: str, reason: str) -> None:
     """Put a test in quarantine. It still runs and is reported."""
     settings = load_settings()
     entry = quarantine_file.add(settings, test, reason, time.time())
-    click.echo(inline(f"quarantined {entry.id}, {days_text(entry)}; commit {settings.quarantine_file.name}"))
+    say(f"quarantined {entry.id}, {days_text(entry)}; commit {settings.quarantine_file.name}")
     _check_known(entry.id, _history(settings))
 
 
-@command.command()
+@quarantine_command.command()
 @click.argument("test", metavar="ID")
 def remove(test: str) -> None:
     """Release a test, so that it gates again."""
     settings = load_settings()
     quarantine_file.remove(settings, test, time.time())
-    click.echo(inline(f"released {test}; commit {settings.quarantine_file.name}"))
+    say(f"released {test}; commit {settings.quarantine_file.name}")
 
 
-@command.command("list")
+@quarantine_command.command("list")
 @history_option
 @json_option
 def list_(history: str | None, as_json: bool) -> int:

@@ -14,33 +14,9 @@ from jenkins_resilient.cli.options import (
     settings_from,
 )
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.reports.closing import closing
 from jenkins_resilient.reports.console import Console
-from jenkins_resilient.reports.screen import open_screen
 from jenkins_resilient.runs.whole import run_suite
 from jenkins_resilient.store.settings_file import load_settings
-
-_NOT_WITH_REPEAT = ("plan", "shard", "attempts", "target", "tier", "max_failures", "vet", "repeat_time")
-
-
-def _repeat(rounds: int | None, busy: bool, options: dict[str, Any]) -> int:
-    from jenkins_resilient.reports.console import RepeatConsole
-    from jenkins_resilient.reports.diagnosis import passed_repeats
-    from jenkins_resilient.runs.repeat import repeat_suite
-
-    if rounds is None:
-        raise UsageError("--busy goes with --repeat", "give both, as in: jr run ID --repeat 20 --busy")
-    if name := next((name for name in _NOT_WITH_REPEAT if options.get(name) is not None), None):
-        raise UsageError(f"--repeat does not go with --{name.replace('_', '-')}", "leave one of them out")
-    if options["fail_on_flaky"] is False:
-        raise UsageError("--repeat does not go with --no-fail-on-flaky", "leave one of them out")
-    settings, console = settings_from(options), RepeatConsole(rounds)
-    try:
-        record = repeat_suite(settings, rounds, console, busy=busy)
-    finally:
-        console.close()
-    open_screen().print([*passed_repeats(record), *closing(record, settings.out)])
-    return record.exit_status
 
 
 @click.command("run", cls=SuiteCommand)
@@ -52,12 +28,14 @@ def _repeat(rounds: int | None, busy: bool, options: dict[str, Any]) -> int:
 @click.option("--shard", type=int, metavar="I", help="Which shard, from 1.")
 @click.option("--repeat", type=int, metavar="N", help="Run each test exactly N times; any failure is red.")
 @click.option("--busy", is_flag=True, help="With --repeat: keep every CPU busy meanwhile.")
-def command(
+def run_command(
     plan: Path | None, shard: int | None, repeat: int | None, busy: bool, report_url: str, **options: Any
 ) -> int:
     """Run each test as its own job, and retry failures."""
     if repeat is not None or busy:
-        return _repeat(repeat, busy, options | {"plan": plan, "shard": shard})
+        from jenkins_resilient.cli.experiments import run_repeats
+
+        return run_repeats(repeat, busy, options | {"plan": plan, "shard": shard})
     console = Console("" if shard is None else f"shard {shard}")
     if plan is None and shard is None:
         settings = settings_from(options)

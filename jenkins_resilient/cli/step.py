@@ -6,15 +6,17 @@ from pathlib import Path
 
 import click
 
-from jenkins_resilient.cli.connecting import say
+from jenkins_resilient.cli.options import say
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.copies import Copies
 from jenkins_resilient.store.history.database import Pulled, write_pulled
+from jenkins_resilient.store.outputs import SUMMARY
+from jenkins_resilient.store.ownership import SUMMARY_FILE, is_ours
 from jenkins_resilient.store.settings_file import load_settings
 
 
 @click.group("step", hidden=True)
-def command() -> None:
+def step_command() -> None:
     """Serve the step resilientTests."""
 
 
@@ -30,14 +32,14 @@ def _copies_in(folder: Path, job: str, artifact: str, say: Callable[[str], None]
     return copies
 
 
-@command.command()
+@step_command.command()
 @click.argument("folder", type=Path)
 def newest(folder: Path) -> None:
     """Print the number of the newest build that was copied from, or 0."""
     click.echo(max(_builds_in(folder), default=0))
 
 
-@command.command()
+@step_command.command()
 @click.option("--job", required=True)
 @click.option("--artifact", required=True)
 @click.argument("folder", type=Path)
@@ -48,7 +50,7 @@ def lacking(job: str, artifact: str, folder: Path) -> None:
         click.echo(" ".join(map(str, (pulled.below, *sorted(pulled.running, reverse=True)))))
 
 
-@command.command()
+@step_command.command()
 @click.option("--history", type=Path, required=True)
 @click.option("--copies", type=(str, Path), multiple=True, help="A job, and the folder of its copies.")
 @click.option("--below", type=int, help="Note that the history now holds JOB_NAME's builds under this number,")
@@ -67,22 +69,20 @@ def _is_path(value: str) -> bool:
     return any(map(os.path.exists, paths)) or value.startswith(os.environ.get("WORKSPACE") or os.getcwd())
 
 
-@command.command()
+@step_command.command()
 @click.argument("names", nargs=-1)
 def secrets(names: Sequence[str]) -> None:
     """Print those of these variables that hold no path."""
     click.echo(" ".join(name for name in names if not _is_path(os.environ.get(name, ""))))
 
 
-@command.command()
+@step_command.command()
 @click.argument("out", type=Path)
 @click.argument("room", type=int)
 @click.option("--history")
 def finish(out: Path, room: int, history: str | None) -> None:
     """Make a run's folder ready to be archived: pack many files, and add the page of the history."""
     from jenkins_resilient.reports.bundle import bundle
-    from jenkins_resilient.store.outputs import SUMMARY
-    from jenkins_resilient.store.ownership import SUMMARY_FILE, is_ours
 
     if not is_ours(out / SUMMARY, SUMMARY_FILE):
         raise UsageError(f"{out} holds no finished run", "name the --out of one")

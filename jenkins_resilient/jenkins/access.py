@@ -1,10 +1,10 @@
-"""Where Jenkins is and who we are there, from the environment."""
+"""Where Jenkins and its jobs are, and who we are there."""
 
 import base64
 import re
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from jenkins_resilient.errors import UsageError
 
@@ -70,3 +70,23 @@ def take_access(environment: MutableMapping[str, str]) -> Access:
     if not all(headers):
         raise UsageError(f"a line of {_HEADERS} is not a header", "write 'Name: value', one to a line")
     return Access(url, user, token, {header[1]: header[2] for header in headers if header})
+
+
+def full_name(given: str) -> str:
+    """`folder/job`, as in JOB_NAME."""
+    parts = given.strip().strip("/").split("/")
+    if not given.strip().isprintable() or any(part.strip() in ("", ".", "..") for part in parts):
+        raise UsageError(f"{given!r} is not the name of a job", "give its full name, such as team/shop-tests")
+    return "/".join(parts)
+
+
+def job_path(name: str) -> str:
+    """Relative to Jenkins' root, which is also the folder of the empty name."""
+    return "".join(f"job/{quote(part, safe='')}/" for part in name.split("/") if part)
+
+
+def sibling(job: str, branch: str) -> str:
+    """The job of another branch of the same multibranch project, named by the rule of Jenkins' NameEncoder."""
+    encoded = "".join(f"%{ord(letter):02X}" if letter in "#%/?[]\\" else letter for letter in branch)
+    folder, slash, _ = job.rpartition("/")
+    return folder + slash + encoded

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -16,55 +17,48 @@ from jenkins_resilient.model import Attempt, Outcome, Problem
 from jenkins_resilient.policy.shards.measured import Measured
 from jenkins_resilient.store.outputs import OutputFolder
 
-_MOST_PROBLEMS = 5
-_MOST_CONSOLE_MEGABYTES = 64
-_CONSOLE_TAIL = 8000
+_MOST_PROBLEMS = 5  # A broken teardown fails in every build, each time perhaps in other words.
+_MOST_CONSOLE_MEGABYTES = 64  # Three lines of explanation are not worth a longer download.
+_CONSOLE_TAIL = 8000  # Bytes; reaches back past a Java stack trace.
 _ROUTINE = re.compile(r"Finished: |Archiving artifacts|Build step '|No artifacts found|‘jr-attempt|\s+at |\s*$")
 
 
+@dataclass
 class Collector:
-    def __init__(
-        self,
-        job: JobClient,
-        commit: str,
-        out: OutputFolder,
-        problems: list[Problem],
-        covered: Callable[[Measured | None], None],
-    ) -> None:
-        self._covered = covered
-        self._job = job
-        self.commit = commit
-        self._out = out
-        self._problems = problems
-        self._complaints: set[str] = set()
+    worker: JobClient
+    commit: str
+    out: OutputFolder
+    problems: list[Problem]
+    covered: Callable[[Measured | None], None]
+    _complaints: set[str] = field(default_factory=set)
 
     def collect(self, job: Job, ticket: str, number: int, colour: str) -> list[Event]:
         """It ends in `JobEnded`, or is one `JobLost`. Several threads may call this at once."""
-        url = self._job.url(number)
+        url = self.worker.url(number)
         try:
             with tempfile.TemporaryFile() as file:
-                if self._job.artifact(number, orders.RESULT, file, orders.MOST_RESULT_MEGABYTES):
+                if self.worker.artifact(number, orders.RESULT, file, orders.MOST_RESULT_MEGABYTES):
                     return self._events(job, ticket, url, colour, Parcel(file))
             reason = f"{url} ended as {colour} without a result{self._last_words(number)}"
         except Unreadable as error:
             reason = f"the result of {url} does not count ({error}){self._last_words(number)}"
-        return [JobLost(job.id, self._out.masker.text(reason))]
+        return [JobLost(job.id, self.out.masker.text(reason))]
 
     def _last_words(self, number: int) -> str:
         with tempfile.TemporaryFile() as file:
             try:
-                if not self._job.console(number, file, _MOST_CONSOLE_MEGABYTES):
+                if not self.worker.console(number, file, _MOST_CONSOLE_MEGABYTES):
                     return ", or was discarded"
             except Refused:
                 return ""
             file.seek(max(0, file.seek(0, os.SEEK_END) - _CONSOLE_TAIL))
-            lines = self._out.masker.data(file.read()).decode(errors="replace").splitlines()
+            lines = self.out.masker.data(file.read()).decode(errors="replace").splitlines()
         ours = [line.removeprefix(orders.TROUBLE) for line in lines if line.startswith(orders.TROUBLE)]
         said = " | ".join(ours[-1:] or [line.strip() for line in lines if not _ROUTINE.match(line)][-3:])
         return f": {said[-1000:]}" if said else ""
 
     def _events(self, job: Job, ticket: str, url: str, colour: str, parcel: Parcel) -> list[Event]:
-        result, mask = parcel.result, self._out.masker.text
+        result, mask = parcel.result, self.out.masker.text
         if result.ticket != ticket:
             raise Unreadable("it is that of another attempt")
         if result.commit != self.commit:
@@ -77,28 +71,28 @@ class Collector:
         for event in result.attempts:
             if (assignment := owed.pop(event.id, None)) is None:
                 raise Unreadable("it is for another test")
-            cases = self._out.masked(case for case, _ in event.parts)
+            cases = self.out.masked(case for case, _ in event.parts)
             parts = []
             for case, (_, part) in zip(cases, event.parts, strict=True):
                 named = replace(assignment, case=replace(case, id=f"{event.id} {case.id}"), no_retry_output=())
                 parts.append((case, self._keep(named, part, parcel, url)))
             attempt = self._keep(assignment, event.attempt, parcel, url)
             events.append(AttemptFinished(job.id, event.id, attempt, tuple(parts)))
-        self._covered(result.coverage)
+        self.covered(result.coverage)
         for problem in result.problems:
             if problem.message not in self._complaints and len(self._complaints) < _MOST_PROBLEMS:
                 self._complaints.add(problem.message)
-                self._problems.append(
+                self.problems.append(
                     Problem(mask(f"in {url}: {problem.message}"), mask(problem.remedy), problem.status)
                 )
         return [*events, JobEnded(job.id, mask(f"{result.reason or 'its build ended without running it'} ({url})"))]
 
     def _keep(self, assignment: Assignment, attempt: Attempt, parcel: Parcel, url: str) -> Attempt:
         # Only the worker had the output in which to look for what a retry needs.
-        kept = self._out.keep(replace(assignment, retry_only_output=()), replace(attempt, log="", url=url))
-        kept = self._out.artifacts.carry(assignment.case.id, assignment.number, kept, parcel.offer)
+        kept = self.out.keep(replace(assignment, retry_only_output=()), replace(attempt, log="", url=url))
+        kept = self.out.artifacts.carry(assignment.case.id, assignment.number, kept, parcel.offer)
         if not attempt.log:
             return kept
         # The worker's log ends with the stack already, so it takes the place of the one that `keep` has written.
-        log, _ = self._out.save_log(assignment.case.id, assignment.number, parcel.log(attempt.log))
+        log, _ = self.out.save_log(assignment.case.id, assignment.number, parcel.log(attempt.log))
         return replace(kept, log=log)

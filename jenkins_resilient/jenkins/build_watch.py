@@ -14,8 +14,7 @@ from jenkins_resilient.jenkins.client import CHEAP_LISTING, About, Build, Item, 
 from jenkins_resilient.jenkins.connection import Unavailable
 from jenkins_resilient.jenkins.orders import TICKET
 
-# Room in a listing for the builds that other runs have started since the last.
-_MARGIN = 20
+_MARGIN = 20  # Room in a listing for the builds that other runs have started since the last.
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,12 @@ from jenkins_resilient.model import DEFAULT_TIMEOUT, Value
 from jenkins_resilient.policy.scheduling.ladder import MOST_NO_RESULTS
 from jenkins_resilient.processes.host import Host
 
-_CONNECTIONS = 4
-_MOST_TRIES = 6
-_MISSES = 3
-_POLLS_FOR_A_BUILD = 75
-_POLLS_FOR_A_QUEUE_READING = 8
-_LONGEST_PAUSE = 5.0
+_CONNECTIONS = 4  # Fewer than a browser opens to one server.
+_MOST_TRIES = 6  # Each follows a poll that succeeded, so by then the fault lies with this request.
+_MISSES = 3  # Between the queue and an executor, an attempt is briefly in neither.
+_POLLS_FOR_A_BUILD = 75  # The wait for the next poll then adds under 1% to a build, on average.
+_POLLS_FOR_A_QUEUE_READING = 8  # The queue holds every job's items, and only tells of trouble.
+_LONGEST_PAUSE = 5.0  # Seconds; Jenkins looks at its own queue as often.
 
 
 class Pace(Value, frozen=True):

@@ -1,18 +1,20 @@
 """The few things that jr asks of one Jenkins job, as typed values. Of a `url` from the server, nothing is used."""
 
 import io
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from typing import IO
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from jenkins_resilient.errors import UsageError
+from jenkins_resilient.errors import InfrastructureError, UsageError
+from jenkins_resilient.jenkins.access import full_name, job_path
 from jenkins_resilient.jenkins.connection import Connection, Refused
-from jenkins_resilient.jenkins.names import full_name, job_path
 
 CHEAP_LISTING = 100
 """`builds` stops there. For `allBuilds`, Jenkins loads every build of the job, however few are asked for."""
+_MOST_WRITES = 3  # Each lost race means that another writer has finished, and builds have few.
 _CASES = "suites[name,cases[className,name,status,duration,flakyFailures[type]]]"
 
 
@@ -110,22 +112,25 @@ class _Report(_Reply, frozen=True):
     suites: tuple[ReportedSuite, ...] = ()
     child_reports: tuple[_Child, ...] = ()
 
-    def everything(self) -> Iterator[ReportedSuite]:
-        yield from self.suites
-        for child in self.child_reports:
-            yield from child.result.suites if child.result else ()
 
-
-class _Described(_Reply, frozen=True):
+class _Facts(_Reply, frozen=True):
     description: str | None = None
-
-
-class _Typed(_Reply, frozen=True):
     java_class: str = msgspec.field(name="_class", default="")
 
 
 def _actions(parameters: int) -> str:
     return f"actions[parameters[name,value]{{0,{parameters}}}]"
+
+
+def with_line(description: str, name: str, summary: str) -> str:
+    """Replace the line that has this name's tag, or add one."""
+    # Where an administrator allows HTML in descriptions, the name must still be text.
+    name = re.sub(r"[^\w./ -]", "_", name.strip())
+    tag = f"[jr {name}] " if name else "[jr] "
+    ours = re.compile(rf"^{re.escape(tag)}[^\r\n]*", re.MULTILINE)
+    if ours.search(description):
+        return ours.sub(lambda _: tag + summary, description, count=1)
+    return description + ("\n" if description and not description.endswith("\n") else "") + tag + summary
 
 
 class JobClient:
@@ -151,12 +156,7 @@ class JobClient:
 
     def build(self, number: int) -> Build | None:
         """None if it has been deleted."""
-        try:
-            return self.connection.read(f"{self._path}{number}/", Build, "number,building,inProgress")
-        except Refused as error:
-            if error.code == 404:
-                return None
-            raise
+        return self.connection.find(f"{self._path}{number}/", Build, "number,building,inProgress")
 
     def queued(self, parameters: int) -> list[Item]:
         """The waiting items of the jobs that have this short name, in any folder and, as for Jenkins, any case."""
@@ -185,42 +185,45 @@ class JobClient:
         return self.connection.download(f"{self._path}{number}/consoleText", file, most_megabytes)
 
     def test_report(self, number: int) -> list[ReportedSuite]:
-        try:
-            tree = f"{_CASES},childReports[result[{_CASES}]]"
-            return list(self.connection.read(f"{self._path}{number}/testReport/", _Report, tree).everything())
-        except Refused as error:
-            if error.code == 404:
-                return []
-            raise
+        tree = f"{_CASES},childReports[result[{_CASES}]]"
+        report = self.connection.find(f"{self._path}{number}/testReport/", _Report, tree) or _Report()
+        parts = [report, *(child.result for child in report.child_reports if child.result)]
+        return [suite for part in parts for suite in part.suites]
 
     def description(self, number: int) -> str:
-        return self.connection.read(f"{self._path}{number}/", _Described, "description").description or ""
+        return self.connection.read(f"{self._path}{number}/", _Facts, "description").description or ""
 
     def describe(self, number: int, text: str) -> None:
         target = self.connection.post(f"{self._path}{number}/submitDescription", (200, 302), {"description": text})
         if f"/{number}/" not in urlsplit(target).path:
             raise Refused(302, f"Jenkins did not take the description of {self.url(number)}", "check the credentials")
 
+    def publish(self, number: int, name: str, summary: str) -> None:
+        """Keep one line of a build's description, among whatever other people and tools have written there."""
+
+        def settled() -> bool:
+            present = self.description(number)
+            if (wanted := with_line(present, name, summary)) != present:
+                self.describe(number, wanted)
+            return wanted == present
+
+        # Jenkins replaces a description whole, so a writer in a parallel branch may have undone ours.
+        if not any(self.connection.persist(settled) for _ in range(_MOST_WRITES + 1)):
+            raise InfrastructureError(f"the description of {self.url(number)} keeps changing", "publish again")
+
     def config(self) -> bytes | None:
         file = io.BytesIO()
         return file.getvalue() if self.connection.download(f"{self._path}config.xml", file, 16) else None
 
-    def _check_folder(self) -> None:
-        """Jenkins would answer with success, but such a folder holds only the jobs that it has made for branches."""
-        kind = self.connection.read(job_path(self._folder), _Typed, "_class").java_class
-        if kind.endswith(("MultiBranchProject", "OrganizationFolder")):
+    def create(self, config: bytes) -> None:
+        folder = self.connection.find(job_path(self._folder), _Facts, "_class") if self._folder else _Facts()
+        if folder is None:
+            raise Refused(404, f"Jenkins has no folder {self._folder}", "create it, or check the name")
+        # Jenkins would answer with success, but such a folder holds only the jobs that it has made for branches.
+        if folder.java_class.endswith(("MultiBranchProject", "OrganizationFolder")):
             message = f"{self._folder} is a multibranch project or an organization folder, which can hold no other job"
             raise UsageError(message, "put the worker job in a plain folder, or at the top")
-
-    def create(self, config: bytes) -> None:
-        try:
-            if self._folder:
-                self._check_folder()
-            self.connection.post(f"{job_path(self._folder)}createItem", (200,), config, name=self._short_name)
-        except Refused as error:
-            if error.code == 404 and self._folder:
-                raise Refused(404, f"Jenkins has no folder {self._folder}", "create it, or check the name") from None
-            raise
+        self.connection.post(f"{job_path(self._folder)}createItem", (200,), config, name=self._short_name)
 
     def reconfigure(self, config: bytes) -> None:
         self.connection.post(f"{self._path}config.xml", (200,), config)

@@ -25,10 +25,10 @@ from jenkins_resilient.store.files import MEGABYTE
 from jenkins_resilient.store.masking import Masker
 
 T = TypeVar("T")
-_CONNECT_SECONDS = 5.0
-_READ_SECONDS = 20.0
-_MOST_REPLY_MEGABYTES = 256
-_MOST_REDIRECTS = 5
+_CONNECT_SECONDS = 5.0  # Long enough to send a lost packet twice more.
+_READ_SECONDS = 20.0  # A busy controller pauses for seconds to collect its garbage.
+_MOST_REPLY_MEGABYTES = 256  # Holds the test report of a million cases.
+_MOST_REDIRECTS = 5  # A proxy and a store of artifacts need two; more is a loop.
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LOGIN = "the credentialsId of resilientTests, or else in JENKINS_USER_ID and JENKINS_API_TOKEN"
 # By the last part of the request's path. Any other request only reads.
@@ -210,6 +210,15 @@ class Connection:
             return msgspec.json.decode(body, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise Unavailable(self._mask(f"{self.url}{path} did not answer as Jenkins does: {error}")) from None
+
+    def find(self, path: str, kind: type[T], tree: str) -> T | None:
+        """As `read`, but None if there is no such object."""
+        try:
+            return self.read(path, kind, tree)
+        except Refused as error:
+            if error.code != 404:
+                raise
+        return None
 
     def download(self, path: str, file: IO[bytes], most_megabytes: int) -> bool:
         """Say whether it exists. A redirect to another host, such as a store of artifacts, is followed anonymously."""

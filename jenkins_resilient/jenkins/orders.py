@@ -1,14 +1,19 @@
-"""What goes to a worker build, as parameters, and what comes back, as one artifact."""
+"""What goes to a worker build, as parameters, and what comes back, as one artifact.
+
+Both ends check which options may travel, since anyone who may build can send parameters. Whatever is executed, or
+could name something to execute, is taken from the commit's jr.toml.
+"""
 
 import base64
+import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -16,11 +21,14 @@ from msgspec.structs import replace
 from jenkins_resilient import __version__
 from jenkins_resilient.errors import InfrastructureError, UsageError
 from jenkins_resilient.events import AttemptFinished, Job
+from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.model import Case, Isolation, Problem, Value
 from jenkins_resilient.policy.shards.measured import Measured
+from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.artifacts.offers import NOT_DELIVERED, Offer, refusing
-from jenkins_resilient.store.files import MEGABYTE, replacing
+from jenkins_resilient.store.files import MEGABYTE, relative, replacing
 from jenkins_resilient.store.outputs import OutputFolder
+from jenkins_resilient.store.settings_file import load_settings
 
 FORMAT = 1
 TICKET, COMMIT, TEST, ORDER = "JR_ATTEMPT_ID", "JR_COMMIT", "JR_TEST", "JR_ORDER"
@@ -33,12 +41,13 @@ PARAMETERS = {
 RESULT = "jr-attempt.zip"
 TROUBLE = "jr-worker: "
 """Starts the line of a build's console that says why there is no result."""
-MOST_RESULT_MEGABYTES = 4096
 _INDEX = "result.json"
-# Linux lets one environment variable hold 128 KB.
-_MOST_ORDER_BYTES = 120_000
+_MOST_ORDER_BYTES = 120_000  # Linux lets one environment variable hold 128 KB.
+# Far above any real result, and low enough that a damaged one cannot fill the memory or the disk.
 _MOST_JSON_BYTES = 64 * MEGABYTE
 _MOST_LOG_BYTES = 8 << 30
+MOST_RESULT_MEGABYTES = 4096
+_COMMIT_IT = "in jr.toml and commit it: a build's parameters never carry a command"
 
 
 class Selection(Value, frozen=True):
@@ -152,3 +161,59 @@ class Parcel:
         with _unpacking(), self._archive.open(name) as file:
             while chunk := file.read(MEGABYTE):
                 yield chunk
+
+
+def _check(selection: Selection, top: Path) -> None:
+    cwd, traits = top / selection.folder, traits_of(selection.framework)
+    for path in (".", *selection.paths):
+        place = cwd / path.partition("::")[0]
+        # A tool may read further arguments from @FILE.
+        if path.startswith(("-", "@")) or "\0" in f"{place}{path}" or not place.resolve().is_relative_to(top):
+            raise UsageError(f"worker builds cannot be given the path {path}", "name a path inside the checkout")
+        if traits.paths_are_jobs and not ({"*", "?"} & set(path) or (cwd / path).exists()):
+            raise UsageError(f"the job '{path}' is not a file of the commit", f"set paths {_COMMIT_IT}")
+    for flag, expression in selection.filters:
+        if flag not in traits.filters or expression.startswith(("-", "@")):
+            message = f"worker builds cannot be given the argument {flag} {expression}".strip()
+            travel = f"only {traits.title}'s {' and '.join(traits.filters)} travel; " if traits.filters else ""
+            raise UsageError(message, f"{travel}set args {_COMMIT_IT}")
+
+
+def _filters(args: Sequence[str], known: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    words = iter(args)
+    return tuple(
+        (word[:2], word[2:].removeprefix("=") or next(words, "")) if word[:2] in known else (word, "") for word in words
+    )
+
+
+def _relative(path: str, cwd: Path) -> str:
+    file, separator, rest = path.partition("::")
+    return (relative(file, cwd) if os.path.isabs(file) else file).replace(os.sep, "/") + separator + rest
+
+
+def selection_for(settings: Settings, framework: str, slots: int, top: Path) -> Selection:
+    """Refuse what a worker could not honour, since it would silently test something else."""
+    committed = load_settings(settings.cwd)
+    for key in ("command", "list_command", "python"):
+        if getattr(settings, key) != getattr(committed, key):
+            option = key.replace("_", "-")
+            raise UsageError(f"worker builds cannot be given --{option}", f"set {option} {_COMMIT_IT}")
+    paths = () if settings.paths == committed.paths else tuple(_relative(path, settings.cwd) for path in settings.paths)
+    filters = () if settings.args == committed.args else _filters(settings.args, traits_of(framework).filters)
+    folder = settings.cwd.resolve().relative_to(top).as_posix()
+    selection = Selection(framework, settings.isolation, slots, folder, paths, filters)
+    _check(selection, top)
+    return selection
+
+
+def worker_settings(selection: Selection, top: Path, out: Path) -> Settings:
+    _check(selection, top)
+    options: dict[str, Any] = {
+        "framework": selection.framework,
+        "isolation": selection.isolation,
+        "jobs": selection.slots,
+        "paths": selection.paths,
+        "last_failed": False,
+        "args": tuple(word for pair in selection.filters for word in pair),
+    }
+    return load_settings((top / selection.folder).resolve(), out=out, **options)

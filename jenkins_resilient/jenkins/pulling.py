@@ -5,9 +5,11 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from jenkins_resilient.jenkins.access import full_name
 from jenkins_resilient.jenkins.client import CHEAP_LISTING, Build, JobClient, ReportedCase, ReportedSuite
 from jenkins_resilient.jenkins.connection import Refused
 from jenkins_resilient.jenkins.copies import Copies
@@ -61,15 +63,20 @@ def _lacking(job: JobClient, latest: Sequence[Build], copies: Copies) -> Iterato
                 yield build
 
 
-class Puller:
-    def __init__(self, history: Path, artifact: str, most_reports: int, say: Callable[[str], None]) -> None:
-        self._history = history
-        self._artifact = artifact
-        self._most_reports = most_reports
-        self._say = say
+def _others(own: JobClient, names: Sequence[str]) -> list[JobClient]:
+    return [JobClient(own.connection, name) for name in dict.fromkeys(map(full_name, names)) if name != own.name]
 
-    def pull(self, own: JobClient, fallbacks: Sequence[JobClient], shared: Sequence[JobClient]) -> None:
+
+@dataclass(frozen=True)
+class Puller:
+    history: Path
+    artifact: str
+    most_reports: int
+    say: Callable[[str], None]
+
+    def pull(self, own: JobClient, fallback_names: Sequence[str], shared_names: Sequence[str]) -> None:
         """Add the job's history and that of the shared jobs. A job that has never had one starts from a fallback's."""
+        fallbacks, shared = _others(own, fallback_names), _others(own, shared_names)
         latest = _latest(own)
         copies, running = self._from_artifacts(own, latest)
         asked, found = [(own, latest)], bool(copies.files)
@@ -79,15 +86,15 @@ class Puller:
                 found = True
                 break
         # Reports may be of the very runs that the file holds, which would then count twice.
-        if not (found or load(self._history).tests):
+        if not (found or load(self.history).tests):
             found = any(self._from_reports(job, builds) for job, builds in asked)
         if found and latest:
-            write_pulled(self._history, Pulled(own.name, latest[0].number + 1, running))
+            write_pulled(self.history, Pulled(own.name, latest[0].number + 1, running))
         for job in shared:
             found |= bool(self._from_artifacts(job, _latest(job))[0].files)
         if not found:
             searched = " or ".join(job.name for job in (own, *fallbacks, *shared))
-            self._say(f"no history was pulled: no build of {searched} has archived {self._artifact}")
+            self.say(f"no history was pulled: no build of {searched} has archived {self.artifact}")
 
     def _readable(self, jobs: Sequence[JobClient]) -> Iterator[tuple[JobClient, Sequence[Build]]]:
         for job in jobs:
@@ -96,12 +103,12 @@ class Puller:
             except Refused as error:
                 if error.code not in (403, 404):
                     raise
-                self._say(f"there is no job {job.name} to fall back on, or this user may not read it")
+                self.say(f"there is no job {job.name} to fall back on, or this user may not read it")
 
     def _from_artifacts(self, job: JobClient, latest: Sequence[Build]) -> tuple[Copies, tuple[int, ...]]:
         """Merge the files that are lacking. Return them, and the builds that may yet archive another."""
         # Asking for the file is cheaper for Jenkins than listing the artifacts, of which there is a log for each test.
-        copies, running = Copies(job.name, self._artifact, self._say), []
+        copies, running = Copies(job.name, self.artifact, self.say), []
         with tempfile.TemporaryDirectory(prefix="jr-") as folder:
             for build in _lacking(job, latest, copies):
                 if not build.finished:
@@ -109,12 +116,12 @@ class Puller:
                 # Runs that are older than this many others have left every test's record.
                 if len(copies.files) < WINDOW and self._fetch(job, build, path := Path(folder, str(build.number))):
                     copies.add(build.number, path)
-            copies.merge_into(self._history)
+            copies.merge_into(self.history)
         return copies, tuple(running)
 
     def _fetch(self, job: JobClient, build: Build, path: Path) -> bool:
         with writing(path), path.open("wb") as file:
-            return job.connection.persist(lambda: job.artifact(build.number, self._artifact, file, MOST_MEGABYTES))
+            return job.connection.persist(lambda: job.artifact(build.number, self.artifact, file, MOST_MEGABYTES))
 
     def _from_reports(self, job: JobClient, builds: Sequence[Build]) -> bool:
         count = 0
@@ -125,13 +132,13 @@ class Puller:
                 if build.finished and (tests := _tests(job.connection.persist(partial(job.test_report, build.number)))):
                     count += 1
                     yield ImportedRun(f"{job.name}#{build.number}@{build.timestamp}", build.timestamp / 1000, tests)
-                if count == self._most_reports:
+                if count == self.most_reports:
                     return
 
         rest = runs()
         # Without a first run, no file must come to be: callers take its presence for history.
         if (first := next(rest, None)) is None:
             return False
-        added = import_runs(self._history, itertools.chain([first], rest), time.time())
-        self._say(f"pulled the test reports of {counted(count, 'build')} of {job.name}: {added_line(added)}")
+        added = import_runs(self.history, itertools.chain([first], rest), time.time())
+        self.say(f"pulled the test reports of {counted(count, 'build')} of {job.name}: {added_line(added)}")
         return True

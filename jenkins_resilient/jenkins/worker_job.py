@@ -1,20 +1,17 @@
 """The worker job's config.xml: a freestyle job, which needs no plugin. All that it executes is written here."""
 
 import shlex
-from typing import TYPE_CHECKING
 
 from lxml import etree
 
 from jenkins_resilient.errors import UsageError
+from jenkins_resilient.jenkins.client import JobClient
 from jenkins_resilient.jenkins.orders import COMMIT, PARAMETERS, RESULT, TROUBLE
 from jenkins_resilient.model import Value
 
-if TYPE_CHECKING:
-    from jenkins_resilient.jenkins.client import JobClient
-
 Element = etree._Element
 _MARK = "# Written by 'jr jenkins create-job', which replaces this step."
-_DAYS_KEPT = 7
+_DAYS_KEPT = 7  # A report links its builds, and a failure on Friday is read on Monday.
 _SCRIPT = f"""{_MARK}
 set -e +x
 unset JENKINS_API_TOKEN
@@ -158,7 +155,7 @@ def job_xml(blueprint: Blueprint, project: Element | None = None) -> bytes:
     return etree.tostring(project, encoding="UTF-8", xml_declaration=True) + b"\n"
 
 
-def install(job: "JobClient", blueprint: Blueprint) -> bool:
+def install(job: JobClient, blueprint: Blueprint) -> bool:
     """Create or update the job, and say whether it is new. It is safe to repeat after a lost reply."""
     config = job.config()
     if config is None:

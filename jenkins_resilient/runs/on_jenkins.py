@@ -12,7 +12,7 @@ from jenkins_resilient.jenkins.build_results import Collector
 from jenkins_resilient.jenkins.builds import BuildExecutor, Pace
 from jenkins_resilient.jenkins.client import About, JobClient
 from jenkins_resilient.jenkins.connection import Refused
-from jenkins_resilient.jenkins.selection import selection_for
+from jenkins_resilient.jenkins.orders import selection_for
 from jenkins_resilient.model import Isolation, RunRecord
 from jenkins_resilient.runs import coverage
 from jenkins_resilient.runs.lifecycle import Run, conduct
@@ -21,7 +21,7 @@ from jenkins_resilient.store.git import head, inspect_checkout
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
 
-IN_FLIGHT = 20
+IN_FLIGHT = 20  # Fills a small fleet, and leaves room for other jobs in a large one.
 
 
 def inspect_job(job: JobClient) -> About:

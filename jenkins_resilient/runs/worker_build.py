@@ -23,8 +23,7 @@ from jenkins_resilient.events import (
 from jenkins_resilient.frameworks.adapter import Address
 from jenkins_resilient.jenkins import orders
 from jenkins_resilient.jenkins.access import hide_token
-from jenkins_resilient.jenkins.orders import Result
-from jenkins_resilient.jenkins.selection import worker_settings
+from jenkins_resilient.jenkins.orders import Result, worker_settings
 from jenkins_resilient.model import Discovery, Plan, Problem
 from jenkins_resilient.reports.wording import first_line, inline
 from jenkins_resilient.runs import coverage

@@ -16,7 +16,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from jenkins_resilient.jenkins.names import job_path, sibling
+from jenkins_resilient.jenkins.access import job_path, sibling
 from jenkins_resilient.store.history import load
 from tests.jenkins.support import client, git
 from tests.support import REPOSITORY, Project

@@ -6,9 +6,9 @@ from lxml import etree
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.events import Assignment, Job
 from jenkins_resilient.jenkins import orders
-from jenkins_resilient.jenkins.description import with_line
-from jenkins_resilient.jenkins.names import full_name
-from jenkins_resilient.jenkins.selection import selection_for, worker_settings
+from jenkins_resilient.jenkins.access import full_name
+from jenkins_resilient.jenkins.client import with_line
+from jenkins_resilient.jenkins.orders import selection_for, worker_settings
 from jenkins_resilient.jenkins.worker_job import Blueprint, install, job_xml
 from jenkins_resilient.model import Case, Isolation
 from jenkins_resilient.store.git import inspect_checkout, repository_url

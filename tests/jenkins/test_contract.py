@@ -13,9 +13,8 @@ import pytest
 from lxml import etree
 
 from jenkins_resilient.jenkins import orders
+from jenkins_resilient.jenkins.access import job_path
 from jenkins_resilient.jenkins.connection import Refused
-from jenkins_resilient.jenkins.description import publish
-from jenkins_resilient.jenkins.names import job_path
 from jenkins_resilient.jenkins.worker_job import Blueprint, install, job_xml
 from tests.jenkins.real import LABEL, configured
 from tests.jenkins.support import client, commit
@@ -98,7 +97,7 @@ def test_a_running_build_can_be_described_and_stopped(job, tmp_path):
     job.trigger({orders.TICKET: "a"})
     number = newest(job, lambda build: build.building).number
     job.describe(number, "Theirs & <é>")
-    publish(job, number, "", "3 passed")
+    job.publish(number, "", "3 passed")
     assert job.description(number) == "Theirs & <é>\n[jr] 3 passed"
     # A build that is stopped while Jenkins is still starting its script ends as a failure, hence the first second.
     eventually((tmp_path / "begun").exists)

@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from jenkins_resilient.jenkins.names import job_path, sibling
+from jenkins_resilient.jenkins.access import job_path, sibling
 from jenkins_resilient.store.history import load
 from tests.pipeline.steps import failure
 from tests.support import Project

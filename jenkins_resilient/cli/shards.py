@@ -1,23 +1,31 @@
-"""`jr plan`."""
+"""`jr plan` and `jr merge`."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from jenkins_resilient.cli.answers import print_lines
-from jenkins_resilient.cli.options import SuiteCommand, jobs_option, selection_options, settings_from
+from jenkins_resilient.cli.options import (
+    SuiteCommand,
+    jobs_option,
+    output_options,
+    print_lines,
+    report_url_option,
+    selection_options,
+    settings_from,
+)
 from jenkins_resilient.errors import ExitStatus, UsageError
 from jenkins_resilient.model import Verdict
+from jenkins_resilient.reports.console import Console
 from jenkins_resilient.reports.wording import counted, duration, first_line, inline, who_leaves_out
+from jenkins_resilient.runs.merge import merge_shards
+from jenkins_resilient.runs.shards import make_plan
 from jenkins_resilient.store.ownership import COUNT_FILE, PLAN_FILE, check_replaceable, replacing_ours
+from jenkins_resilient.store.plan_file import PlanFile, read_plan, settings_for
 
-if TYPE_CHECKING:
-    from jenkins_resilient.store.plan_file import PlanFile
-
-_MOST_LISTED = 20
+_MOST_LISTED = 20  # Of shards, and of warnings; more would push the first line off a screen.
 _SECONDS_IN = {"": 1, "s": 1, "min": 60, "h": 3600}
 
 
@@ -28,7 +36,7 @@ def _seconds(text: str) -> float:
     return float(found[1]) * _SECONDS_IN[found[2]]
 
 
-def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
+def _lines(file: PlanFile, output: Path) -> Iterator[str]:
     plan = file.plan
     noun = "job" if any(case.container for case in plan.cases) else "test"
     left_out = f"; {who_leaves_out(plan.last_failed)} leaves out {plan.left_out:,}" if plan.left_out else ""
@@ -54,10 +62,8 @@ def _lines(file: "PlanFile", output: Path) -> Iterator[str]:
 @click.option("--count", is_flag=True, help="Make no empty shard, and write how many there are to FILE.count.")
 @jobs_option
 @selection_options
-def command(shards: int, output: Path, within: str | None, count: bool, **options: Any) -> int:
+def plan_command(shards: int, output: Path, within: str | None, count: bool, **options: Any) -> int:
     """Split the tests into shards of equal duration, for several machines."""
-    from jenkins_resilient.reports.console import Console
-    from jenkins_resilient.runs.shards import make_plan
 
     check_replaceable(output, PLAN_FILE)
     count_file = Path(f"{output}.count")
@@ -73,3 +79,25 @@ def command(shards: int, output: Path, within: str | None, count: bool, **option
     # Any other trouble leaves tests worth running, and is the merge's to report.
     nothing = any(problem.status is ExitStatus.NO_TESTS for problem in file.plan.problems)
     return ExitStatus.NO_TESTS if nothing else ExitStatus.GREEN
+
+
+@click.command("merge")
+@click.option("--plan", type=Path, required=True, metavar="FILE", help="The plan that the shards ran.")
+@click.argument("folders", nargs=-1, type=Path, metavar="DIR...")
+@output_options
+@report_url_option
+@click.option("--history", metavar="FILE", help="The history file.  [default: the plan's]")
+@click.option("--python", metavar="EXE", help="The interpreter for retries.  [default: the plan's]")
+@click.option("--no-retries", is_flag=True, help="Only report, even for a plan made with --shared-environment.")
+@click.option("--aborted", is_flag=True, hidden=True, help="The build was aborted, whether or not a shard noticed.")
+def merge_command(
+    plan: Path, folders: tuple[Path, ...], no_retries: bool, aborted: bool, report_url: str, **options: Any
+) -> int:
+    """Join the shards' results, prove that none is missing, and write the reports and history."""
+
+    file, console = read_plan(plan), Console()
+    retries = file.shared_environment and not no_retries
+    settings = settings_for(file, options, to_run=retries)
+    record = merge_shards(file, folders, settings, console, retries=retries, aborted=aborted)
+    console.summarise(record, settings.out, report_url)
+    return record.exit_status
