@@ -5,7 +5,21 @@ from datetime import date
 import pytest
 from msgspec.structs import replace
 
-from jenkins_resilient.model import Attempt, Case, Isolation, Outcome, Placement, Plan, QuarantineEntry, Rule, Verdict
+from jenkins_resilient.model import (
+    Attempt,
+    Case,
+    Isolation,
+    NoResult,
+    Outcome,
+    Placement,
+    Plan,
+    Problem,
+    QuarantineEntry,
+    Rule,
+    Verdict,
+)
+from jenkins_resilient.policy.scheduling.breaker import Breaker
+from jenkins_resilient.policy.scheduling.ledger import Ledger
 from tests.policy.oracle import check
 from tests.policy.world import FAIL, PASS, SKIP, Faults, World, suite
 
@@ -152,6 +166,14 @@ def test_a_failed_ending_is_retried_whole_once_and_nothing_excuses_it(script, ve
 def test_a_failed_ending_stays_if_one_of_its_tests_may_not_run_again():
     world = run(suite(3, rules=(Rule("t1", examine=False),)), doing(), faults=Faults(failed_ending=1))
     assert (world.record.green, len(world.log)) == (False, 3)
+
+
+def test_an_ending_that_a_red_build_left_unchecked_keeps_its_id_when_it_fails():
+    ledger, ending = Ledger(suite(1, problems=(Problem("red"),)), Breaker()), Case("end", ending=True)
+    ledger.add_unchecked(ledger.ending(ending), NoResult("its process crashed"))
+    for _ in range(2):
+        ledger.add_attempt(ledger.ending(ending), Attempt(Outcome.FAILED, 0.0), 0.0)
+    assert [(test.id, test.verdict) for test in ledger.results("")[0]] == [("end", "failed"), ("end #2", "failed")]
 
 
 def test_an_ending_that_was_never_checked_leaves_no_row_once_it_is():

@@ -110,10 +110,9 @@ class Ledger:
         self.review(entry)
 
     def ending(self, case: Case) -> Entry:
-        """The entry for a failed or unchecked ending. One that has its verdict keeps it, and this one gets a number."""
-        ids = (numbered(case.id, number) for number in count(1))
-        free = next(each for each in ids if each not in self.entries or self.entries[each].step)
-        return self.entry(replace(case, id=free))
+        """The entry for a failed or unchecked ending. One that has been judged stays, and this one gets a number."""
+        entries = (self.entry(replace(case, id=numbered(case.id, number))) for number in count(1))
+        return next(entry for entry in entries if entry.step or not entry.test.attempts)
 
     def add_unchecked(self, entry: Entry, no_result: NoResult) -> None:
         """Note an unchecked ending. Several jobs may find it so before its turn; the last names all of its tests."""
