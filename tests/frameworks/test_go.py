@@ -231,8 +231,8 @@ def test_run_and_skip_select_what_go_test_selects(project):
         )
 
 
-@pytest.mark.parametrize("argument", ["-bench=.", "--fuzz", "-test.cpuprofile=x", "-c", "-exec"])
-def test_flags_that_run_no_tests_or_need_one_process_are_refused(argument):
+@pytest.mark.parametrize("argument", ["-bench=.", "--fuzz", "-test.cpuprofile=x", "-c", "-exec", "-json", "-x"])
+def test_flags_that_cannot_be_honoured_are_refused(argument):
     with pytest.raises(UsageError, match="cannot be used"):
         flags.for_building(["-race", argument])
     with pytest.raises(UsageError, match="in GOFLAGS cannot be used"):
@@ -241,9 +241,8 @@ def test_flags_that_run_no_tests_or_need_one_process_are_refused(argument):
 
 def test_flags_are_read_as_go_reads_them():
     arguments = ["-p", "3", "-race=false", "-run", "-c", "-failfast=0", "-args", "-n", "-test.timeout", "1m1.5s"]
-    given = flags.for_building(arguments, "-p=1 -race '-ldflags=-s -n' -count=2 -cpu=1,2 -json")
+    given = flags.for_building(arguments, "-p=1 -race '-ldflags=-s -n' -count=2 -cpu=1,2")
     assert (given.number("p"), "race" in given.values, given.timeout, given.rounds) == (3, False, 61.5, 4)
-    assert [notice.split()[0] for notice in given.notices] == ["-json"]
 
 
 @pytest.mark.parametrize(

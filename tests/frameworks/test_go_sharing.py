@@ -40,6 +40,13 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 """
+LEAKY = {"Leaks": "leaked = true", "Flaky": "if first { t.Fail() }"}
+CHECKER = """
+var leaked, ci = false, true
+type checker struct{ m *testing.M }
+func (c checker) Run() int { code := c.m.Run(); if leaked { return 1 }; return code }
+func verify(m *testing.M) { os.Exit(checker{m}.Run()) }
+"""
 
 
 @pytest.fixture
@@ -149,6 +156,8 @@ def test_a_flaky_subtest_hides_neither_the_steps_after_it_nor_a_failure_of_its_t
     [
         ({"Leaks": "leaked = true", "Panics": "if first { panic(1) }"}, LEAK_CHECK, 1),
         ({"Clean": "", "Flaky": "if first { t.Fail() }"}, LEAK_CHECK, 0),
+        (LEAKY, CHECKER + "func TestMain(m *testing.M) { c := checker{m}; os.Exit(c.Run()) }", 1),
+        (LEAKY, CHECKER + "func TestMain(m *testing.M) { if ci { verify(m) }; os.Exit(m.Run()) }", 1),
         ({"One": "", "Two": ""}, "func TestMain(m *testing.M) { m.Run(); pause(1e6) }", 1),
     ],
 )

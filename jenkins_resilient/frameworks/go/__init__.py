@@ -61,8 +61,6 @@ class GoTest(Adapter):
         self._jobs: dict[Path, Transcriber] = {}
 
     def discover(self) -> Discovery:
-        for notice in self._flags.notices:
-            self._tools.notice(notice)
         builds: dict[tuple[Path, str], list[Target]] = {}
         for target in targets(self._tools):
             narrowed = target.pattern if target.file or target.name else ""
@@ -216,5 +214,4 @@ def _without_tests(case: Case, ended: Ended, events: Sequence[Event]) -> list[Ev
     return [*results, Event("close", unit), Event("done")]
 
 
-def create(tools: Tools) -> Adapter:
-    return GoTest(tools)
+create = GoTest

@@ -24,7 +24,8 @@ _ENTRY = re.compile(r'^\t\{"([^"]+)", ', re.M)
 _IMPORT_PATH = re.compile(r'^\ttestdeps\.ImportPath = "(.*)"$', re.M)
 _FUNCTION = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.M)
 _FUNCTION_END = re.compile(r"^(?:\}|(?=func\b))", re.M)
-_EXITS_AT_ONCE = re.compile(r"\A(?:(?!\.Run\().)*\sos\.Exit\(\w+\.Run\(\)\)\s*\}\Z", re.S)
+# The only use of its *testing.M is the last statement, os.Exit(m.Run()). No code can then come after the tests.
+_EXITS_AT_ONCE = re.compile(r"func TestMain\((\w+) (?:(?!\b\1\b).)*\sos\.Exit\(\1\.Run\(\)\)\s*\}", re.S)
 _BROKEN = re.compile(r"^FAIL\t(.+) \[(?:build|setup) failed\]$", re.M)
 _RAN = re.compile(r"^(?:ok  \t|FAIL\t)\S+\t", re.M)
 _WRONG_USAGE = 2
@@ -88,7 +89,7 @@ def _package(kept: Path) -> Package:
     sources, mains = _sources(texts)
     deadline = any(".Deadline()" in text for text in texts.values())
     has_main = ".TestMain(m)" in main
-    goes_on = has_main and not (mains and all(_EXITS_AT_ONCE.search(each) for each in mains))
+    goes_on = has_main and not (mains and all(_EXITS_AT_ONCE.fullmatch(each) for each in mains))
     started = (Path(folder), kept / binary, tuple(arguments), search_path)
     return Package(path[1] or folder, *started, tests, has_main, goes_on, sources, deadline)
 
@@ -121,11 +122,10 @@ def build(
     stand_in = (sys.executable, "-I", "-S", str(Path(__file__).with_name("capture.py")), str(store))
     ours = ["-exec", " ".join(map(_word, stand_in))]
     ours += [f"-{name}={value}" for name, value in (("count", 1), ("timeout", 0)) if name not in flags.values]
-    ours += ["-json=false", "-x=false", "-work=false"]
     if "coverprofile" in flags.values:
         # Go lists in it the packages that have no tests.
         ours.append(f"-coverprofile={store}.out")
-    theirs = [*without(("json", "x", "work", "coverprofile"), flags.words), *flags.rest]
+    theirs = [*without(["coverprofile"], flags.words), *flags.rest]
     listing = store.with_suffix(".log")
     # The binaries must be built on the store's file system, to be linked into it.
     env = {"GOTMPDIR": str(store.parent), "PWD": str(cwd)}

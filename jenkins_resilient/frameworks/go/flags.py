@@ -13,13 +13,10 @@ _PER_PROCESS = "a package may run in several processes; profile with go test"
 _REFUSED = {
     **dict.fromkeys(("c", "o", "n", "exec", "list", "bench", "fuzz"), _NO_TESTS),
     **dict.fromkeys(("cpuprofile", "memprofile", "blockprofile", "mutexprofile", "trace"), _PER_PROCESS),
-}
-_WITHOUT_EFFECT = {
     "json": "results.json and junit.xml have the results",
-    "x": "the build's output is shown only if it fails",
-    "work": "the test binaries are removed after the run",
+    **dict.fromkeys(("x", "work"), "look into the build with go test"),
 }
-_SWITCHES = {"c", "n", "failfast", "race", *_WITHOUT_EFFECT}
+_SWITCHES = {"c", "n", "failfast", "race", "json", "x", "work"}
 _WITH_VALUE = {
     *("asmflags", "gcflags", "ldflags", "count", "coverprofile", "cpu", "outputdir", "p", "parallel", "run"),
     *("gocoverdir", "shuffle", "skip", "timeout", *(_REFUSED.keys() - _SWITCHES)),
@@ -55,12 +52,6 @@ class Flags(Value, frozen=True):
     def rounds(self) -> int:
         """How often a process runs each test."""
         return self.number("count", 1) * max(1, len(re.findall(r"\d+", self.values.get("cpu", ""))))
-
-    @property
-    def notices(self) -> list[str]:
-        return [
-            f"-{name} has no effect under jr: {why}" for name, why in _WITHOUT_EFFECT.items() if name in self.values
-        ]
 
 
 def _parsed(arguments: Sequence[str], for_binary: bool) -> Iterator[tuple[str, str, list[str]]]:
