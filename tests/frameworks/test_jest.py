@@ -22,8 +22,8 @@ def shop(request, tmp_path_factory):
     return project, project.jr("run", "-j", 2, "--attempts", 2, "--", "--ci=false", "--bail=0", env=SECRET)
 
 
-def small(project, files, **config):
-    link_packages(project.path, JEST)
+def small(project, files, packages=JEST, **config):
+    link_packages(project.path, packages)
     project.write("package.json", json.dumps({"jest": {"transform": {}, "watchman": False, **config}}))
     for name, text in files.items():
         project.write(name, text)
@@ -153,6 +153,18 @@ def test_coverage_adds_up_over_the_jobs_and_jest_still_judges_it_and_obsolete_sn
     (problem,) = ran.results["problems"]
     assert "threshold" in problem["message"]
     assert ran.tests["a.test.js"]["attempts"][0]["message"].endswith("removes: page 1, page 2")
+
+
+@pytest.mark.parametrize("packages", [JEST, OLDEST_JEST], ids=["30", "29"])
+@pytest.mark.parametrize(("more", "verdict"), [((), "flaky"), (("total 1",), "failed")])
+def test_the_snapshots_of_a_failed_test_are_checked_in_its_retry(project, packages, more, verdict):
+    flake = "expect(process.env.JR_ATTEMPT).not.toBe('1');"
+    tests = f"test('total', () => {{ {flake} expect(3).toMatchSnapshot('net'); }});"
+    tests += "test('tax', () => expect(3).toMatchSnapshot('net'));"
+    keys = "".join(f"exports[`{key}`] = `3`;\n" for key in ("tax: net 1", "total: net 1", *more))
+    header = (SHOP / "__snapshots__" / "snapshots.test.js.snap").read_text().partition("\n")[0]
+    small(project, {"a.test.js": tests, "__snapshots__/a.test.js.snap": f"{header}\n{keys}"}, packages=packages)
+    assert project.jr("run").verdicts == {"total": verdict, "tax": "passed"}
 
 
 def test_an_endless_loop_costs_its_file_one_attempt_and_file_isolation_retries_files_whole(project):

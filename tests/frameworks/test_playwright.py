@@ -11,6 +11,7 @@ from lxml import etree
 from tests.frameworks.node_packages import OLDEST_PLAYWRIGHT, PLAYWRIGHT, link_packages
 from tests.support import require
 
+BOTH = pytest.mark.parametrize("packages", [PLAYWRIGHT, OLDEST_PLAYWRIGHT], ids=["newest", "oldest"])
 HEADER = """const {test, expect} = require('@playwright/test');
 const note = () => require('fs').appendFileSync('runs.log', `${test.info().project.name} ${test.info().title}\\n`);
 const once = name => { try { require('fs').mkdirSync(name); } catch { return; } throw Error(`${name} is slow`); };
@@ -32,7 +33,7 @@ def runs(project):
     return (project.path / "runs.log").read_text().splitlines()
 
 
-@pytest.mark.parametrize("packages", [PLAYWRIGHT, OLDEST_PLAYWRIGHT], ids=["newest", "oldest"])
+@BOTH
 def test_each_project_has_its_verdict_and_a_serial_block_is_retried_whole(project, packages):
     tests = """
         test.describe('cart (a)', () => test('adds', {tag: '@fast'}, () => {
@@ -124,13 +125,41 @@ def test_a_reporter_that_fails_a_run_does_so_even_behind_a_flake(project, verdic
     assert (project.jr("run").status, len(runs(project))) == (status, count)
 
 
-def test_a_test_that_only_a_run_can_find_is_never_lost(project):
+@BOTH
+@pytest.mark.parametrize(("late", "status"), [("yes", 1), ("", 0)])
+def test_a_test_that_only_a_run_can_find_is_never_lost(project, packages, late, status):
     tests = "test('listed', () => {}); if (process.env.LATE) test('late', () => expect(1).toBe(2));"
-    small(project, {"a.spec.js": tests, "b.spec.js": "test('b', () => {});"}, globalSetup="./setup.js")
-    project.write("setup.js", "module.exports = () => { process.env.LATE = 'yes'; };")
-    assert project.jr("run").status == 1
+    small(project, {"a.spec.js": tests, "b.spec.js": "test('b', () => {});"}, packages, globalSetup="./setup.js")
+    project.write("setup.js", f"module.exports = () => {{ process.env.LATE = '{late}'; }};")
+    assert project.jr("run").status == status
     project.jr("plan", "--shards", 2, "--output", "plan.json")
-    assert project.jr("run", "--plan", "plan.json", "--shard", 1).status == 1
+    ran = project.jr("run", "--plan", "plan.json", "--shard", 1)
+    assert (ran.status, "--list does not show" in ran.text) == (status, bool(status)), ran.text
+
+
+def test_a_reporter_that_is_added_after_the_dashes_sees_the_first_attempts(project):
+    small(project, {"a.spec.js": "test('a', () => once('a'));"})
+    project.write("seen.js", "module.exports = class { onEnd() { require('fs').appendFileSync('seen', 'x'); } };")
+    ran = project.jr("run", "--", "--add-reporter", "./seen.js")
+    assert (ran.verdicts, (project.path / "seen").read_text()) == ({"a": "flaky"}, "x")
+
+
+@pytest.mark.parametrize(
+    ("packages", "name", "export"),
+    [
+        (PLAYWRIGHT, "playwright.config.ts", "export default"),
+        (PLAYWRIGHT, "playwright.config.mjs", "export default"),
+        (OLDEST_PLAYWRIGHT, "playwright.config.js", "module.exports ="),
+    ],
+)
+def test_video_on_first_retry_is_on_in_a_retry_and_leaves_no_file_in_the_project(project, packages, name, export):
+    test = "test('a', ({video}) => { require('fs').appendFileSync('runs.log', `${video.mode}\\n`); once('a'); });"
+    small(project, {"e2e/a.spec.js": test}, packages)
+    (project.path / "playwright.config.js").unlink()
+    project.write(name, f"{export} {{testDir: './e2e', use: {{video: {{mode: 'on-first-retry'}}}}}};")
+    ran = project.jr("run")
+    assert (ran.verdicts, runs(project)) == ({"a": "flaky"}, ["on-first-retry", "on"]), ran.text
+    assert list(project.path.glob(".jr-*")) == []
 
 
 def test_each_attempt_keeps_its_screenshot_and_a_retry_has_its_trace(project):

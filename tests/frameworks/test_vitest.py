@@ -99,3 +99,34 @@ def test_a_global_setup_or_its_teardown_that_fails_is_red(project, setup):
     files = {"a.test.js": f"test('a', () => {{ {FLAKE} }});", "setup.mjs": f"export default () => {{ {setup}; }};"}
     small(project, files, globalSetup="./setup.mjs")
     assert project.jr("run").status == 1
+
+
+@pytest.mark.parametrize(("packages", "verdict"), [(VITEST, "failed"), (OLDEST_VITEST, "flaky")], ids=["4", "3"])
+def test_the_obsolete_snapshot_of_a_flaky_test_gates_as_it_does_in_vitest(project, packages, verdict):
+    tests = "".join(f"test('{name}', () => {{ {FLAKE} expect(3).toMatchSnapshot(); }});" for name in ("total", "tax"))
+    small(project, {"a.test.js": tests + "test('a', () => {});"}, packages)
+    keys = "".join(f"exports[`{key}`] = `3`;\n" for key in ("tax 1", "total 1", "total 2"))
+    project.write("__snapshots__/a.test.js.snap", f"// Vitest Snapshot v1\n{keys}")
+    ran = project.jr("run", env={"CI": "true"})
+    assert ran.verdicts == {"total": verdict, "tax": "flaky", "a": "passed"}
+    native = subprocess.run(
+        ["node_modules/.bin/vitest", "run"], cwd=project.path, env=project.env | {"CI": "true"}, capture_output=True
+    )
+    assert ran.status == native.returncode
+
+
+def test_a_reporter_after_the_dashes_replaces_those_of_the_configuration(project):
+    small(project, {"a.test.js": f"test('a', () => {{ {FLAKE} }});"}, reporters=[["json", {"outputFile": "a.json"}]])
+    ran = project.jr("run", "--", "--reporter", "junit", "--outputFile", "a.xml")
+    assert (ran.verdicts, (project.path / "a.json").exists()) == ({"a": "flaky"}, False)
+    assert len(etree.parse(str(project.path / "a.xml")).xpath("//failure")) == 1
+
+
+def test_a_hang_costs_no_coverage_of_the_tests_beside_it(project):
+    hangs = "test('hangs', async () => { if (process.env.JR_ATTEMPT === '1') await new Promise(() => {}); });"
+    files = {"a.js": "export const one = () => 1;", "hangs.test.js": hangs}
+    files["a.test.js"] = "import {one} from './a.js'; test('one', () => { one(); });"
+    coverage = {"include": ["a.js"], "thresholds": {"functions": 100}}
+    small(project, files, pool="threads", testTimeout=0, coverage=coverage)
+    ran = project.jr("run", "-j", 2, "--timeout", 10, "--", "--coverage")
+    assert (ran.status, ran.verdicts["one"], ran.verdicts["hangs"]) == (0, "passed", "flaky"), ran.text

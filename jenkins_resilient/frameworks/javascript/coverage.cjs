@@ -6,18 +6,19 @@ const path = require('node:path');
 const {fromRoot, order} = require('./journal.cjs');
 
 const KINDS = ['statements', 'branches', 'lines', 'functions'];
+const FOLDER = path.join(__dirname, 'coverage');
 
 /** Leave what a job has measured for the step `cover`. */
 exports.keep = measured => {
-  mkdirSync(order.coverage, {recursive: true});
-  const name = path.join(order.coverage, `${process.pid}-${process.hrtime.bigint()}`);
+  mkdirSync(FOLDER, {recursive: true});
+  const name = path.join(FOLDER, `${process.pid}-${process.hrtime.bigint()}`);
   writeFileSync(name, JSON.stringify(measured));
   renameSync(name, `${name}.json`);
 };
 
 exports.kept = function* kept() {
-  for (const name of readdirSync(order.coverage).sort()) {
-    if (name.endsWith('.json')) yield JSON.parse(readFileSync(path.join(order.coverage, name), 'utf8'));
+  for (const name of readdirSync(FOLDER).sort()) {
+    if (name.endsWith('.json')) yield JSON.parse(readFileSync(path.join(FOLDER, name), 'utf8'));
   }
 };
 

@@ -17,22 +17,21 @@ const wellFormed = (_key, value) => (typeof value === 'string' ? value.replace(L
 let isEnded = false;
 
 function note(event) {
-  if (!isEnded) writeSync(journal, `${stringify(event, wellFormed)}\n`);
+  if (!isEnded || event.kind === 'unchecked') writeSync(journal, `${stringify(event, wellFormed)}\n`);
 }
 
 /** Resolves when jr ends the job, at a limit or an abort. The workers die of that too, which is no test's doing. */
-function ended() {
-  return new Promise(resolve => {
-    for (const signal of ['SIGINT', 'SIGTERM']) {
-      process.removeAllListeners(signal).once(signal, () => resolve((isEnded = true)));
-    }
+exports.ended = async () => {
+  await new Promise(resolve => {
+    for (const signal of ['SIGINT', 'SIGTERM']) process.removeAllListeners(signal).once(signal, resolve);
   });
-}
+  isEnded = true;
+};
 
 /** Tell jr what the step `list` has found. */
-function answer(found) {
-  writeFileSync(path.join(__dirname, 'answer.json'), stringify(found, wellFormed));
-}
+exports.answer = found => {
+  writeFileSync(`${process.env.JR_ORDER}.answer`, stringify(found, wellFormed));
+};
 
 function refuse(message) {
   console.error(message);
@@ -45,7 +44,7 @@ function locate(name, from = path.resolve('package.json')) {
 }
 
 /** The path of the project's copy of a tool's package.json. jr never downloads a tool. */
-function installed(name, oldest) {
+exports.installed = (name, oldest) => {
   let manifest;
   try {
     manifest = locate(`${name}/package.json`);
@@ -54,17 +53,17 @@ function installed(name, oldest) {
   }
   if (!isAtLeast(manifest, oldest)) refuse(`jr needs ${name} ${oldest} or newer, not ${require(manifest).version}`);
   return manifest;
-}
+};
 
 function isAtLeast(manifest, version) {
   return require(manifest).version.localeCompare(version, 'en', {numeric: true}) >= 0;
 }
 
 const fromRoot = file => path.relative(order.root, file).split(path.sep).join('/');
-const unitOf = (file, project) => (project ? `${fromRoot(file)}[${project}]` : fromRoot(file));
+exports.unitOf = (file, project) => (project ? `${fromRoot(file)}[${project}]` : fromRoot(file));
 
 /** The key and the name of each test of a file. Namesakes go by their order, while there are as many. */
-function identify(titlesOfTests) {
+exports.identify = titlesOfTests => {
   const counts = new Map();
   const places = titlesOfTests.map(titles => {
     const name = titles.join(' > ');
@@ -76,10 +75,10 @@ function identify(titlesOfTests) {
     test: `${createHash('sha256').update(name).digest('hex').slice(0, 20)}-${place}-${counts.get(name)}`,
     name: place > 1 ? `${name} #${place}` : name,
   }));
-}
+};
 
 /** The fields of an event for what was thrown. The outermost frame in `file` is the test's body. */
-function failure(errors, file = '') {
+exports.failure = (errors, file = '') => {
   const textOf = error => {
     if (typeof error === 'string') return error;
     const {message = '', stack, diff} = error ?? {};
@@ -99,29 +98,15 @@ function failure(errors, file = '') {
     error: typeof errors[0]?.name === 'string' ? errors[0].name : '',
     position: Number(/:(\d{1,9}):\d+\)?$/.exec(frames.at(-1) ?? '')?.[1] ?? 0),
   };
-}
+};
 
 /** Call it once the tests are over. The process then has no reason left to fail but one that jr must hear of. */
-function noteExit(tool) {
+exports.noteExit = tool => {
   process.on('exit', code => {
     const status = code || process.exitCode;
     if (status) note({kind: 'fault', message: `${tool} exited with status ${status} after its tests`});
     note({kind: 'done'});
   });
-}
-
-module.exports = {
-  answer,
-  ended,
-  failure,
-  fromRoot,
-  identify,
-  installed,
-  isAtLeast,
-  locate,
-  note,
-  noteExit,
-  order,
-  refuse,
-  unitOf,
 };
+
+Object.assign(exports, {fromRoot, isAtLeast, locate, note, order, refuse});

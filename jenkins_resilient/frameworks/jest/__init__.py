@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jenkins_resilient.frameworks.adapter import Adapter, Tools
-from jenkins_resilient.frameworks.javascript.files import FileAdapter, exact_pattern
+from jenkins_resilient.frameworks.javascript import FileAdapter, escaped
 from jenkins_resilient.model import Case
 
 
 class Jest(FileAdapter):
     title = "Jest"
+    scripts = Path(__file__).parent
 
     def reproduce(self, case: Case) -> Sequence[str]:
         file = self._file_of(case)
         chosen = ["--runTestsByPath", self.path(case)] if file else []
-        chosen += self._tools.settings.args
+        chosen += self._settings.args
         if case.parent:
-            chosen += ["-t", exact_pattern(case.name.removeprefix(" "))]
+            chosen += ["-t", f"^{escaped(case.name.removeprefix(' '))}$"]
         if file and file.project:
             chosen += ["--selectProjects", file.project]
         return ["npx", "--no-install", "jest", *chosen]
 
 
-def create(tools: Tools) -> Adapter:
-    return Jest(tools, Path(__file__).parent)
+create = Jest

@@ -1,15 +1,49 @@
 // Stands between Jest and its test runner, jest-circus, in each worker: it picks tests exactly, and notes each one.
 'use strict';
 
-const {readFileSync} = require('node:fs');
+const {lstatSync, mkdtempSync, readdirSync, readFileSync, renameSync} = require('node:fs');
+const {basename, join} = require('node:path');
 const {failure, identify, note, order} = require('./journal.cjs');
-const {ownerOf, setOwner} = require('./owners.cjs');
 const project = require('./project.cjs');
-const worker = require('./worker.cjs');
 
 const RETRY_TIMES = Symbol.for('RETRY_TIMES');
 const MATCHERS = Symbol.for('$$jest-matchers-object');
 const units = JSON.parse(readFileSync(`${process.env.JR_ORDER}.units`, 'utf8'));
+const MOST_OUTPUT = 1 << 20; // It travels in the journal. A test that writes more gets all of the job's output.
+
+// Each process that runs tests has its own slot's number, its own output, and a folder for the tests' files.
+const shared = process.env.JR_ARTIFACTS;
+const folder = (process.env.JR_ARTIFACTS = mkdtempSync(`${shared}-`));
+process.env.JR_SLOT = String(order.slots[Number(process.env.JEST_WORKER_ID) - 1] ?? process.env.JR_SLOT);
+
+let output = '';
+for (const stream of [process.stdout, process.stderr]) {
+  const write = stream.write.bind(stream);
+  stream.write = (chunk, ...rest) => {
+    if (output.length <= MOST_OUTPUT) output += chunk;
+    return write(chunk, ...rest);
+  };
+}
+
+/** What has been written since the last call. */
+function takeOutput() {
+  const taken = output;
+  output = '';
+  return taken.length > MOST_OUTPUT ? undefined : taken;
+}
+
+/** Move aside what a test has left in JR_ARTIFACTS, and name the folder that now has it. */
+function takeFiles() {
+  try {
+    const names = readdirSync(folder);
+    if (names.length === 0 || lstatSync(folder).isSymbolicLink()) return '';
+    const taken = mkdtempSync(`${shared}-`);
+    for (const name of names) renameSync(join(folder, name), join(taken, name));
+    return basename(taken);
+  } catch {
+    return ''; // jr takes what is left when the job ends.
+  }
+}
 
 const testsIn = block => block.children.flatMap(child => (child.type === 'test' ? [child] : testsIn(child)));
 const titlesOf = test => (test.parent ? [...titlesOf(test.parent), test.name] : []);
@@ -59,26 +93,21 @@ class Watcher {
 
   run_start(_event, state) {
     state.describeRetryOptions &&= new WeakMap();
-    this.all = describe(this.unit, testsIn(state.rootDescribeBlock));
-    this.tests = new Map(this.all);
-    this.#declaredSkips = new Set([...this.all.keys()].filter(test => isLeftOut(test, state.hasFocusedTests)));
+    this.tests = describe(this.unit, testsIn(state.rootDescribeBlock));
+    this.#declaredSkips = new Set([...this.tests.keys()].filter(test => isLeftOut(test, state.hasFocusedTests)));
     select(this.tests, order.wanted[this.unit], state, this.global[MATCHERS]?.state?.snapshotState?._snapshotData);
     if (this.retryTimes > 0) for (const names of this.tests.values()) names.attempts = this.retryTimes + 1;
   }
 
   /** jest-circus charges an uncaught error to whichever test is running, whose retry alone would escape it. */
   error({error, promise}) {
-    note({
-      kind: 'fault',
-      unit: ownerOf(error) ?? ownerOf(promise) ?? this.unit,
-      ...failure([error]),
-      phase: 'teardown',
-    });
+    const unit = project.ownerOf(error) ?? project.ownerOf(promise) ?? this.unit;
+    note({kind: 'fault', unit, ...failure([error]), phase: 'teardown'});
   }
 
   test_started({test}) {
     if (test.errors.length > 0) this.#phases.set(test, 'setup');
-    worker.takeOutput();
+    takeOutput();
     if (this.tests.has(test)) note({kind: 'start', ...this.tests.get(test)});
   }
 
@@ -103,12 +132,7 @@ class Watcher {
     const errors = test.errors.map(each => (Array.isArray(each) ? (each[0] ?? each[1]) : each));
     const result =
       errors.length > 0 ? {...failure(errors, this.path), phase: this.#phases.get(test)} : {outcome: 'passed'};
-    this.#end(test, {
-      ...result,
-      seconds: (test.duration ?? 0) / 1000,
-      output: worker.takeOutput(),
-      files: worker.takeFiles(),
-    });
+    this.#end(test, {...result, seconds: (test.duration ?? 0) / 1000, output: takeOutput(), files: takeFiles()});
   }
 
   #end(test, result) {
@@ -129,7 +153,7 @@ class Watcher {
 module.exports = async function run(globalConfig, config, environment, runtime, path) {
   const {global} = environment;
   const watcher = new Watcher(units[`${config.id} ${path}`], path, global);
-  setOwner(global, watcher.unit);
+  project.setOwner(global, watcher.unit);
   // Jest starts a file again if its worker exits. The journal then knows that the test in hand has crashed.
   note({kind: 'open', unit: watcher.unit});
   // jr makes the attempts, each in a new process, and shows them all.

@@ -44,3 +44,14 @@ Object.assign(exports, {
   run: changes => require(core).runCLI({...exports.argv, ...changes}, exports.projects),
   load: file => exports.part('jest-util').requireOrImportModule(file),
 });
+
+const owners = new WeakMap();
+
+exports.setOwner = (global, unit) => owners.set(global.Object.prototype, unit);
+
+/** The unit whose code has made an error or a promise, by the sandbox that it comes from. */
+exports.ownerOf = value => {
+  let root = value;
+  while (Object(root) === root && Object.getPrototypeOf(root)) root = Object.getPrototypeOf(root);
+  return owners.get(root);
+};

@@ -6,12 +6,20 @@ const {ended, failure, note, order} = require('./journal.cjs');
 const project = require('./project.cjs');
 const sequencer = require('./sequencer.cjs');
 
+/** Whether an unused snapshot has no test that is yet to pass. A retry of single tests checks only theirs. */
+function isObsolete(key, tests, isWhole) {
+  const owns = name => key.startsWith(name) && /^(: .*)? \d+$/s.test(key.slice(name.length));
+  const owners = tests.filter(test => owns(test.fullName));
+  return (isWhole || owners.length > 0) && owners.every(test => test.status === 'passed');
+}
+
 /** What fails a file apart from its tests, as Jest's scheduler judges it. */
 function faults(result, isWhole) {
   if (result.testExecError) return [failure([result.testExecError])];
   if (result.testResults.length === 0) return [failure(['Your test suite must contain at least one test.'])];
   if (result.leaks) return [failure(['Your test suite is leaking memory.'])];
-  const obsolete = isWhole && project.globalConfig.updateSnapshot !== 'all' ? result.snapshot.uncheckedKeys : [];
+  const unused = project.globalConfig.updateSnapshot === 'all' ? [] : result.snapshot.uncheckedKeys;
+  const obsolete = unused.filter(key => isObsolete(key, result.testResults, isWhole));
   if (obsolete.length === 0) return [];
   return [{...failure([`obsolete snapshots, which 'jest -u' removes: ${obsolete.join(', ')}`]), final: true}];
 }
@@ -32,7 +40,7 @@ module.exports = class Runner extends require(project.usualRunner).default {
       close(test, isWhole => faults(result, isWhole));
     });
     // After an abort or at a limit, Jest is to go on to globalTeardown.
-    Runner.wasEnded = await Promise.race([super.runTests(tests, watcher, options), ended()]);
+    Runner.wasEnded = await Promise.race([super.runTests(tests, watcher, options), ended().then(() => true)]);
     if (Runner.wasEnded) await watcher.setState({interrupted: true});
   }
 };

@@ -13,7 +13,7 @@ function focused(suite) {
 }
 
 const suitesAround = node => (node.parent?.type === 'root' ? [] : [...suitesAround(node.parent), node.parent]);
-const modeOf = option => option?.mode ?? option ?? 'off';
+const isForRetries = option => /retry|retries/.test(option?.mode ?? option);
 
 module.exports = class Lister {
   #errors = [];
@@ -25,7 +25,7 @@ module.exports = class Lister {
     if (testRun.mode) this.#modes = new Map(within(suite).map(each => [each, testRun.mode(each)]));
   }
 
-  /** Older versions keep it to themselves. */
+  /** Versions before 1.65 keep it to themselves. */
   #mode(suite) {
     if (this.#modes?.has(suite)) return this.#modes.get(suite);
     return suite._parallelMode !== 'none' ? suite._parallelMode : suite.parent ? this.#mode(suite.parent) : 'default';
@@ -64,9 +64,10 @@ module.exports = class Lister {
     const only = focused(suite);
     this.#found = {
       tests: (only.length > 0 ? only : suite.allTests()).map(test => this.#describe(test)),
-      projects: config.projects.map(({name, dependencies, teardown, use}) => {
-        return {name, dependencies, teardown: teardown ?? '', trace: modeOf(use.trace), video: modeOf(use.video)};
+      projects: config.projects.map(({name, dependencies, teardown = '', use: {trace, video}}) => {
+        return {name, dependencies, teardown, tracesRetries: isForRetries(trace), filmsRetries: isForRetries(video)};
       }),
+      configFile: config.configFile,
       workers: config.workers,
       maxFailures: config.maxFailures,
       failOnFlaky: Boolean(config.failOnFlakyTests),

@@ -1,7 +1,8 @@
 // Writes the journal from Playwright's reporter events. `order.tests` has the unit and the key of each test by its id.
 'use strict';
 
-const {mkdtempSync, writeFileSync} = require('node:fs');
+const {spawnSync} = require('node:child_process');
+const {mkdtempSync, readFileSync, writeFileSync} = require('node:fs');
 const path = require('node:path');
 const {pathToFileURL} = require('node:url');
 const {failure, note, order} = require('./journal.cjs');
@@ -9,6 +10,7 @@ const {failure, note, order} = require('./journal.cjs');
 // Playwright makes no retry after these, and tells a reporter so only in these words.
 const WROTE_A_SNAPSHOT = /A snapshot (doesn't exist at .*, writing actual|is not provided, generating new baseline)/;
 const EXTENSIONS = {'application/json': '.json', 'image/jpeg': '.jpg', 'image/png': '.png', 'text/plain': '.txt'};
+const cwd = process.cwd(); // globalSetup may change it.
 
 function fileOf({name, path: file, body, contentType}) {
   if (file || !body) return file;
@@ -17,6 +19,8 @@ function fileOf({name, path: file, body, contentType}) {
   writeFileSync(whole, body);
   return whole;
 }
+
+const thrown = error => (error.stack ? error : (error.message ?? error.value));
 
 function resultOf(test, result) {
   const {status, errors} = result;
@@ -30,12 +34,8 @@ function resultOf(test, result) {
   if (status === test.expectedStatus) return {outcome: 'passed'};
   if (status === 'passed') return failure(['it was expected to fail, but passed']);
   const final = errors.some(error => WROTE_A_SNAPSHOT.test(error.message));
-  const failed = failure(
-    errors.map(error => (error.stack ? error : (error.message ?? error.value))),
-    test.location.file,
-  );
   return {
-    ...failed,
+    ...failure(errors.map(thrown), test.location.file),
     outcome: status === 'timedOut' ? 'timed_out' : 'failed',
     final,
     retried: !final && result.retry < test.retries,
@@ -55,7 +55,17 @@ async function watchReporter(module, onFailure) {
   };
 }
 
+/** The tests that --list shows now that globalSetup has run, in the environment that it has left. */
+function listAgain() {
+  const file = `${process.env.JR_ORDER}-list`;
+  writeFileSync(file, JSON.stringify({step: 'list', root: order.root, args: order.listed}));
+  spawnSync(process.execPath, [require.resolve('./main.cjs')], {cwd, env: {...process.env, JR_ORDER: file}});
+  return JSON.parse(readFileSync(`${file}.answer`, 'utf8')).tests.map(test => ({id: test.key, title: test.id}));
+}
+
 module.exports = class Reporter {
+  /** All the tests that were loaded, before those of other jobs were left out. Known from Playwright 1.62 on. */
+  #loaded;
   /** The tests of each unit that have not had their last run. */
   #owed = new Map();
   #unclosed = new Set();
@@ -64,22 +74,33 @@ module.exports = class Reporter {
 
   /** A test of a setup project also runs for the sake of others. jr then hears only of its failure. */
   #names(test) {
-    return (
-      order.tests[test.id] ?? {
-        unit: `unasked ${test.id}`,
-        test: test.id,
-        name: test.titlePath().filter(Boolean).join(' > '),
-      }
-    );
+    const name = test.titlePath().filter(Boolean).join(' > ');
+    return order.tests[test.id] ?? {unit: `unasked ${test.id}`, test: test.id, name};
   }
 
-  async preprocess({suite}) {
-    const known = new Set(order.known);
-    const unlisted = order.known && suite.allTests().find(test => !known.has(test.id));
-    if (unlisted) note({kind: 'fault', message: `--list does not show "${unlisted.title}"`, final: true});
+  async preprocess({suite, testRun}) {
+    if (order.loadsListed) this.#loaded = suite.allTests();
+    if (!order.chosen) return;
+    // Setup and teardown projects always run in full.
+    const served = suite.suites.flatMap(each => [...each.project().dependencies, each.project().teardown]);
+    const tests = suite.suites.flatMap(each => (served.includes(each.project().name) ? [] : each.allTests()));
+    const chosen = new Set(order.chosen);
+    for (const test of tests) if (!chosen.has(test.id)) testRun.exclude(test);
+  }
+
+  /** Fail a job that has a part of the plan if there is a test that no part has. */
+  #checkPlan() {
+    try {
+      const known = new Set(order.known);
+      const unlisted = (this.#loaded ?? listAgain()).find(test => !known.has(test.id));
+      if (unlisted) note({kind: 'fault', message: `--list does not show "${unlisted.title}"`, final: true});
+    } catch (error) {
+      note({kind: 'fault', message: `the tests cannot be listed after globalSetup: ${error.message}`});
+    }
   }
 
   onBegin(config, suite) {
+    if (order.known) this.#checkPlan();
     const suspect = () => (this.#mayBeGated = true);
     for (const [module] of config.reporter) {
       if (path.isAbsolute(module) && module !== __filename) watchReporter(module, suspect).catch(suspect);
@@ -113,7 +134,7 @@ module.exports = class Reporter {
   }
 
   onError(error) {
-    note({kind: 'fault', ...failure([error.stack ? error : (error.message ?? error.value)])});
+    note({kind: 'fault', ...failure([thrown(error)])});
   }
 
   onEnd({status}) {

@@ -6,24 +6,22 @@ const {availableParallelism} = require('node:os');
 const path = require('node:path');
 const {pathToFileURL} = require('node:url');
 const coverage = require('./coverage.cjs');
-const {
-  answer,
-  ended,
-  failure,
-  fromRoot,
-  installed,
-  isAtLeast,
-  locate,
-  note,
-  noteExit,
-  order,
-  unitOf,
-} = require('./journal.cjs');
-const Reporter = require('./reporter.cjs');
+const journal = require('./journal.cjs');
 
-const manifest = installed('vitest', '3');
+const {answer, ended, failure, fromRoot, isAtLeast, locate, note, noteExit, order, unitOf} = journal;
+const manifest = journal.installed('vitest', '3');
 const PRINTING = ['default', 'agent', 'minimal', 'basic', 'verbose', 'dot', 'tree', 'github-actions'];
 const unitOfSpecification = ({moduleId, project}) => unitOf(moduleId, project.name);
+
+/** The Vite plugin that puts a reporter before those of the configuration. */
+const prepending = reporter => ({
+  name: 'jenkins-resilient',
+  config(config) {
+    const theirs = [config.test?.reporters ?? []].flat();
+    const usual = process.env.GITHUB_ACTIONS === 'true' ? ['default', 'github-actions'] : ['default'];
+    config.test = {...config.test, reporters: [reporter, ...(theirs.length > 0 ? theirs : usual)]};
+  },
+});
 
 /** Vitest with the project's configuration, the arguments, and these changes. Also the files that it would run. */
 async function open(changes = {}) {
@@ -32,7 +30,11 @@ async function open(changes = {}) {
   if (options.exclude) Object.assign(options, {cliExclude: [options.exclude].flat(), exclude: undefined});
   if (filter.some(each => each.includes(':'))) options.includeTaskLocation ??= true;
   const settings = {...options, ...changes, run: true, watch: false};
-  const vitest = await (isAtLeast(manifest, '5') ? createVitest(settings) : createVitest('test', settings));
+  const ours = order.step === 'run' ? [require.resolve('./reporter.cjs')] : [];
+  // The option replaces the reporters of the configuration.
+  settings.reporter &&= [...ours, settings.reporter].flat();
+  const vite = {plugins: ours.map(prepending)};
+  const vitest = await (isAtLeast(manifest, '5') ? createVitest(settings, vite) : createVitest('test', settings, vite));
   return [vitest, () => vitest.getRelevantTestSpecifications(filter)];
 }
 
@@ -63,23 +65,22 @@ function narrowed(vitest, specifications) {
   const keysOf = each => order.wanted[unitOfSpecification(each)];
   if (isAtLeast(manifest, '4.1')) {
     const some = each =>
-      each.project.createSpecification(each.moduleId, {testIds: keysOf(each).map(Reporter.idOf)}, each.pool);
+      each.project.createSpecification(each.moduleId, {testIds: keysOf(each).map(key => key.split('@')[1])}, each.pool);
     return specifications.map(each => (keysOf(each).length > 0 ? some(each) : each));
   }
   if (specifications.every(each => keysOf(each).length > 0)) {
-    const exact = title => title.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replaceAll(' > ', ' (> )?');
-    vitest.setGlobalTestNamePattern(new RegExp(`^ ?(${order.titles.map(exact).join('|')})$`));
+    vitest.setGlobalTestNamePattern(new RegExp(`^ ?(${order.titles.join('|').replaceAll(' > ', ' (> )?')})$`));
   }
   return specifications;
 }
 
-/** Where Vitest fails a file for unused snapshots, those that a failed test did not get to are left to its retry. */
-function spareSnapshotsOfFailures(vitest) {
+/** Where Vitest fails a file for unused snapshots, have each test of a retry tell which are still unused. */
+function watchSnapshots(vitest) {
+  if (!(order.retry && isAtLeast(manifest, '4') && vitest.config.snapshotOptions.updateSnapshot === 'none')) return;
   // Outside of any node_modules, so that Vitest resolves its import.
   const setup = path.join(path.dirname(process.env.JR_ORDER), 'snapshots.mjs');
   copyFileSync(path.join(__dirname, 'snapshots.mjs'), setup);
-  const isStrict = vitest.config.snapshotOptions.updateSnapshot === 'none';
-  for (const {config} of vitest.projects) if (isStrict && !config.browser?.enabled) config.setupFiles.push(setup);
+  for (const {config} of vitest.projects) if (!config.browser?.enabled) config.setupFiles.push(setup);
 }
 
 async function run() {
@@ -89,20 +90,18 @@ async function run() {
   // The step `cover` reports and judges the sum of all jobs.
   const reportsDirectory = path.join(path.dirname(process.env.JR_ORDER), 'coverage');
   Object.assign(vitest.config.coverage, {reporter: [], thresholds: undefined, reportOnFailure: true, reportsDirectory});
-  spareSnapshotsOfFailures(vitest);
-  vitest.reporters.unshift(new Reporter(vitest.config));
+  watchSnapshots(vitest);
   // After an abort or at a limit, the teardown of globalSetup is still to run. Vitest itself would exit at once.
   ended()
+    .then(() => vitest.config.coverage.enabled && note({kind: 'unchecked', message: 'its job has lost its coverage'}))
     .then(() => vitest.close())
     .finally(() => process.exit(1));
   try {
     await initialise(vitest);
     const wanted = (await find()).filter(each => Object.hasOwn(order.wanted, unitOfSpecification(each)));
     // Coverage takes in the files that no test has loaded, unless this is a retry of single tests.
-    await vitest.runTestSpecifications(
-      narrowed(vitest, wanted),
-      Object.values(order.wanted).some(keys => keys.length === 0),
-    );
+    const hasWholeFiles = Object.values(order.wanted).some(keys => keys.length === 0);
+    await vitest.runTestSpecifications(narrowed(vitest, wanted), hasWholeFiles);
   } catch (error) {
     console.error(error);
     note({kind: 'fault', ...failure([error])});
@@ -126,10 +125,9 @@ function scopes(provider, map, thresholds) {
 }
 
 async function cover() {
-  const [vitest] = await open({reporter: ['default']});
-  vitest.reporters.length = 0;
+  const [vitest] = await open({reporter: undefined, reporters: [{}]});
   await initialise(vitest);
-  const provider = vitest.coverageProvider;
+  const provider = (await vitest.createCoverageProvider?.()) ?? vitest.coverageProvider;
   const {thresholds} = provider.options;
   if (order.part || order.merged) provider.options.thresholds = undefined;
   const map = provider.createCoverageMap();

@@ -1,9 +1,11 @@
 // Writes the journal from Vitest's reporter events.
 'use strict';
 
+const path = require('node:path');
 const coverage = require('./coverage.cjs');
 const {failure, identify, note, order, unitOf} = require('./journal.cjs');
 
+const OBSOLETE = 'Obsolete snapshots found when no snapshot update is expected.';
 const unitOfModule = module => unitOf(module.moduleId, module.project.name);
 const titlesOf = node => (node.type === 'module' ? [] : [...titlesOf(node.parent), node.name]);
 
@@ -16,18 +18,28 @@ function mapped(error) {
   return {...error, stack: [`${error.name}: ${error.message}`, ...frames].join('\n')};
 }
 
-module.exports = class Reporter {
-  /** Vitest's id of a test is its place in the file. The key has its name too, so no other test is taken for it. */
-  static idOf = key => key.split('@')[1];
+/** The test that alone can have written a snapshot, whose key is its titles, perhaps a hint, and a number. */
+function ownerOf(key, module) {
+  const owns = name => key.startsWith(name) && /^( > .*)? \d+$/s.test(key.slice(name.length));
+  const owners = [...module.children.allTests()].filter(test => owns(titlesOf(test).join(' > ')));
+  return owners.length === 1 ? owners[0] : undefined;
+}
 
+/** Whether an error is only about snapshots that failed tests did not get to. Their retries check those. */
+function isLeftToRetries({message}, module) {
+  const [heading, ...keys] = String(message).replace(/\n$/, '').split('\n\u00b7 ');
+  return heading === OBSOLETE && keys.every(key => ownerOf(key, module)?.result().state === 'failed');
+}
+
+module.exports = class Reporter {
   #names = new Map();
   #output = new Map();
   #open = new Set();
   #hasFailed = false;
 
-  constructor({testNamePattern, dangerouslyIgnoreUnhandledErrors}) {
-    this.pattern = testNamePattern;
-    this.ignoresUnhandled = dangerouslyIgnoreUnhandledErrors;
+  onInit({config}) {
+    this.pattern = config.testNamePattern;
+    this.ignoresUnhandled = config.dangerouslyIgnoreUnhandledErrors;
   }
 
   #note(event) {
@@ -43,9 +55,10 @@ module.exports = class Reporter {
   onTestModuleCollected(module) {
     const unit = unitOfModule(module);
     const tests = [...module.children.allTests()];
-    const file = module.relativeModuleId ?? module.task.name;
+    const file = path.relative(module.project.config.root, module.moduleId).replaceAll('\\', '/');
     identify(tests.map(titlesOf)).forEach(({test: key, name}, at) => {
       const test = tests[at];
+      // Vitest's id of a test is its place in the file. The key has its name too, so no other test is taken for it.
       const names = {unit, test: `${key}@${test.id}`, name, classname: file, suite: file, title: test.fullName};
       const isChosen = !this.pattern || [titlesOf(test).join(' '), test.fullName].some(each => this.pattern.test(each));
       const keys = order.wanted[unit];
@@ -80,7 +93,10 @@ module.exports = class Reporter {
     for (let run = 0; run < (test.options.fails ? 0 : retryCount); run++) {
       this.#note({...end, ...failed(errors.slice(run, run + 1)), retried: true});
     }
-    if (state === 'failed') this.#note({...end, ...failed(errors.slice(Math.min(retryCount, errors.length - 1)))});
+    const obsolete = (test.meta().jrUnusedSnapshots ?? []).filter(key => ownerOf(key, test.module) === test);
+    if (state === 'passed' && obsolete.length > 0 && order.wanted[names.unit].length > 0)
+      this.#note({...end, ...failure([`obsolete snapshots: ${obsolete.join(', ')}`]), final: true});
+    else if (state === 'failed') this.#note({...end, ...failed(errors.slice(Math.min(retryCount, errors.length - 1)))});
     else if (state === 'passed') this.#note({...end, outcome: 'passed'});
     else if (state === 'skipped')
       this.#note({...end, outcome: 'skipped', static: mode === 'skip' || mode === 'todo', message: reason ?? ''});
@@ -90,13 +106,16 @@ module.exports = class Reporter {
     const unit = unitOfModule(module);
     if (['pending', 'queued'].includes(module.state())) return;
     const errors = [module, ...module.children.allSuites()].flatMap(suite => suite.errors());
-    for (const error of errors) this.#note({kind: 'fault', unit, ...failure([mapped(error)])});
+    for (const error of errors)
+      if (!isLeftToRetries(error, module)) this.#note({kind: 'fault', unit, ...failure([mapped(error)])});
     this.#open.delete(unit);
     note({kind: 'close', unit});
   }
 
   onCoverage(map) {
     coverage.keep(map);
+    // Vitest can get here even after jr has ended the job, which then has lost nothing.
+    note({kind: 'unchecked', message: ''});
   }
 
   onTestRunEnd(modules, unhandledErrors) {
