@@ -1,9 +1,12 @@
-"""Vitest and Playwright Test beside their own retries and shards. Arguments choose among the benchmarks."""
+"""Vitest and Playwright Test beside their own retries and shards. Arguments choose among the benchmarks.
 
-import subprocess
+python -m tests.benchmarks.javascript_peers shards
+"""
+
+import statistics
 import sys
 
-from tests.benchmarks.harness import ENVIRONMENT, JR, Contender, fresh_folder, race
+from tests.benchmarks.harness import JR, ROUNDS, Contender, fresh_folder, race, waits
 from tests.frameworks.node_packages import PLAYWRIGHT, VITEST, link_packages
 
 WAIT = """
@@ -31,9 +34,9 @@ def project(name, tool, files):
     folder = fresh_folder(name)
     link_packages(folder, VITEST if tool == "vitest" else PLAYWRIGHT)
     (folder / CONFIGS[tool][0]).write_text(CONFIGS[tool][1])
-    for index, waits in enumerate(files):
-        markers = [f"{index}.seen" * (index < 2), *[""] * len(waits)]
-        tests = (f"test('{at}', () => wait({each}, '{markers[at]}'));\n" for at, each in enumerate(waits))
+    for index, times in enumerate(files):
+        markers = [f"{index}.seen" * (index < 2), *[""] * len(times)]
+        tests = (f"test('{at}', () => wait({each}, '{markers[at]}'));\n" for at, each in enumerate(times))
         (folder / f"{index:02}.test.js").write_text(HEADERS[tool] + WAIT + "".join(tests))
     return folder
 
@@ -59,25 +62,53 @@ def playwright():
     _retries("playwright")
 
 
-def shards(count=3):
-    """Each agent has its turn on this machine, and the slowest decides. For jr, the plan and the merge are added."""
-    folder = project("playwright-shards", "playwright", [[1500] * 4] * 4 + [[100] * 4] * 8)
+def _shards(title, files, count=3):
+    """The agents have this machine in turn, and the slowest decides. For jr, the plan and the merge are added.
+
+    Both sides use the same configuration. Each round times both, and jr starts Playwright three times on its way where
+    --shard starts it once, so a busy machine counts against jr.
+    """
+    folder = project("playwright-shards", "playwright", files)
     numbers = range(1, count + 1)
 
     def seconds(*argv):
         return Contender(" ".join(map(str, argv)), list(argv), folder).time()
 
-    subprocess.run([*JR, "run"], cwd=folder, env=ENVIRONMENT, capture_output=True, check=True)
-    theirs = max(seconds(*NATIVE["playwright"], f"--shard={number}/{count}") for number in numbers)
-    ours = seconds(*JR, "plan", "--shards", count, "--output", "plan.json")
-    ours += max(seconds(*JR, "run", "--plan", "plan.json", "--shard", n, "--out", f"shard-{n}") for n in numbers)
-    ours += seconds(*JR, "merge", "--plan", "plan.json", *(f"shard-{number}" for number in numbers))
-    print(f"\n48 waiting tests in uneven files on {count} agents, one round")
-    print(f"  playwright --shard {theirs:.2f} s, jr {ours:.2f} s  {theirs / ours:.2f}x")
+    def one_round():
+        return {
+            "playwright --shard, the slowest agent": max(
+                seconds(*NATIVE["playwright"], f"--shard={number}/{count}") for number in numbers
+            ),
+            "jr plan": seconds(*JR, "plan", "--shards", count, "--output", "plan.json"),
+            "jr run, the slowest agent": max(
+                seconds(*JR, "run", "--plan", "plan.json", "--shard", number, "--out", f"shard-{number}")
+                for number in numbers
+            ),
+            "jr merge": seconds(*JR, "merge", "--plan", "plan.json", *(f"shard-{number}" for number in numbers)),
+        }
+
+    seconds(*JR, "run")  # It fills Playwright's cache for both sides, and jr's history.
+    rounds = [one_round() for _ in range(ROUNDS)]
+    print(f"\n{sum(map(len, files))} waiting tests, {title}, on {count} agents (medians of {ROUNDS})")
+    for step in rounds[0]:
+        print(f"  {step:<46}{statistics.median(each[step] for each in rounds):7.2f} s")
+    theirs = statistics.median(native for native, *_ in map(dict.values, rounds))
+    ours = statistics.median(sum(steps) for _, *steps in map(dict.values, rounds))
+    print(f"  {'jr in all':<46}{ours:7.2f} s  {theirs / ours:.2f}x", flush=True)
+
+
+def shards():
+    """--shard deals files in the order of their names, so slow files that sort together are its worst case."""
+    _shards("with the slow files side by side", [[1500] * 4] * 4 + [[100] * 4] * 8)
+
+
+def shards_log_normal():
+    """The slow files fall where chance puts them."""
+    _shards("in files of log-normal length", [[round(1000 * each)] * 4 for each in waits(24, 0.5, 3.0)])
 
 
 def main(names=()):
-    for benchmark in (vitest, playwright, shards):
+    for benchmark in (vitest, playwright, shards, shards_log_normal):
         if not names or benchmark.__name__ in names:
             benchmark()
 
