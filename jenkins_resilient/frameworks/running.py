@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,14 +11,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jenkins_resilient.events import Assignment, AttemptFinished, EndingFailed, EndingUnchecked, Event, Job
-from jenkins_resilient.frameworks import limits, traits_of
+from jenkins_resilient.frameworks import traits_of
 from jenkins_resilient.frameworks.adapter import Adapter, Address, Ended, Work
 from jenkins_resilient.frameworks.artifacts import JobFiles
 from jenkins_resilient.frameworks.journal import Journal
 from jenkins_resilient.frameworks.reading import Ending, Names, Reader, Reading, last_words
 from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.frameworks.traits import Traits
-from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult, numbered
+from jenkins_resilient.model import Attempt, Case, Discovery, Outcome, Phase, Problem, TestResult, Value, numbered
 from jenkins_resilient.policy.terms import Rulebook
 from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link
@@ -32,7 +32,14 @@ from jenkins_resilient.worker.removal import remove_tree
 from jenkins_resilient.worker.spool import drained_size
 
 _MOST_STARTING_SECONDS = 1.0  # A process that takes longer to start is waiting for something else than a processor.
-_OUTSIDE = "outside its tests"
+
+
+class _Clock(Value, frozen=True):
+    address: Address
+    """What is to blame if it runs out. The unit is empty for the job as a whole."""
+    spent: float
+    timeout: float
+    learned: float | None = None
 
 
 @dataclass(slots=True)
@@ -50,13 +57,19 @@ class _Progress:
     nearest: Address
     """What is nearest to its limit."""
 
-
-def _by_address(assignments: Iterable[Assignment]) -> dict[str, dict[str, Assignment]]:
-    asked: dict[str, dict[str, Assignment]] = defaultdict(dict)
-    for assignment in assignments:
-        address = Address.of(assignment.case)
-        asked[address.unit][address.test] = assignment
-    return dict(asked)
+    def clocks(self, outside: float, now: float) -> Iterator[_Clock]:
+        """Give the limits of what the journal has in hand. `outside` is that for what is no assignment."""
+        for unit, record in self.journal.open.items():
+            asked = self.asked.get(unit, {})
+            whole, full = asked.get(""), max((each.timeout for each in asked.values()), default=outside)
+            if whole and whole.case.container and whole.learned:
+                # It was learned from the whole container, whereas the full limit is each test's.
+                yield _Clock(Address(unit), now - record.opened, full, whole.learned)
+            for key, execution in record.running.items():
+                timeout, learned = (asked[key].timeout, asked[key].learned) if key in asked else (full, None)
+                yield _Clock(Address(unit, key), execution.seconds(now), timeout, learned)
+            if not record.unfinished:
+                yield _Clock(Address(unit), now - record.heard, full)
 
 
 class AdapterExecutor(Suite):
@@ -114,7 +127,10 @@ class AdapterExecutor(Suite):
     def _launch(self, job: Job) -> None:
         tests = [each for each in job.assignments if not each.case.ending]
         ending = next((each for each in job.assignments if each.case.ending), None)
-        asked = _by_address(tests)
+        asked: dict[str, dict[str, Assignment]] = {}
+        for assignment in tests:
+            address = Address.of(assignment.case)
+            asked.setdefault(address.unit, {})[address.test] = assignment
         wanted = {unit: () if "" in keys else tuple(keys) for unit, keys in asked.items()}
         cases, gates = tuple(each.case for each in tests), not job.retry or ending is not None
         work = Work(cases, wanted, self.host.path("job"), job.slot, job.retry, gates)
@@ -148,7 +164,8 @@ class AdapterExecutor(Suite):
         if progress.journal.heard == now:
             self._report(running, 0, progress.reader.closed_units(now))
         full = max(self._traits.least_outside_seconds, *(each.timeout for each in running.job.assignments))
-        clock = limits.nearest(progress.journal, progress.asked, full, now)
+        idle = _Clock(Address(""), now - progress.journal.heard, full)
+        clock = min(progress.clocks(full, now), key=lambda one: (one.learned or one.timeout) - one.spent, default=idle)
         progress.nearest = clock.address
         running.set_limit(clock.timeout, clock.learned)
         running.since -= clock.spent
@@ -201,10 +218,8 @@ class AdapterExecutor(Suite):
         if progress.journal.unchecked and not (endings or running.job.retry):
             owed = {each.case.id for each in running.owed}
             if ran := [case for case in progress.work.cases if case.id not in owed]:
-                tests = tuple(case.id for case in ran)
-                self.emit(
-                    EndingUnchecked(running.job.id, self._ending_case("", ran), tests, progress.journal.unchecked)
-                )
+                case, tests = self._ending_case("", ran), tuple(case.id for case in ran)
+                self.emit(EndingUnchecked(running.job.id, case, tests, progress.journal.unchecked))
 
     def _owner(self, cases: Sequence[Case]) -> str:
         """The file or package that the cases share, or else the tool."""
@@ -214,7 +229,7 @@ class AdapterExecutor(Suite):
     def _ending_case(self, unit: str, cases: Sequence[Case]) -> Case:
         owner = self._owner(cases)
         self._endings[owner] += 1
-        name = numbered(f"({_OUTSIDE})", self._endings[owner])
+        name = numbered("(outside its tests)", self._endings[owner])
         file = owner if owner == cases[0].file else ""
         return Case(f"{owner} {name}", file, owner, name, cases[0].suite, Address(unit).selector, ending=True)
 

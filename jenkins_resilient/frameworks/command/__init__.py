@@ -134,5 +134,4 @@ def _ending(job: str, ended: Ended) -> Event:
     return Event("end", job, seconds=ended.seconds, message=message)
 
 
-def create(tools: Tools) -> Adapter:
-    return AnyCommand(tools)
+create = AnyCommand
