@@ -11,7 +11,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** What forks.py asks of this JVM. Each line of its file is a name and some values, URL-encoded. */
+/** What stages.py asks of this JVM. Each line of its file is a name and some values, URL-encoded. */
 final class Job {
     final Map<String, Unit> units = new LinkedHashMap<>();
 
