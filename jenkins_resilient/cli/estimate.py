@@ -20,7 +20,7 @@ from jenkins_resilient.policy.chance.probability import (
 )
 from jenkins_resilient.reports.curve import success_svg
 from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines, time_lines
-from jenkins_resilient.store.ownership import PLOT_FILE, replacing_ours
+from jenkins_resilient.store.ownership import PLOT_FILE, write_ours
 from jenkins_resilient.store.settings_file import load_settings, parse_probability
 
 if TYPE_CHECKING:
@@ -83,8 +83,7 @@ def estimate_command(
         lines = chain(history_estimate_lines(answer), time_lines(view.times))
         times = {"times": view.times}
     if plot:
-        with replacing_ours(plot, PLOT_FILE) as file:
-            file.write(success_svg(answer.pf, answer.n, answer.k, answer.success_probability))
+        write_ours(plot, PLOT_FILE, success_svg(answer.pf, answer.n, answer.k, answer.success_probability))
     if as_json:
         print_json(msgspec.to_builtins(answer) | times)
     else:

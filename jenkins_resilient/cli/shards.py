@@ -22,7 +22,7 @@ from jenkins_resilient.reports.console import Console
 from jenkins_resilient.reports.wording import counted, duration, first_line, inline, who_leaves_out
 from jenkins_resilient.runs.merge import merge_shards
 from jenkins_resilient.runs.shards import make_plan
-from jenkins_resilient.store.ownership import COUNT_FILE, PLAN_FILE, check_replaceable, replacing_ours
+from jenkins_resilient.store.ownership import COUNT_FILE, PLAN_FILE, check_replaceable, write_ours
 from jenkins_resilient.store.plan_file import PlanFile, read_plan, settings_for
 
 _MOST_LISTED = 20  # Of shards, and of warnings; more would push the first line off a screen.
@@ -71,8 +71,7 @@ def plan_command(shards: int, output: Path, within: str | None, count: bool, **o
     seconds = None if within is None else _seconds(within)
     file = make_plan(settings_from(options), shards, output, console, within=seconds, no_empty=count)
     if count:
-        with replacing_ours(count_file, COUNT_FILE) as written:
-            written.write(b"%d\n" % len(file.shards))
+        write_ours(count_file, COUNT_FILE, b"%d\n" % len(file.shards))
     print_lines(_lines(file, output))
     for notice in file.plan.notices:
         console.noticed(notice)

@@ -5,9 +5,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from lxml import etree
-
-from jenkins_resilient.reports.html.elements import tag
+from jenkins_resilient.reports.html.elements import document, tag
 from jenkins_resilient.store.artifacts.written import ARTIFACTS
 from jenkins_resilient.store.files import MEGABYTE, excerpt, replacing, writing
 from jenkins_resilient.store.outputs import HTML, LOGS, STYLESHEET
@@ -25,20 +23,10 @@ _LOG_LINK = re.compile(rf'(<a [^<>]*href="){LOGS}/([\w.-]+)"'.encode())
 
 def _page(logs: list[Path]) -> bytes:
     share = min(MEGABYTE, _MOST_PAGE_BYTES // max(1, len(logs)))
-    head = tag(
-        "head", tag("meta", charset="utf-8"), tag("title", "Logs"), tag("link", rel="stylesheet", href=STYLESHEET)
-    )
-    intro = tag(
-        "p",
-        "These are the logs that ",
-        tag("a", "the report", href=HTML),
-        " links to. ",
-        tag("a", ARCHIVE, href=ARCHIVE),
-        " has every log in full.",
-    )
+    report, archive = tag("a", "the report", href=HTML), tag("a", ARCHIVE, href=ARCHIVE)
+    intro = tag("p", "These are the logs that ", report, " links to. ", archive, " has every log in full.")
     sections = (tag("section", tag("h2", log.name), tag("pre", excerpt(log, share)), id=log.name) for log in logs)
-    document = tag("html", head, tag("body", tag("main", intro, *sections)), lang="en")
-    return etree.tostring(document, method="html", encoding="utf-8", doctype="<!DOCTYPE html>")
+    return document("Logs", STYLESHEET, tag("main", intro, *sections))
 
 
 def _files(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """The lines with which the console ends. Their number is bounded, however many tests fail."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,8 +9,8 @@ from jenkins_resilient.model import Attempt, Phase, Problem, RunRecord, TestResu
 from jenkins_resilient.policy.causes import FailureGroup
 from jenkins_resilient.reports import evidence, summary
 from jenkins_resilient.reports.screen import Line
-from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import block, counted, duration, first_line, inline, percent
+from jenkins_resilient.reports.summary import MOST_COMMAND, Figure, Standing
+from jenkins_resilient.reports.wording import block, counted, duration, first_line, inline
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import HTML, RESULTS
 
@@ -28,7 +29,6 @@ _STACK_LINES = 50
 _OUTPUT_LINES = 15
 _MOST_COLUMNS = 400
 _MOST_RED_TESTS = 3
-_MOST_COMMAND = 4000
 
 
 def label(text: str, style: str) -> tuple[str, str]:
@@ -68,52 +68,34 @@ def _near(path: Path) -> str:
         return inline(str(path))
 
 
-class _Tests:
-    def __init__(self, record: RunRecord, out: Path) -> None:
-        self._record = record
-        self._out = out
-        self._in_full = _MOST_IN_FULL
+def _failure(test: TestResult, attempt: Attempt, out: Path) -> Iterator[Line]:
+    """The stack and the last output of the attempt that got furthest, and how the others differed."""
+    (number, _), *others = summary.furthest_first(test)
+    which = f"Attempt {number}" + (", which got furthest," if test.varied else "")
+    if len(test.attempts) > 1 or attempt.phase is not Phase.COLLECT:
+        yield [f"    {which} {summary.outcome_text(attempt)} after {duration(attempt.seconds)}"]
+    if stack := evidence.full_stack(attempt):
+        yield from _quoted(stack, _STACK_LINES // 5, _STACK_LINES * 4 // 5)
+    if (output := evidence.output(out, attempt, 8000)).strip():
+        yield [("    Its output ended with", "dim")]
+        yield from _quoted(output, 0, _OUTPUT_LINES)
+    if test.varied:
+        for each, other in others[:6]:
+            yield [f"    Attempt {each} {summary.outcome_text(other)}", (f"  {first_line(other.message)}", "dim")]
 
-    def draw(self, test: TestResult) -> Iterator[Line]:
-        gates = self._record.gates(test)
-        marks = [summary.attempts_text(test), *(["in quarantine"] if test.quarantined else [])]
-        yield ["  ", (name(test.id), "bold"), f": {'; '.join(marks)}"]
-        if attempt := test.furthest:
-            if gates and self._in_full:
-                self._in_full -= 1
-                yield from self._failure(test, attempt)
-            else:
-                yield _field("cause", summary.cause(attempt))
-            if log := evidence.log_name(attempt):
-                yield _field("log", _near(self._out / log))
-            if folder := evidence.files_folder(attempt):
-                yield _field("files", _near(self._out / folder))
-            if url := evidence.build_url(attempt):
-                yield _field("build", url)
-        if test.note:
-            yield _field("note", first_line(test.note, _MOST_COLUMNS))
-        if test.owners:
-            yield _field("owners", name(" ".join(test.owners)))
-        if test.suspects:
-            yield _field("suspects", summary.suspects_text(test.suspects), "bold")
-        if test.why:
-            yield _field("diagnose", clip(inline(test.why), _MOST_COMMAND), "cyan")
-        if test.reproduce:
-            yield _field("reproduce", clip(inline(test.reproduce), _MOST_COMMAND), "cyan")
 
-    def _failure(self, test: TestResult, attempt: Attempt) -> Iterator[Line]:
-        (number, _), *others = summary.furthest_first(test)
-        which = f"Attempt {number}" + (", which got furthest," if test.varied else "")
-        if len(test.attempts) > 1 or attempt.phase is not Phase.COLLECT:
-            yield [f"    {which} {summary.outcome_text(attempt)} after {duration(attempt.seconds)}"]
-        if stack := evidence.full_stack(attempt):
-            yield from _quoted(stack, _STACK_LINES // 5, _STACK_LINES * 4 // 5)
-        if (output := evidence.output(self._out, attempt, 8000)).strip():
-            yield [("    Its output ended with", "dim")]
-            yield from _quoted(output, 0, _OUTPUT_LINES)
-        if test.varied:
-            for each, other in others[:6]:
-                yield [f"    Attempt {each} {summary.outcome_text(other)}", (f"  {first_line(other.message)}", "dim")]
+def _test(test: TestResult, out: Path, in_full: bool) -> Iterator[Line]:
+    yield ["  ", (name(test.id), "bold"), f": {summary.attempts_text(test)}", "; in quarantine" * test.quarantined]
+    if attempt := test.furthest:
+        yield from _failure(test, attempt, out) if in_full else [_field("cause", summary.cause(attempt))]
+        if log := evidence.log_name(attempt):
+            yield _field("log", _near(out / log))
+        if folder := evidence.files_folder(attempt):
+            yield _field("files", _near(out / folder))
+        if url := evidence.build_url(attempt):
+            yield _field("build", url)
+    for title, text in summary.facts(test):
+        yield _field(title.lower(), text, "cyan" if title in summary.COMMANDS else "")
 
 
 def _not_run(tests: Sequence[TestResult]) -> Iterator[Line]:
@@ -135,11 +117,11 @@ def _not_run(tests: Sequence[TestResult]) -> Iterator[Line]:
 
 def _problem(problem: Problem) -> Iterator[Line]:
     first, _, rest = problem.message.strip().partition("\n")
-    yield [f"  {first_line(first, _MOST_COMMAND)}"]
+    yield [f"  {first_line(first, MOST_COMMAND)}"]
     if rest:
         yield from _quoted(rest, 5, _OUTPUT_LINES)
     if problem.remedy:
-        yield _field("hint", clip(inline(problem.remedy), _MOST_COMMAND))
+        yield _field("hint", clip(inline(problem.remedy), MOST_COMMAND))
 
 
 def _pair(test: str, text: str) -> Iterator[Line]:
@@ -151,56 +133,51 @@ def _cause(cause: FailureGroup) -> Iterator[Line]:
     yield [f"  {count}: {inline(summary.cause_title(cause))}", (f"  first: {name(cause.tests[0])}", "dim")]
 
 
-def _figure(title: str, figure: str, remark: str = "") -> Line:
-    return [(f"{title:<13}", "dim"), figure, (f" ({remark})" if remark else "", "dim")]
+def _figure(figure: Figure) -> Line:
+    remark = f" ({figure.remark})" if figure.remark else ""
+    return [(f"{figure.title:<13}", "dim"), f"{figure.value} {figure.unit}".rstrip(), (remark, "dim")]
 
 
-def _figures(record: RunRecord) -> Iterator[Line]:
-    yield []
-    if any(test.attempts for test in record.tests):
-        yield _figure("Re-executed", *summary.retries(record))
-    if repeats := summary.repeats(record):
-        yield _figure("Examined", *repeats)
-    if outlook := record.outlook:
-        within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
-        yield _figure("Flake rate", f"{percent(outlook.pf)} of this run's attempts", within)
-        green = f"{summary.chance_of_green(outlook)} with {counted(record.max_attempts, 'attempt')}"
-        yield _figure("P(green)", green, summary.caveats(record, outlook))
-        if plain := summary.without_retries(outlook):
-            yield _figure("", f"{plain} with one attempt, as without jr")
+def _figures(record: RunRecord) -> Iterator[Figure]:
+    yield from summary.costs(record)
+    yield from summary.chances(record, "P(green)")
     if recent := summary.recent_runs(record):
-        yield _figure("Really green", summary.green_runs(recent))
-        for test in recent.red_tests[:_MOST_RED_TESTS]:
-            yield _figure("", name(test.id), f"red in {test.runs}")
+        yield from (Figure("", name(test.id), f"red in {test.runs}") for test in recent.red_tests[:_MOST_RED_TESTS])
         if others := len(recent.red_tests[_MOST_RED_TESTS:]) + recent.more_red_tests:
-            yield _figure("", f"and {counted(others, 'other test')}")
+            yield Figure("", f"and {counted(others, 'other test')}")
 
 
 def _verdict(record: RunRecord, out: Path, report_url: str) -> Iterator[Line]:
     # A build's log is long enough without the figures of a run in which nothing happened, and they are a click away.
     uneventful = record.green and not any(attempt.failed for test in record.tests for attempt in test.executions)
     if not (report_url and uneventful):
-        yield from _figures(record)
+        yield from ([], *map(_figure, _figures(record)))
     if tiers := summary.tier_text(record):
-        yield _figure("Tiers", tiers)
+        yield _figure(Figure("Tiers", tiers))
     if (out / HTML).exists():
-        yield _figure("Report", inline(report_url) or _near(out / HTML))
+        yield _figure(Figure("Report", inline(report_url) or _near(out / HTML)))
     line = f"GREEN: {summary.one_line(record)}" if record.green else summary.one_line(record)
     status = "" if record.green else f", exit status {record.exit_status}"
     yield [(line, "bold green" if record.green else "bold red"), f" ({duration(record.seconds)}{status})"]
 
 
 def closing(record: RunRecord, out: Path, report_url: str = "") -> Iterator[Line]:
+    """What went wrong and how to reproduce it, and then the figures and the verdict."""
     groups = summary.by_standing(record.tests)
-    tests = _Tests(record, out)
-    yield from _section("Failed", STYLES[Standing.FAILED], groups[Standing.FAILED], tests.draw)
-    yield from _section("Regressed", STYLES[Standing.REGRESSED], groups[Standing.REGRESSED], tests.draw)
+    shown = (test for kind in STYLES for test in groups[kind] if kind is not Standing.NOT_RUN)
+    in_full = {test.id for test in islice(filter(record.gates, shown), _MOST_IN_FULL)}
+
+    def draw(test: TestResult) -> Iterator[Line]:
+        return _test(test, out, test.id in in_full)
+
+    yield from _section("Failed", STYLES[Standing.FAILED], groups[Standing.FAILED], draw)
+    yield from _section("Regressed", STYLES[Standing.REGRESSED], groups[Standing.REGRESSED], draw)
     yield from _not_run(groups[Standing.NOT_RUN])
     flaky = "Flaky, which fails this run" if summary.gating_flakes(record) else "Flaky"
     # The tests that only an outage has failed are one line among the causes.
     flakes = [test for test in groups[Standing.FLAKY] if test.flaked or record.gates(test) or not test.met_outage]
-    yield from _section(flaky, STYLES[Standing.FLAKY], flakes, tests.draw)
-    yield from _section("Failed in quarantine", STYLES[Standing.EXCUSED], groups[Standing.EXCUSED], tests.draw)
+    yield from _section(flaky, STYLES[Standing.FLAKY], flakes, draw)
+    yield from _section("Failed in quarantine", STYLES[Standing.EXCUSED], groups[Standing.EXCUSED], draw)
     yield from _section("Causes", "bold", summary.shared_causes(record), _cause)
     yield from _section(
         "Quarantine", "bold", record.quarantine, lambda one: _pair(one.id, f"{summary.days_text(one)} ({one.reason})")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jenkins_resilient.model import RecentRuns
 from jenkins_resilient.policy.chance.probability import Estimate, Price, max_attempts
-from jenkins_resilient.reports.summary import SHORT_RECORD, chance_interval, chance_of_green, green_runs
+from jenkins_resilient.reports.summary import SHORT_RECORD, chance_of_green, green_runs, interval
 from jenkins_resilient.reports.wording import chance, columns, counted, duration, inline, percent
 
 if TYPE_CHECKING:
@@ -102,9 +102,7 @@ def _suspects(tests: Sequence["Suspect"]) -> Iterator[str]:
         return
     yield "The tests that cost the most"
     heading = ("flaky runs", "flake rate (95% interval)", "gain", "retry time", "test")
-    yield from columns([heading, *map(_suspect, tests[:_MOST_SUSPECTS])], "><>>")
-    if len(tests) > _MOST_SUSPECTS:
-        yield f"and {len(tests) - _MOST_SUSPECTS:,} more, which --json lists"
+    yield from columns([heading, *map(_suspect, tests)], "><>>", _MOST_SUSPECTS)
     yield "gain: the percentage points of green from fixing the test, or from quarantining it while that lasts."
     yield "retry time: what fixing it also saves in each run."
 
@@ -141,7 +139,7 @@ def history_estimate_lines(estimate: "HistoryEstimate") -> Iterator[str]:
     k, needed, raised = estimate.k, estimate.needed_k, estimate.with_target.raised
     figures = [
         ("Attempts allowed", str(k)),
-        ("Chance of green", f"{chance_of_green(estimate)} ({chance_interval(estimate)})"),
+        ("Chance of green", f"{chance_of_green(estimate)} ({interval(estimate.low, estimate.high)})"),
         ("Really green", green_runs(estimate.recent)),
         (f"Fewest for {_exact(estimate.target)}", str(needed) if needed else f"more than {MOST_RAISED}"),
     ]

@@ -56,11 +56,8 @@ def listing_lines(listing: HistoryListing, everything: bool) -> Iterator[str]:
     nightly = sum(test.tier is Tier.NIGHTLY for test in tests)
     yield f"{counted(len(tests), 'test')}: {len(tests) - nightly:,} daily, {nightly:,} nightly"
     yield ""
-    shown = tests if everything else tests[:_MOST_TESTS]
     heading = ("runs", "failures", "flakes", "flake rate", "tier", "time", "limit", "latest", "test")
-    yield from columns([heading, *map(_row, shown)], ">>><<>>>")
-    if len(shown) < len(tests):
-        yield f"and {len(tests) - len(shown):,} more, which --all lists"
+    yield from columns([heading, *map(_row, tests)], ">>><<>>>", 0 if everything else _MOST_TESTS, "--all")
     yield "flake rate: the 95% credible interval."
     yield f"latest: {LEGEND}."
     if listing.gone:
@@ -127,9 +124,7 @@ def _table(title: str, rows: Sequence[Sequence[str]], most: int, alignments: str
     """`rows` starts with the headings."""
     if len(rows) > 1:
         yield from ("", title)
-        yield from (f"  {line}" for line in columns(rows[: most + 1], alignments))
-        if len(rows) > most + 1:
-            yield f"  and {len(rows) - most - 1} more, which --json lists"
+        yield from (f"  {line}" for line in columns(rows, alignments, most))
 
 
 def story_lines(story: Story) -> Iterator[str]:

@@ -58,14 +58,11 @@ def _narrative(test: TestResult) -> str:
     """No page of Jenkins shows flakyFailure or rerunFailure, so the output starts by saying it."""
     lines = [f"{test.verdict.replace('_', ' ').upper()}: {summary.attempts_text(test)}"]
     lines += ["In quarantine"] if test.quarantined else []
-    lines += [f"Note: {test.note}"] if test.note else []
     for number, attempt in enumerate(test.executions, 1):
         message = f": {summary.cause(attempt)}" if attempt.message else ""
         lines.append(f"Attempt {number} {summary.outcome_text(attempt)}{message}")
         lines += (f"  {place}" for place in (evidence.log_name(attempt), evidence.build_url(attempt)) if place)
-    lines += [f"Owners: {' '.join(test.owners)}"] if test.owners else []
-    lines += [f"Suspects: {summary.suspects_text(test.suspects)}"] if test.suspects else []
-    lines += [f"Reproduce: {test.reproduce}"] if test.reproduce else []
+    lines += (f"{title}: {text}" for title, text in summary.facts(test))
     return "\n".join(lines) + "\n\n"
 
 

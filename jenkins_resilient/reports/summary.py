@@ -3,9 +3,9 @@
 import re
 import signal
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from jenkins_resilient.errors import ExitStatus, some
 from jenkins_resilient.model import (
@@ -33,13 +33,16 @@ if TYPE_CHECKING:
     from jenkins_resilient.policy.chance.from_history import HistoryEstimate
     from jenkins_resilient.policy.shards.sizing import MoreSlots
 
-_MOST_DESCRIPTION = 100
+COMMANDS = ("Diagnose", "Reproduce")
+MOST_COMMAND = 4000  # A command that is cut is useless, so only an absurd one is.
+_MOST_NOTE = 1000  # As much as results.json keeps of a message.
+_MOST_DESCRIPTION = 100  # Jenkins' list of builds shows no more of one.
 SHORT_RECORD = 20
 """With fewer runs than this on record, a chance of green is rough."""
 _WIDEST_TELLING_INTERVAL = 0.1
 """The last line has no room for an interval, and a chance of green with a wider one would mislead there."""
-_MOST_NAME = 36
-_MOST_SUSPECTS = 8
+_MOST_NAME = 36  # About a third of a description.
+_MOST_SUSPECTS = 8  # They fill a line.
 _FINDING_TITLES = {
     FindingKind.REGRESSED: "Regressed, and not yet shown to be mended",
     FindingKind.MENDED: "No longer regressed",
@@ -80,11 +83,16 @@ class Standing(StrEnum):
     SKIPPED = "skipped"
 
 
-_STANDINGS = {verdict: Standing[verdict.name] for verdict in Verdict}
+class Figure(NamedTuple):
+    title: str
+    value: str
+    remark: str = ""
+    unit: str = ""
+    """The words that follow the value."""
 
 
 def standing(test: TestResult) -> Standing:
-    return Standing.EXCUSED if test.quarantined and test.verdict is Verdict.FAILED else _STANDINGS[test.verdict]
+    return Standing.EXCUSED if test.quarantined and test.verdict is Verdict.FAILED else Standing[test.verdict.name]
 
 
 def standings_text(counts: Counter[Standing]) -> str:
@@ -151,42 +159,13 @@ def abort_text(record: RunRecord) -> str:
     return f"The run was aborted by {names.get(record.aborted, f'signal {record.aborted}')}; its results are partial"
 
 
-def retries(record: RunRecord) -> tuple[str, str]:
-    """The share of tests that ran more than once, and what lies behind it."""
-    ran = [test.attempts for test in record.tests if test.attempts]
-    again = sum(len(attempts) > 1 for attempts in ran)
-    extra = [attempt.cost for attempts in ran for attempt in attempts[1:]]
-    cost = f", {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}" if extra else ""
-    return percent(again / max(1, len(ran))), f"{again:,} of {counted(len(ran), 'test')}{cost}"
-
-
-def repeats(record: RunRecord) -> tuple[str, str] | None:
-    """How many tests were repeated to look for a regression, and why."""
-    repeated = [test for test in record.tests if test.repeats]
-    if not repeated:
-        return None
-    reasons = Counter(test.examination.suspicion for test in repeated if test.examination)
-    why = ", ".join(f"{count:,} {_SUSPICIONS[reason]}" for reason, count in reasons.items())
-    return counted(len(repeated), "test"), f"{why}; {counted(sum(len(test.repeats) for test in repeated), 'repeat')}"
-
-
-def interval(low: str, high: str) -> str:
-    return f"95% interval {low} to {high}" if low != high else f"95% interval all {low}"
+def interval(low: float, high: float) -> str:
+    start, end = estimated(low, low, high), estimated(high, low, high)
+    return f"95% interval {start} to {end}" if start != end else f"95% interval all {start}"
 
 
 def chance_of_green(estimate: "RunEstimate | HistoryEstimate") -> str:
     return estimated(estimate.success_probability, estimate.low, estimate.high)
-
-
-def chance_interval(estimate: "RunEstimate | HistoryEstimate") -> str:
-    return interval(*(estimated(end, estimate.low, estimate.high) for end in (estimate.low, estimate.high)))
-
-
-def without_retries(outlook: RunEstimate) -> str:
-    """Empty while it would say the same as the chance of green."""
-    if outlook.without_retries is None or outlook.without_retries >= outlook.low:
-        return ""
-    return estimated(outlook.without_retries, 0.0, 1.0)
 
 
 def suspects_text(suspects: Suspects) -> str:
@@ -197,32 +176,70 @@ def suspects_text(suspects: Suspects) -> str:
     return some(commits, _MOST_SUSPECTS) + changes
 
 
-def caveats(record: RunRecord, outlook: RunEstimate) -> str:
-    """The chance of green counts false failures only, which must be said where something else decides."""
-    parts = [chance_interval(outlook)]
+def facts(test: TestResult) -> Iterator[tuple[str, str]]:
+    """What leads from a troubled test to its fix, each with its title. `COMMANDS` are the titles of shell commands."""
+    suspects = suspects_text(test.suspects) if test.suspects else ""
+    texts = {"Note": first_line(test.note, _MOST_NOTE), "Owners": " ".join(test.owners), "Suspects": suspects}
+    for title, text in (texts | dict(zip(COMMANDS, (test.why, test.reproduce), strict=True))).items():
+        if text:
+            yield title, clip(inline(text), MOST_COMMAND)
+
+
+def costs(record: RunRecord) -> Iterator[Figure]:
+    """What was run again, and how often an attempt failed falsely."""
+    if ran := [test.attempts for test in record.tests if test.attempts]:
+        again = sum(len(attempts) > 1 for attempts in ran)
+        extra = [attempt.cost for attempts in ran for attempt in attempts[1:]]
+        cost = f", {counted(len(extra), 'extra attempt')} in {duration(sum(extra))}" if extra else ""
+        yield Figure("Re-executed", percent(again / len(ran)), f"{again:,} of {counted(len(ran), 'test')}{cost}")
+    if repeated := [test for test in record.tests if test.repeats]:
+        reasons = Counter(test.examination.suspicion for test in repeated if test.examination)
+        why = ", ".join(f"{count:,} {_SUSPICIONS[reason]}" for reason, count in reasons.items())
+        made = counted(sum(len(test.repeats) for test in repeated), "repeat")
+        yield Figure("Examined", counted(len(repeated), "test"), f"{why}; {made}")
+    if outlook := record.outlook:
+        low, high = outlook.pf_low, outlook.pf_high
+        rate = estimated(outlook.pf, low, high) if outlook.pf else "0%"
+        yield Figure("Flake rate", rate, interval(low, high), "of this run's attempts")
+
+
+def chances(record: RunRecord, title: str) -> Iterator[Figure]:
+    """The chance of green under this title, what it would be without retries, and how the latest runs really ended."""
+    if not (outlook := record.outlook):
+        return
+    caveats = [interval(outlook.low, outlook.high)]
     if 0 < outlook.runs < SHORT_RECORD:
-        parts.append(f"from only {counted(outlook.runs, 'run')}")
+        caveats.append(f"from only {counted(outlook.runs, 'run')}")
+    # The chance counts false failures only, which must be said where something else decides.
     if record.fail_on_flaky:
-        parts.append("if flaky tests did not gate")
+        caveats.append("if flaky tests did not gate")
     elif not record.green:
-        parts.append("if nothing were broken")
-    return "; ".join(parts)
+        caveats.append("if nothing were broken")
+    yield Figure(title, chance_of_green(outlook), "; ".join(caveats), f"with {counted(record.max_attempts, 'attempt')}")
+    if outlook.without_retries is not None and outlook.without_retries < outlook.low:
+        yield Figure("No retries", estimated(outlook.without_retries, 0, 1), unit="with one attempt, as without jr")
+    if recent := recent_runs(record):
+        yield really_green(recent)
 
 
 def recent_runs(record: RunRecord) -> RecentRuns | None:
-    """None until history has another run than this."""
+    """How the latest runs ended; None until history has another run than this."""
     recent = record.outlook.recent if record.outlook else None
     return recent if recent and recent.runs > 1 else None
+
+
+def really_green(recent: RecentRuns) -> Figure:
+    return Figure("Really green", percent(recent.green / recent.runs), green_runs(recent))
 
 
 def green_runs(recent: RecentRuns) -> str:
     return f"{recent.green} of the last {counted(recent.runs, 'run')}"
 
 
-def tier_text(record: RunRecord, always: bool = False) -> str:
-    """Empty without history and, unless `always`, while tiers make no difference."""
+def tier_text(record: RunRecord) -> str:
+    """How many tests each tier has; empty while tiers make no difference."""
     daily, nightly = record.insights.daily, record.insights.nightly
-    parts = [f"{daily:,} daily, {nightly:,} nightly"] if nightly or (daily and always) else []
+    parts = [f"{daily:,} daily, {nightly:,} nightly"] if nightly else []
     if record.tier is Tier.DAILY:
         parts.append(f"this daily run left out {counted(record.left_out, 'long-stable test')}")
     return "; ".join(parts)

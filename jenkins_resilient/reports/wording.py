@@ -76,12 +76,16 @@ def moment(started: float) -> str:
     return f"{datetime.fromtimestamp(started, UTC):%Y-%m-%d %H:%M}"
 
 
-def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
+def columns(rows: Sequence[Sequence[str]], alignments: str, most: int = 0, option: str = "--json") -> Iterator[str]:
     """A plain table, for commands that must answer faster than rich can be imported.
 
     `alignments` has a `<` or `>` for each column but the last, which is not padded, so it may be of any length.
+    Past `most` rows below the headings, it names the option that lists them all.
     """
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-    for row in rows:
+    shown = rows[: most + 1] if most else rows
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)][:-1]
+    for row in shown:
         cells = (f"{cell:{alignment}{width}}" for cell, alignment, width in zip(row, alignments, widths, strict=False))
         yield "  ".join([*cells, row[-1]]).rstrip()
+    if len(shown) < len(rows):
+        yield f"and {len(rows) - len(shown):,} more, which {option} lists"

@@ -2,19 +2,20 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jenkins_resilient.errors import JrError
 from jenkins_resilient.model import RunRecord
-from jenkins_resilient.reports.html.page import page, stylesheet
+from jenkins_resilient.reports.html.elements import stylesheet
+from jenkins_resilient.reports.html.page import page
 from jenkins_resilient.reports.junit import write_junit
 from jenkins_resilient.reports.markdown import markdown
 from jenkins_resilient.reports.summary import Standing, by_standing, one_line
 from jenkins_resilient.store.outputs import HTML, JUNIT, MARKDOWN, STYLESHEET, OutputFolder
-from jenkins_resilient.store.ownership import JUNIT_FILE, replacing_ours
+from jenkins_resilient.store.ownership import JUNIT_FILE, write_ours
 
 _MOST_NAMED = 500  # A pipeline keeps them in its state, which Jenkins saves at every step.
 
@@ -28,30 +29,20 @@ def _with_owners(record: RunRecord) -> dict[str, list[dict[str, object]]]:
     }
 
 
-def _write(record: RunRecord, out: OutputFolder, junit: Path | None) -> list[JrError]:
-    """A report that cannot be written costs no other."""
-    errors: list[JrError] = []
-
-    @contextmanager
-    def noting() -> Iterator[None]:
-        try:
-            yield
-        except JrError as error:
-            errors.append(error)
-
-    text = markdown(record)
-    with noting():
-        out.write_results(record, one_line(record), summary_markdown=text, tests=_with_owners(record))
-    xml = io.BytesIO()
+def _write(record: RunRecord, out: OutputFolder, junit: Path | None) -> Iterator[JrError]:
+    """Write each report and yield what went wrong, so that one which cannot be written costs no other."""
+    text, xml = markdown(record), io.BytesIO()
     write_junit(record, out.path, xml)
     files = {JUNIT: xml.getvalue(), MARKDOWN: text.encode(), STYLESHEET: stylesheet(), HTML: page(record, out.path)}
-    for name, content in files.items():
-        with noting(), out.report(name) as file:
-            file.write(content)
+    writers = [partial(out.write_results, record, one_line(record), summary_markdown=text, tests=_with_owners(record))]
+    writers += (partial(out.write_report, name, content) for name, content in files.items())
     if junit:
-        with noting(), replacing_ours(junit, JUNIT_FILE) as copy:
-            copy.write(xml.getvalue())
-    return errors
+        writers.append(partial(write_ours, junit, JUNIT_FILE, files[JUNIT]))
+    for write in writers:
+        try:
+            write()
+        except JrError as error:
+            yield error
 
 
 def write_reports(record: RunRecord, out: OutputFolder, junit: Path | None) -> None:
@@ -59,7 +50,7 @@ def write_reports(record: RunRecord, out: OutputFolder, junit: Path | None) -> N
 
     If one of them cannot be written the run fails, so the others must not say that it is green.
     """
-    if errors := _write(record, out, junit):
+    if errors := list(_write(record, out, junit)):
         out.remove_reports()
-        _write(replace(record, problems=(*record.problems, out.problem(errors[0]))), out, junit)
+        list(_write(replace(record, problems=(*record.problems, out.problem(errors[0]))), out, junit))
         raise errors[0]

@@ -53,7 +53,6 @@ class Suite(Value, frozen=True):
     """How many tests it says it has."""
     tool: str = ""
     """Set where the file shows that "pytest" or "go" wrote it; these two write reruns in ways of their own."""
-    output: str = ""
 
 
 class Report(Value, frozen=True):
@@ -168,7 +167,6 @@ def _suite(element: "_Element", root: "_Element") -> Suite:
         tuple(entries),
         declared=int(declared) if re.fullmatch(r"[0-9]{1,9}", declared) else None,
         tool="pytest" if by_pytest else "go" if "go.version" in properties else "",
-        output=_text(element, "system-out", "system-err"),
     )
 
 

@@ -6,9 +6,9 @@ import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 import msgspec
 from msgspec.structs import replace
@@ -134,9 +134,8 @@ class OutputFolder:
     def remove_reports(self) -> None:
         remove_ours(self._reports)
 
-    def report(self, name: str) -> AbstractContextManager[BinaryIO]:
-        """Write one of the reports, unless another tool has put a file in its place during the run."""
-        return ownership.replacing_ours(self.path / name, _REPORTS[name])
+    def write_report(self, name: str, content: bytes) -> None:
+        ownership.write_ours(self.path / name, _REPORTS[name], content)
 
     def __exit__(self, *_: object) -> None:
         self._held.close()
@@ -215,7 +214,6 @@ class OutputFolder:
 
     def write_results(self, record: RunRecord, summary: str, **more: object) -> None:
         """The whole record, and a summary that is small enough for a pipeline to read, with `more` in it."""
-        causes = {"failure_causes": by_cause(record.tests)}
         head = {"version": RESULTS_VERSION, "exit_status": record.exit_status, "summary": summary}
         counts = record.counts
         brief = {
@@ -228,9 +226,9 @@ class OutputFolder:
             "left_out": record.left_out,
             "success_probability": record.outlook.success_probability if record.outlook else None,
         }
-        for name, body in ((RESULTS, msgspec.structs.asdict(record) | causes), (SUMMARY, brief | more)):
-            with self.report(name) as file:
-                file.write(self.encode(head | body))
+        whole = msgspec.structs.asdict(record) | {"failure_causes": by_cause(record.tests)}
+        self.write_report(RESULTS, self.encode(head | whole))
+        self.write_report(SUMMARY, self.encode(head | brief | more))
 
     def encode(self, value: object) -> bytes:
         """JSON of a value whose cases may hold secrets in their selectors, the one field that stays raw in memory."""

@@ -1,10 +1,8 @@
 """Tells the files that jr wrote, in any version, from those of other tools. It replaces and deletes only its own."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.store.files import excerpt, replacing
@@ -51,8 +49,8 @@ def check_replaceable(path: Path, kind: FileKind) -> None:
         raise UsageError(f"{path} exists, and jr did not write it", kind.remedy)
 
 
-@contextmanager
-def replacing_ours(path: Path, kind: FileKind) -> Iterator[BinaryIO]:
+def write_ours(path: Path, kind: FileKind, content: bytes) -> None:
+    """Write the file, unless another tool's stands in its place."""
     check_replaceable(path, kind)
     with replacing(path) as file:
-        yield file
+        file.write(content)

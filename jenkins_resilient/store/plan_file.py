@@ -15,7 +15,7 @@ from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import read_versioned
 from jenkins_resilient.store.masking import Masker
 from jenkins_resilient.store.outputs import OutputFolder
-from jenkins_resilient.store.ownership import PLAN_FILE, replacing_ours
+from jenkins_resilient.store.ownership import PLAN_FILE, write_ours
 from jenkins_resilient.store.settings_file import load_settings
 
 PLAN_VERSION = 1
@@ -109,8 +109,7 @@ def settings_for(file: PlanFile, given: Mapping[str, Any], *, to_run: bool = Tru
 
 
 def write_plan(file: PlanFile, path: Path, out: OutputFolder) -> None:
-    with replacing_ours(path, PLAN_FILE) as written:
-        written.write(out.encode(file))
+    write_ours(path, PLAN_FILE, out.encode(file))
 
 
 def read_plan(path: Path) -> PlanFile:

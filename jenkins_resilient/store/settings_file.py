@@ -5,7 +5,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,17 @@ MOST_JOBS = 1000
 _CHOICES: dict[str, Collection[str]] = {"isolation": list(Isolation), "tier": list(Tier)}
 _DEFAULT_PATHS = {"out": DEFAULT_OUT, "history": ".jr/history.db", "quarantine-file": "jr-quarantine.toml"}
 _PATHS = (*_DEFAULT_PATHS, "junit", "ca-file")
+_COUNTS = {"attempts": MOST_ATTEMPTS, "jobs": MOST_JOBS, "nightly-streak": WINDOW, "quarantine-days": 36_500}
+"""The most that each may be. The least is 1."""
+_LIMIT = (lambda seconds: 0 < seconds < math.inf, "a number of seconds above 0")
+_WAIT = (lambda seconds: 0 <= seconds <= 86_400, "from 0 to 86400 seconds")
+_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+    **dict.fromkeys(("timeout", "queue-timeout"), _LIMIT),
+    **dict.fromkeys(("abort-timeout", "repeat-time", "retry-delay"), _WAIT),
+    "max-failures": (lambda count: count >= 0, "1 or more, or 0 for no limit"),
+    "quarantine-limit": (lambda count: count >= 0, "0 or more"),
+    "target": (lambda chance: 0 < chance < 1, "a probability between 0 and 1, such as 0.999"),
+}
 
 
 def parse_probability(name: str, text: str) -> float:
@@ -87,20 +98,21 @@ def _normalise(table: Mapping[str, Any], kind: type[msgspec.Struct], where: str)
     return result
 
 
-def _check_limit(name: str, seconds: float | None) -> None:
-    if seconds is not None and not 0 < seconds < math.inf:
-        raise UsageError(f"{name} is {seconds}", "give a number of seconds above 0")
-
-
-def _check_wait(name: str, seconds: float | None) -> None:
-    if seconds is not None and not 0 <= seconds <= 86_400:
-        raise UsageError(f"{name} is {seconds}", "give from 0 to 86400 seconds")
-
-
-def _check_terms(terms: Settings | Rule, where: str) -> None:
-    if terms.attempts is not None:
-        check_count(f"attempts in {where}", terms.attempts, MOST_ATTEMPTS)
-    _check_limit(f"timeout in {where}", terms.timeout)
+def _check_values(terms: Settings | Rule, where: str) -> None:
+    """Refuse a number that is out of its range, and a pattern that is no regular expression."""
+    for key, value in zip(terms.__struct_encode_fields__, msgspec.structs.astuple(terms), strict=True):
+        if key in _COUNTS and isinstance(value, int):
+            check_count(f"{key} in {where}", value, _COUNTS[key])
+        elif key in _RANGES and value is not None:
+            holds, wanted = _RANGES[key]
+            if not holds(value):
+                raise UsageError(f"{key} in {where} is {value}", f"give {wanted}")
+        elif key.endswith("-output") and value:
+            try:
+                re.compile(value)
+            except (re.error, RecursionError, OverflowError) as error:
+                message = f"{key} in {where} is no regular expression: {error}"
+                raise UsageError(message, "put a backslash before special characters") from error
 
 
 def _check_rule(rule: Rule, where: str) -> None:
@@ -109,34 +121,14 @@ def _check_rule(rule: Rule, where: str) -> None:
     if rule.isolation not in (None, Isolation.TEST):
         remedy = "a rule can only ask for 'test'; set the others above the first [[rule]]"
         raise UsageError(f"isolation in {where} is '{rule.isolation}'", remedy)
-    _check_terms(rule, where)
-    _check_wait(f"retry-delay in {where}", rule.retry_delay)
-    for key, pattern in (("no-retry-output", rule.no_retry_output), ("retry-only-output", rule.retry_only_output)):
-        try:
-            re.compile(pattern or "")
-        except (re.error, RecursionError, OverflowError) as error:
-            message = f"{key} in {where} is no regular expression: {error}"
-            raise UsageError(message, "put a backslash before special characters") from error
+    _check_values(rule, where)
 
 
 def _check(settings: Settings, where: str) -> None:
-    _check_terms(settings, where)
-    if isinstance(settings.jobs, int):
-        check_count(f"jobs in {where}", settings.jobs, MOST_JOBS)
-    check_count(f"nightly-streak in {where}", settings.nightly_streak, WINDOW)
-    check_count(f"quarantine-days in {where}", settings.quarantine_days, 36_500)
-    if (settings.max_failures or 0) < 0:
-        raise UsageError(f"max-failures in {where} is negative", "give 1 or more, or 0 for no limit")
-    if settings.quarantine_limit < 0:
-        raise UsageError(f"quarantine-limit in {where} is negative", "give 0 or more")
-    _check_wait(f"abort-timeout in {where}", settings.abort_timeout)
-    _check_wait(f"repeat-time in {where}", settings.repeat_time)
+    _check_values(settings, where)
     if not all(re.fullmatch(r"[\w.-]+", name) for name in settings.secrets):
         # It may be a value, so it is not quoted.
         raise UsageError(f"an entry of secrets in {where} is no variable's name", 'list names, as in ["LICENCE"]')
-    _check_limit(f"queue-timeout in {where}", settings.queue_timeout)
-    if settings.target is not None and not 0 < settings.target < 1:
-        raise UsageError(f"target in {where} is {settings.target}", "give a probability between 0 and 1, such as 0.999")
     if settings.target is not None and settings.attempts is not None:
         raise UsageError(f"both attempts and target are given in {where}", "keep one")
     for key in _PATHS:

@@ -89,11 +89,13 @@ def test_the_timeline_has_a_lane_for_each_slot_of_each_shard_and_places_attempts
 def test_20000_failures_fit_and_the_page_says_what_it_left_out(tmp_path):
     content = page(large(tmp_path, 20_000, 20_000), tmp_path)
     assert len(content) < 2_000_000
-    failures = part(lxml.html.fromstring(content.decode()), "failed")
+    document = lxml.html.fromstring(content.decode())
+    failures = part(document, "failed")
     shown = len(failures.find_class("id"))
     assert shown > 500
     assert f"{20_000 - shown:,} more are left out" in words(failures)
-    assert "assert 'pending' == 'paid' 20,000" in words(failures)
+    (cause,) = document.xpath("//tr[td = '20,000']")
+    assert "assert 'pending' == 'paid'" in words(cause) and cause in part(document, "causes").iter()
 
 
 def test_the_page_stays_under_2_mb_when_every_part_overflows(tmp_path):

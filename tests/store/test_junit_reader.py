@@ -48,7 +48,7 @@ def test_messages_stacks_and_output_stay_with_their_own_attempt():
     report = parse_report(xml, "")
     (entry,) = report.entries
     assert [(each.message, each.detail) for each in entry.attempts] == [("first", "one"), ("two", "two\nlines")]
-    assert (entry.output, report.suites[0].output) == ("out\nerr", "shared")
+    assert entry.output == "out\nerr"
 
 
 @pytest.mark.parametrize(

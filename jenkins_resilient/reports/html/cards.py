@@ -1,27 +1,69 @@
-"""Failed and flaky tests, each with its attempts, its evidence and its recent history."""
+"""Failed and flaky tests, each with its attempts, its evidence, its files and its recent history."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jenkins_resilient.model import Attempt, RunRecord, TestResult, Verdict
+from jenkins_resilient.model import Artifact, Attempt, RunRecord, TestResult, Verdict
 from jenkins_resilient.policy.history.past import VERDICTS
 from jenkins_resilient.reports import evidence, summary
-from jenkins_resilient.reports.html import artifacts
-from jenkins_resilient.reports.html.elements import Child, Element, fitting, table, tag, test_name
+from jenkins_resilient.reports.html.elements import Child, Element, fitting, more, section, table, tag, test_name
 from jenkins_resilient.reports.wording import counted, duration, inline
+from jenkins_resilient.store.artifacts.written import is_artifact
 from jenkins_resilient.store.clipping import clip
 
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg")
+_MOST_IMAGES = 6
+_MOST_LINKS = 20
 _MOST_RUNS = 30
 _MOST_OPEN = 3
 _MOST_CARDS = 50
 _MOST_QUOTED = 4
 _OUTPUT_BYTES = 4000
-_MASS_FAILURE = 10
 
 
-def history(record: RunRecord, test: str) -> Element | None:
-    return marks(record.insights.recent.get(test, ""))
+def _size(count: int) -> str:
+    if count < 1000:
+        return f"{count} B"
+    return f"{count / 1e3:.0f} kB" if count < 999_500 else f"{count / 1e6:,.1f} MB"
+
+
+def _name(file: Artifact) -> str:
+    return clip(inline(file.name), 120)
+
+
+def _item(file: Artifact) -> Element:
+    if is_artifact(file.path):
+        return tag("li", tag("a", _name(file), href=file.path), tag("span.faint", f" {_size(file.size)}"))
+    return tag("li.absent", tag("code", _name(file)), tag("span.faint", f" {clip(file.note, 300)}"))
+
+
+def _picture(file: Artifact) -> Element:
+    return tag("a", tag("img", src=file.path, alt=_name(file), title=_name(file), loading="lazy"), href=file.path)
+
+
+def _files(attempt: Attempt) -> Child:
+    if not attempt.files:
+        return None
+    images = [file for file in attempt.files if is_artifact(file.path) and file.path.lower().endswith(_IMAGES)]
+    pictures = tag("p.pictures", *map(_picture, images[:_MOST_IMAGES])) if images else None
+    links = tag("ul", *map(_item, attempt.files[:_MOST_LINKS]))
+    return tag("div.files", pictures, links, more(len(attempt.files) - _MOST_LINKS))
+
+
+def file_sections(record: RunRecord) -> Iterator[Element]:
+    """Every attempt that has files, since only the first failures have a card."""
+    tests = sorted(record.tests, key=lambda test: test.verdict in (Verdict.PASSED, Verdict.SKIPPED))
+    having = [(test, n, each) for test in tests for n, each in enumerate(test.executions, 1) if each.files]
+    absent = [(test, n, file) for test, n, attempt in having for file in attempt.files if not file.path]
+    if having:
+        rows = (
+            (test_name(test.id), f"{n}, {each.outcome.replace('_', ' ')}", _files(each)) for test, n, each in having
+        )
+        tables = [table(("Test", "Attempt", "Files"), rows, len(having), 150_000)]
+        if absent:
+            notes = ((test_name(test.id), str(n), tag("div.files", tag("ul", _item(file)))) for test, n, file in absent)
+            tables.insert(0, table(("Not kept", "Attempt", "File"), notes, len(absent), 25_000))
+        yield section("files", "Files", sum(len(each.files) for _, _, each in having) - len(absent), *tables)
 
 
 def marks(recent: str) -> Element | None:
@@ -50,11 +92,6 @@ class Cards:
     def listing(self, tests: Sequence[TestResult], most_bytes: int) -> Iterator[Child]:
         """The first get a card each, in at most half of the space, and the others a row."""
         tests = sorted(tests, key=lambda test: (not self._record.gates(test), test.id not in self._new))
-        if len(tests) > _MASS_FAILURE:
-            causes = Counter(summary.cause(furthest) for test in tests if (furthest := test.furthest)).most_common(5)
-            rows = ((tag("code", cause), f"{count:,}") for cause, count in causes if count > 1)
-            if causes and causes[0][1] > 1:
-                yield table(("Most common causes", "Tests"), rows, 0)
         first = tests[:_MOST_CARDS]
         cards = fitting((self._card(test, index < _MOST_OPEN) for index, test in enumerate(first)), most_bytes // 2)
         yield from cards
@@ -82,21 +119,15 @@ class Cards:
             "summary",
             tag("span.title", test_name(test.id), *self._badges(test)),
             " ",
-            history(self._record, test.id),
+            marks(self._record.insights.recent.get(test.id, "")),
             " ",
             tag("span.story", summary.attempts_text(test), *cause),
         )
-        reproduce = tag("code.command", clip(inline(test.reproduce), 4000))
-        card = tag(
-            f"details.card.{summary.standing(test).name.lower()}",
-            head,
-            tag("p", tag("b.label", "Owners "), clip(inline(" ".join(test.owners)), 1000)) if test.owners else None,
-            tag("p", tag("b.label", "Suspects "), summary.suspects_text(test.suspects)) if test.suspects else None,
-            tag("p", tag("b.label", "Note "), clip(test.note, 1000)) if test.note else None,
-            tag("p", tag("b.label", "Diagnose "), tag("code.command", inline(test.why))) if test.why else None,
-            tag("p", tag("b.label", "Reproduce "), reproduce) if test.reproduce else None,
-            *self._attempts(test),
+        facts = (
+            tag("p", tag("b.label", f"{title} "), tag("code.command", text) if title in summary.COMMANDS else text)
+            for title, text in summary.facts(test)
         )
+        card = tag(f"details.card.{summary.standing(test).name.lower()}", head, *facts, *self._attempts(test))
         if early and (self._record.gates(test) or test.id in self._new):
             card.set("open", "")
         return card
@@ -119,7 +150,7 @@ class Cards:
             if attempt.failed and stack not in stacks and len(stacks) < _MOST_QUOTED:
                 stacks.add(stack)
                 quotes = list(self._quotes(attempt, unfolded=not index))
-            yield tag("div.attempt", line, *quotes, artifacts.files(attempt))
+            yield tag("div.attempt", line, *quotes, _files(attempt))
 
     def _quotes(self, attempt: Attempt, unfolded: bool) -> Iterator[Element]:
         if stack := evidence.full_stack(attempt):

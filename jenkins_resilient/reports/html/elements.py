@@ -4,12 +4,14 @@ An artifact store such as S3 serves a page without its stylesheet, so what makes
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from lxml import etree
 
+from jenkins_resilient.reports.summary import Figure
 from jenkins_resilient.reports.wording import block, inline
 from jenkins_resilient.store.clipping import clip
-from jenkins_resilient.store.outputs import RESULTS
+from jenkins_resilient.store.outputs import RESULTS, STYLESHEET
 
 Element = etree._Element
 Child = Element | str | None
@@ -59,15 +61,11 @@ def fitting(elements: Iterable[Element], most_bytes: int) -> list[Element]:
 def more(count: int) -> Element | None:
     if count <= 0:
         return None
-    return tag(
-        "p.more",
-        f"{count:,} more are left out to keep this page small. ",
-        tag("a", RESULTS, href=RESULTS),
-        " has them all.",
-    )
+    text = f"{count:,} more are left out to keep this page small. "
+    return tag("p.more", text, tag("a", RESULTS, href=RESULTS), " has them all.")
 
 
-def table(headings: Sequence[str], rows: Iterator[Iterable[Child]], total: int, most_bytes: int = 40_000) -> Element:
+def table(headings: Sequence[str], rows: Iterator[Iterable[Child]], total: int, most_bytes: int = 30_000) -> Element:
     """Of `total` rows, as many as fit. Those after the first few are folded away."""
 
     def part(body: list[Element]) -> Element:
@@ -85,19 +83,32 @@ def section(anchor: str, title: str, count: int | None, *children: Child) -> Ele
     return tag("section", tag("h2", f"{title} ", badge), *children, id=anchor)
 
 
-def figure_panels(figures: Iterable[tuple[str, str, str]]) -> Element:
-    """Each has a title, a figure and a remark."""
-    panels = (
-        tag("div.panel", tag("dt", title), tag("dd.figure", figure), tag("dd.faint", remark))
-        for title, figure, remark in figures
-    )
-    return tag("dl", *panels)
+def listing(
+    anchor: str, title: str, headings: Sequence[str], rows: Iterator[Iterable[Child]], total: int
+) -> Element | None:
+    """A section that is one table, unless that has no rows."""
+    return section(anchor, title, total, table(headings, rows, total)) if total else None
 
 
-def document(
-    title: str, styles: str, header: Element, lead: Iterable[Child], sections: Sequence[Element], footer: Element
-) -> bytes:
-    """A whole page, with a link to each section. `styles` names a file, since Jenkins' policy forbids inline ones."""
+def figure_panels(figures: Iterable[Figure]) -> Element:
+    def panel(each: Figure) -> Element:
+        remark = "; ".join(filter(None, (each.unit, each.remark)))
+        return tag("div.panel", tag("dt", each.title), tag("dd.figure", each.value), tag("dd.faint", remark))
+
+    return tag("dl", *map(panel, figures))
+
+
+def stylesheet() -> bytes:
+    return Path(__file__).with_name(STYLESHEET).read_bytes()
+
+
+def navigation(sections: Iterable[Element]) -> Element:
+    links = (tag("a", (each[0].text or "").strip(), href=f"#{each.get('id')}") for each in sections)
+    return tag("nav", *[child for link in links for child in (unstyled(" · "), link)][1:])
+
+
+def document(title: str, styles: str, *body: Element) -> bytes:
+    """A whole page. `styles` names a file, since Jenkins' policy forbids inline ones."""
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -105,7 +116,5 @@ def document(
         tag("title", title),
         tag("link", rel="stylesheet", href=styles),
     )
-    links = (tag("a", (each[0].text or "").strip(), href=f"#{each.get('id')}") for each in sections)
-    navigation = tag("nav", *[child for link in links for child in (unstyled(" · "), link)][1:])
-    root = tag("html", head, tag("body", header, navigation, tag("main", *lead, *sections), footer), lang="en")
+    root = tag("html", head, tag("body", *body), lang="en")
     return etree.tostring(root, method="html", encoding="utf-8", doctype="<!DOCTYPE html>")

@@ -9,26 +9,18 @@ from jenkins_resilient.policy.history.runs import PastRun
 from jenkins_resilient.policy.history.stories import Story
 from jenkins_resilient.reports import summary
 from jenkins_resilient.reports.history import revision, since
+from jenkins_resilient.reports.html import elements as html
 from jenkins_resilient.reports.html.cards import marks
-from jenkins_resilient.reports.html.elements import (
-    Child,
-    Element,
-    document,
-    figure_panels,
-    section,
-    table,
-    tag,
-    test_name,
-)
-from jenkins_resilient.reports.html.page import stylesheet
-from jenkins_resilient.reports.wording import counted, duration, inline, moment, percent
+from jenkins_resilient.reports.html.elements import Child, Element, section, table, tag, test_name
+from jenkins_resilient.reports.summary import Figure
+from jenkins_resilient.reports.wording import counted, duration, inline, moment
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import make_ignored_folder
 from jenkins_resilient.store.history.view import HistoryView
 from jenkins_resilient.store.outputs import HISTORY_PAGE
-from jenkins_resilient.store.ownership import HISTORY_PAGE_FILE, STYLESHEET_FILE, check_replaceable, replacing_ours
+from jenkins_resilient.store.ownership import HISTORY_PAGE_FILE, STYLESHEET_FILE, check_replaceable, write_ours
 
-ROLLING = 20
+_ROLLING = 20  # One red run then moves the line by five points.
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 1040, 56, 1032, 10, 110
 _LEAST_PLACES = 30
 """A few runs get narrow bars too."""
@@ -48,7 +40,7 @@ def _round_up(number: float) -> float:
     return next(top for factor in (1, 2, 4, 6, 8, 10) if (top := factor * power) >= number)
 
 
-class Trends:
+class _Trends:
     """All charts share one horizontal scale, with a place for each run, so that they can be read together."""
 
     def __init__(self, runs: Sequence[PastRun]) -> None:
@@ -65,14 +57,16 @@ class Trends:
             x = f"{_LEFT + index * self._step:.1f}"
             yield tag("text.faint", time if one_day else day, x=x, y=str(y))
 
-    def _chart(self, label: str, levels: Sequence[str], marks: Iterator[Element], below: int = 0) -> Element:
+    def _chart(
+        self, title: str, remark: str, levels: Sequence[str], bars: Iterator[Element], below: int = 0
+    ) -> Element:
         """`levels` names the bottom, the middle and the top."""
-        svg = tag("svg", viewBox=f"0 0 {_WIDTH} {_BOTTOM + below + 24}", font_size="12", role="img", aria_label=label)
+        svg = tag("svg", viewBox=f"0 0 {_WIDTH} {_BOTTOM + below + 24}", font_size="12", role="img", aria_label=title)
         for y, level in zip((_BOTTOM, (_TOP + _BOTTOM) // 2, _TOP), levels, strict=True):
             svg.append(tag("path.grid", d=f"M{_LEFT} {y}H{_RIGHT}", stroke="#e3e7ed"))
             svg.append(tag("text.faint", level, x=str(_LEFT - 8), y=str(y + 4), text_anchor="end"))
-        svg.extend([*marks, *self._dates(_BOTTOM + below + 18)])
-        return svg
+        svg.extend([*bars, *self._dates(_BOTTOM + below + 18)])
+        return tag("figure", tag("figcaption", tag("b", title), f" {remark}"), svg)
 
     def _bar(self, index: int, kind: str, top: float, height: float, words: str) -> Element:
         run, width = self._runs[index], self._step * 0.76
@@ -90,7 +84,7 @@ class Trends:
     def _green_marks(self) -> Iterator[Element]:
         points = []
         for index, run in enumerate(self._runs):
-            latest = self._runs[max(0, index + 1 - ROLLING) : index + 1]
+            latest = self._runs[max(0, index + 1 - _ROLLING) : index + 1]
             y = _BOTTOM - sum(each.green for each in latest) / len(latest) * (_BOTTOM - _TOP)
             points.append(f"{self._middle(index):.1f},{y:.1f}")
             # Height as well as colour tells the runs apart.
@@ -104,57 +98,36 @@ class Trends:
         x, y_text = points[-1].split(",")
         yield tag("circle.green", cx=x, cy=y_text, r="3.5", fill="#17804f")
 
-    def green_rate(self) -> Element:
-        return self._chart("The share of green runs", ("0%", "50%", "100%"), self._green_marks(), _STRIP + 6)
+    def charts(self) -> Iterator[Element]:
+        """The green rate, the flakes and the time lost."""
+        remark = f"over the {_ROLLING} runs up to each; below it, the colour of each run"
+        yield self._chart("Green rate", remark, ("0%", "50%", "100%"), self._green_marks(), _STRIP + 6)
 
-    def flakes(self) -> Element:
         counts = [run.flaky for run in self._runs]
         top = _round_up(max(2, *counts))
         bars = self._bars("flaky", counts, top, lambda count: counted(int(count), "flaky test"))
-        return self._chart("Flaky tests in each run", ("0", f"{top / 2:,.0f}", f"{top:,.0f}"), bars)
+        yield self._chart("Flakes", "tests that passed only on a retry", ("0", f"{top / 2:,.0f}", f"{top:,.0f}"), bars)
 
-    def time_lost(self) -> Element:
         seconds = [run.retry_seconds or 0.0 for run in self._runs]
         unit, size = ("h", 3600) if max(seconds) > 7200 else ("min", 60) if max(seconds) > 120 else ("s", 1)
         top = _round_up(max(1, max(seconds) / size))
         bars = self._bars("lost", seconds, top * size, lambda value: f"{duration(value)} in retries")
-        return self._chart("Time in retries in each run", ("0", f"{top / 2:g} {unit}", f"{top:g} {unit}"), bars)
+        untimed = sum(run.retry_seconds is None for run in self._runs)
+        remark = "in retries" + (f"; not on record for {counted(untimed, 'run')}" if untimed else "")
+        yield self._chart("Time lost", remark, ("0", f"{top / 2:g} {unit}", f"{top:g} {unit}"), bars)
 
 
-def _figures(view: HistoryView) -> Iterator[tuple[str, str, str]]:
+def _figures(view: HistoryView) -> Iterator[Figure]:
     runs, estimate = view.runs, view.estimate()
-    if (recent := estimate.recent).runs:
-        yield "Really green", percent(recent.green / recent.runs), summary.green_runs(recent)
-    yield (
-        "Chance of green",
-        summary.chance_of_green(estimate),
-        f"{summary.chance_interval(estimate)}; if nothing is broken",
-    )
+    if estimate.recent.runs:
+        yield summary.really_green(estimate.recent)
+    within = summary.interval(estimate.low, estimate.high)
+    yield Figure("Chance of green", summary.chance_of_green(estimate), f"{within}; if nothing is broken")
     shaken = f"in {sum(run.flaky > 0 for run in runs)} of {counted(len(runs), 'run')}"
-    yield (
-        "Flakes",
-        f"{sum(run.flaky for run in runs):,}",
-        f"{shaken}; {counted(len(estimate.tests), 'test')} known to flake",
-    )
+    known = f"{counted(len(estimate.tests), 'test')} known to flake"
+    yield Figure("Flakes", f"{sum(run.flaky for run in runs):,}", known, shaken)
     if timed := [run.retry_seconds for run in runs if run.retry_seconds is not None]:
-        yield "Time lost", duration(sum(timed)), f"in retries; {duration(sum(timed) / len(timed))} a run"
-
-
-def _trends(runs: Sequence[PastRun]) -> Element:
-    def chart(title: str, remark: str, svg: Element) -> Element:
-        return tag("figure", tag("figcaption", tag("b", title), f" {remark}"), svg)
-
-    trends = Trends(runs)
-    untimed = sum(run.retry_seconds is None for run in runs)
-    unknown = f"; not on record for {counted(untimed, 'run')}" if untimed else ""
-    charts = (
-        chart(
-            "Green rate", f"over the {ROLLING} runs up to each; below it, the colour of each run", trends.green_rate()
-        ),
-        chart("Flakes", "tests that passed only on a retry", trends.flakes()),
-        chart("Time lost", f"in retries{unknown}", trends.time_lost()),
-    )
-    return section("trends", "From run to run", None, tag("div.panel.trends", *charts))
+        yield Figure("Time lost", duration(sum(timed)), f"{duration(sum(timed) / len(timed))} a run", "in retries")
 
 
 def _owners(story: Story) -> list[str]:
@@ -234,22 +207,21 @@ def history_page(view: HistoryView) -> bytes:
         facts.append(f"latest {revision(runs[-1])}")
     title = f"Test history: {counted(len(tests), 'test')}, {counted(len(runs), 'run')}"
     header = tag("header", tag("h1", title), tag("p.faint", " · ".join(facts)))
-    sections = [_trends(runs)] if runs else []
+    charts = tag("div.panel.trends", *_Trends(runs).charts()) if runs else None
+    sections = [section("trends", "From run to run", None, charts)] if runs else []
     sections += [_fix_first(stories, len(view.to_fix)), *_by_owner(stories), *_red_runs(runs)]
     warnings = [tag("li", warning) for warning in (*view.warnings, *view.listing.warnings)]
-    lead = [figure_panels(_figures(view)), tag("aside", tag("ul", *warnings)) if warnings else None]
+    aside = tag("aside", tag("ul", *warnings)) if warnings else None
+    main = tag("main", html.figure_panels(_figures(view)), aside, *sections)
     footer = tag("footer.faint", f"jenkins-resilient {__version__} · test history")
-    return document(title, _STYLESHEET, header, lead, sections, footer)
+    return html.document(title, _STYLESHEET, header, html.navigation(sections), main, footer)
 
 
 def write_history_page(view: HistoryView, folder: Path) -> Path:
     """Its stylesheet has a name of its own, since a run deletes that of its report."""
-    page, styles = folder / HISTORY_PAGE, stylesheet() + Path(__file__).with_name(_STYLESHEET).read_bytes()
+    page, styles = folder / HISTORY_PAGE, html.stylesheet() + Path(__file__).with_name(_STYLESHEET).read_bytes()
     check_replaceable(page, HISTORY_PAGE_FILE)
-    content = history_page(view)
     make_ignored_folder(folder)
-    with replacing_ours(folder / _STYLESHEET, STYLESHEET_FILE) as file:
-        file.write(styles)
-    with replacing_ours(page, HISTORY_PAGE_FILE) as file:
-        file.write(content)
+    write_ours(folder / _STYLESHEET, STYLESHEET_FILE, styles)
+    write_ours(page, HISTORY_PAGE_FILE, history_page(view))
     return page

@@ -10,23 +10,12 @@ from jenkins_resilient import __version__
 from jenkins_resilient.model import Outcome, RunRecord, TestResult, Tier
 from jenkins_resilient.reports import summary
 from jenkins_resilient.reports.curve import success_svg
-from jenkins_resilient.reports.html import artifacts
-from jenkins_resilient.reports.html.cards import Cards, history
-from jenkins_resilient.reports.html.elements import (
-    Child,
-    Element,
-    document,
-    figure_panels,
-    fitting,
-    more,
-    section,
-    table,
-    tag,
-    test_name,
-)
+from jenkins_resilient.reports.html import elements as html
+from jenkins_resilient.reports.html.cards import Cards, file_sections, marks
+from jenkins_resilient.reports.html.elements import Element, fitting, listing, more, section, table, tag, test_name
 from jenkins_resilient.reports.html.timeline import timeline
 from jenkins_resilient.reports.summary import Standing
-from jenkins_resilient.reports.wording import counted, duration, first_line, moment, percent
+from jenkins_resilient.reports.wording import counted, duration, first_line, moment
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.outputs import HISTORY_PAGE, JUNIT, RESULTS, STYLESHEET
 
@@ -68,21 +57,6 @@ def _header(record: RunRecord, groups: Groups) -> Element:
     return tag(f"header.{'green' if record.green else 'red'}", title, tag("p.faint", " · ".join(facts)), _bar(groups))
 
 
-def _figures(record: RunRecord) -> Iterator[tuple[str, str, str]]:
-    if outlook := record.outlook:
-        yield "Chance of green", summary.chance_of_green(outlook), summary.caveats(record, outlook)
-        if plain := summary.without_retries(outlook):
-            yield "Without retries", plain, "the chance of green with one attempt, as without jr"
-        if recent := summary.recent_runs(record):
-            yield "Really green", percent(recent.green / recent.runs), summary.green_runs(recent)
-        within = summary.interval(percent(outlook.pf_low), percent(outlook.pf_high))
-        yield "Flake rate", percent(outlook.pf), f"in this run; {within}"
-    yield "Re-executed", *summary.retries(record)
-    if repeats := summary.repeats(record):
-        yield "Examined", *repeats
-    yield "Attempts allowed", str(record.max_attempts), "for each test, unless a rule or a target says otherwise"
-
-
 def _problems(record: RunRecord) -> Iterator[Element]:
     troubles = [(summary.abort_text(record), "")] if record.aborted else []
     troubles += [(problem.message, problem.remedy) for problem in record.problems]
@@ -106,59 +80,51 @@ def _verdicts(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]
             yield section("not-run", "Not run", len(tests), table(("Test", "Why"), rows, len(tests)))
 
 
-def _causes(record: RunRecord) -> Iterator[Element]:
-    if causes := summary.shared_causes(record):
-        rows = ((summary.cause_title(each), f"{len(each.tests):,}", test_name(each.tests[0])) for each in causes)
-        yield section("causes", "Causes", len(causes), table(("Cause", "Tests", "First"), rows, len(causes), 20_000))
+def _causes(record: RunRecord) -> Element | None:
+    causes = summary.shared_causes(record)
+    rows = ((summary.cause_title(each), f"{len(each.tests):,}", test_name(each.tests[0])) for each in causes)
+    return listing("causes", "Causes", ("Cause", "Tests", "First"), rows, len(causes))
 
 
-def _findings(record: RunRecord) -> Iterator[Element]:
+def _from_history(record: RunRecord) -> Iterator[Element | None]:
+    """The findings, the tests behind the red runs, and the quarantine."""
+
+    def history(test: str) -> Element | None:
+        return marks(record.insights.recent.get(test, ""))
+
     tables = []
     for title, found in summary.by_title(record.insights.findings).items():
-        rows = ((test_name(each.id), clip(each.text, 600), history(record, each.id)) for each in found)
-        tables.append(table((title, "", ""), rows, len(found), 25_000))
+        findings = ((test_name(each.id), clip(each.text, 600), history(each.id)) for each in found)
+        tables.append(table((title, "", ""), findings, len(found), 25_000))
     if tables:
         yield section("findings", "From history", len(record.insights.findings), *tables)
-
-
-def _red_tests(record: RunRecord) -> Iterator[Element]:
-    if (recent := summary.recent_runs(record)) and recent.red_tests:
-        rows = ((test_name(test.id), f"{test.runs} of the last {recent.runs}") for test in recent.red_tests)
-        listed = table(("Test", "Red runs"), rows, len(recent.red_tests), 25_000)
-        yield section("red-runs", "Behind the red runs", len(recent.red_tests) + recent.more_red_tests, listed)
-
-
-def _quarantine(record: RunRecord) -> Iterator[Element]:
-    if record.quarantine:
-        verdicts = {test.id: test.verdict.replace("_", " ") for test in record.tests if test.attempts}
-        rows = (
-            (
-                test_name(entry.id),
-                f"{clip(entry.reason, 600)} (since {entry.added})",
-                tag("b.outcome.failed" if entry.expired else "b", summary.days_text(entry)),
-                verdicts.get(entry.id, "not in this run"),
-                history(record, entry.id),
-            )
-            for entry in record.quarantine
+    if recent := summary.recent_runs(record):
+        red = ((test_name(test.id), f"{test.runs} of the last {recent.runs}") for test in recent.red_tests)
+        listed, total = table(("Test", "Red runs"), red, len(recent.red_tests)), len(recent.red_tests)
+        yield section("red-runs", "Behind the red runs", total + recent.more_red_tests, listed) if total else None
+    verdicts = {test.id: test.verdict.replace("_", " ") for test in record.tests if test.attempts}
+    entries = (
+        (
+            test_name(entry.id),
+            f"{clip(entry.reason, 600)} (since {entry.added})",
+            tag("b.outcome.failed" if entry.expired else "b", summary.days_text(entry)),
+            verdicts.get(entry.id, "not in this run"),
+            history(entry.id),
         )
-        listed = table(("Test", "Reason", "Term", "This run", "Recent runs"), rows, len(record.quarantine))
-        yield section("quarantine", "Quarantine", len(record.quarantine), listed)
+        for entry in record.quarantine
+    )
+    headings = ("Test", "Reason", "Term", "This run", "Recent runs")
+    yield listing("quarantine", "Quarantine", headings, entries, len(record.quarantine))
 
 
-def _timeouts(record: RunRecord) -> Iterator[Element]:
-    struck = [
-        (test, number, attempt)
-        for test in record.tests
-        for number, attempt in enumerate(test.attempts, 1)
-        if attempt.outcome is Outcome.TIMED_OUT
-    ]
-    if struck:
-        rows = (
-            (test_name(test.id), str(n), duration(each.seconds), "learned" if each.learned else "full", test.verdict)
-            for test, n, each in struck
-        )
-        listed = table(("Test", "Attempt", "Ended after", "Limit", "Verdict"), rows, len(struck), 25_000)
-        yield section("timeouts", "Timeouts", len(struck), listed)
+def _timeouts(record: RunRecord) -> Element | None:
+    attempts = ((test, n, each) for test in record.tests for n, each in enumerate(test.attempts, 1))
+    struck = [(test, n, each) for test, n, each in attempts if each.outcome is Outcome.TIMED_OUT]
+    rows = (
+        (test_name(test.id), str(n), duration(each.seconds), "learned" if each.learned else "full", test.verdict)
+        for test, n, each in struck
+    )
+    return listing("timeouts", "Timeouts", ("Test", "Attempt", "Ended after", "Limit", "Verdict"), rows, len(struck))
 
 
 def _curve(record: RunRecord) -> Iterator[Element]:
@@ -180,7 +146,7 @@ def _curve(record: RunRecord) -> Iterator[Element]:
 
 
 def _tiers(record: RunRecord) -> Iterator[Element]:
-    if text := summary.tier_text(record, always=True):
+    if text := summary.tier_text(record):
         rule = "A long streak of passes moves a test to the nightly tier; a failure, a flake or an edit brings it back."
         yield section("tiers", "Tiers", None, tag("div.panel.prose", tag("p", tag("b", text)), tag("p.faint", rule)))
 
@@ -192,34 +158,30 @@ def _slowest(record: RunRecord) -> Iterator[Element]:
         yield section("slowest", "Slowest", None, table(("Test", "Time", "Attempts"), rows, len(slowest)))
 
 
-def _skipped(tests: Sequence[TestResult]) -> Iterator[Element]:
+def _skipped(tests: Sequence[TestResult]) -> Element | None:
     def reason(test: TestResult) -> str:
         last = test.attempts[-1] if test.attempts else None
         return ("expected failure: " if last and last.expected else "") + (last.message if last else test.note)
 
-    if tests:
-        rows = ((test_name(test.id), first_line(reason(test)).removesuffix(":")) for test in tests)
-        yield section("skipped", "Skipped", len(tests), table(("Test", "Reason"), rows, len(tests)))
+    rows = ((test_name(test.id), first_line(reason(test)).removesuffix(":")) for test in tests)
+    return listing("skipped", "Skipped", ("Test", "Reason"), rows, len(tests))
 
 
-def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element]:
+def _sections(record: RunRecord, groups: Groups, out: Path) -> Iterator[Element | None]:
     yield from _problems(record)
-    yield from _causes(record)
+    yield _causes(record)
     yield from _verdicts(record, groups, out)
-    yield from _findings(record)
-    yield from _red_tests(record)
-    yield from _quarantine(record)
-    yield from _timeouts(record)
-    yield from artifacts.sections(record)
+    yield from _from_history(record)
+    yield _timeouts(record)
+    yield from file_sections(record)
     yield from _curve(record)
-    if (chart := timeline(record)) is not None:
-        yield section("timeline", "Timeline", None, chart)
+    yield timeline(record)
     yield from _tiers(record)
     yield from _slowest(record)
-    yield from _skipped(groups[Standing.SKIPPED])
+    yield _skipped(groups[Standing.SKIPPED])
 
 
-def _notices(record: RunRecord) -> Child:
+def _notices(record: RunRecord) -> Element | None:
     def item(notice: str) -> Element:
         first, _, rest = notice.strip().partition("\n")
         text = clip(first, 2000)
@@ -232,18 +194,11 @@ def _notices(record: RunRecord) -> Child:
 
 def page(record: RunRecord, out: Path) -> bytes:
     groups = summary.by_standing(record.tests)
-    sections = list(_sections(record, groups, out))
-    footer = tag(
-        "footer.faint",
-        f"jenkins-resilient {__version__} · run {clip(record.run_id, 100)} · ",
-        tag("a", RESULTS, href=RESULTS),
-        " · ",
-        tag("a", JUNIT, href=JUNIT),
-    )
+    sections = [each for each in _sections(record, groups, out) if each is not None]
+    figures = html.figure_panels([*summary.chances(record, "Chance of green"), *summary.costs(record)])
     trends = tag("p", tag("a", "How earlier runs went, and which tests to fix first", href=HISTORY_PAGE))
-    lead = [figure_panels(_figures(record)), trends if (out / HISTORY_PAGE).is_file() else None, _notices(record)]
-    return document(summary.one_line(record), STYLESHEET, _header(record, groups), lead, sections, footer)
-
-
-def stylesheet() -> bytes:
-    return Path(__file__).with_name(STYLESHEET).read_bytes()
+    main = tag("main", figures, trends if (out / HISTORY_PAGE).is_file() else None, _notices(record), *sections)
+    origin = f"jenkins-resilient {__version__} · run {clip(record.run_id, 100)} · "
+    footer = tag("footer.faint", origin, tag("a", RESULTS, href=RESULTS), " · ", tag("a", JUNIT, href=JUNIT))
+    header = _header(record, groups)
+    return html.document(summary.one_line(record), STYLESHEET, header, html.navigation(sections), main, footer)

@@ -5,9 +5,11 @@ It uses a rollback journal, never a write-ahead log, so that at rest it is one f
 
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
+from sqlite3 import Connection
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,18 +19,17 @@ from jenkins_resilient.policy.history.details import Details
 from jenkins_resilient.policy.history.past import MARKS, History, Past, runs_used
 from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder
 
+Row = TypeVar("Row")
 VERSION = 2
 MOST_MEGABYTES = 1024
 _APPLICATION = int.from_bytes(b"jrHi")
-_LOCK_SECONDS = 60
+_LOCK_SECONDS = 60  # Far longer than another run takes to write the largest history.
 _TABLES = {
     "runs": (1, "(key INTEGER PRIMARY KEY, started REAL NOT NULL)"),
     "tests": (1, "(id TEXT PRIMARY KEY, past BLOB NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID"),
     "details": (2, "(key INTEGER PRIMARY KEY, details BLOB NOT NULL, checksum INTEGER NOT NULL)"),
 }
 """The format that brought each table, and its columns. A field that a format adds to a row has a default."""
-_decode = msgspec.msgpack.Decoder(Past).decode
-_decode_details = msgspec.msgpack.Decoder(Details).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -43,11 +44,6 @@ class Pulled(Value, frozen=True):
         return build >= self.below or build in self.running
 
 
-def _damaged(path: Path, cause: object) -> UsageError:
-    remedy = "restore it from an earlier build, or move it away to start a new history"
-    return UsageError(f"{path} is damaged or is not a jr history ({cause})", remedy)
-
-
 def uri(path: PurePath) -> str:
     """SQLite refuses a host in a URI, so that of a Windows share goes into the path."""
     usual = path.as_uri()
@@ -55,8 +51,8 @@ def uri(path: PurePath) -> str:
 
 
 @contextmanager
-def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
-    """Closing rolls back whatever was not committed."""
+def _connection(path: Path, mode: str) -> Iterator[Connection]:
+    """Open the file, and give SQLite's errors a remedy. Closing rolls back whatever was not committed."""
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"{path} is not a file", "name a history file, such as .jr/history.db")
@@ -73,10 +69,11 @@ def _connection(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
         if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
             remedy = "check its permissions, the free space, and that no other program holds it"
             raise InfrastructureError(f"cannot use {path}: {error}", remedy) from error
-        raise _damaged(path, error) from error
+        remedy = "restore it from an earlier build, or move it away to start a new history"
+        raise UsageError(f"{path} is damaged or is not a jr history ({error})", remedy) from error
 
 
-def _format(database: sqlite3.Connection, path: Path) -> int:
+def _format(database: Connection, path: Path) -> int:
     """0 for a file that holds nothing yet."""
     (application,) = database.execute("PRAGMA application_id").fetchone()
     (version,) = database.execute("PRAGMA user_version").fetchone()
@@ -88,11 +85,11 @@ def _format(database: sqlite3.Connection, path: Path) -> int:
         raise UsageError(f"{path} has format {version}, from a newer jr", "upgrade jenkins-resilient")
     expected = {("table", name) for name, (since, _) in _TABLES.items() if since <= version}
     if application != _APPLICATION or not expected or not expected <= objects:
-        raise _damaged(path, "its tables are not those of jr")
+        raise sqlite3.DataError("its tables are not those of jr")
     return int(version)
 
 
-def _upgrade(database: sqlite3.Connection, version: int) -> None:
+def _upgrade(database: Connection, version: int) -> None:
     for name, (since, columns) in _TABLES.items():
         if since > version:
             database.execute(f"CREATE TABLE {name} {columns}")
@@ -100,9 +97,9 @@ def _upgrade(database: sqlite3.Connection, version: int) -> None:
     database.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def _checksum(test: str, data: bytes) -> int:
+def _checksum(key: object, data: bytes) -> int:
     # SQLite checks its own structure, but not the bytes of a value.
-    return zlib.crc32(data, zlib.crc32(test.encode()))
+    return zlib.crc32(data, zlib.crc32(str(key).encode()))
 
 
 def _is_intact(past: Past) -> bool:
@@ -111,49 +108,45 @@ def _is_intact(past: Past) -> bool:
     return count > 0 and sizes == (4 * count, count, count, 2 * count) and not past.letters.translate(None, MARKS)
 
 
-def _read_details(database: sqlite3.Connection, path: Path) -> dict[int, Details]:
-    details = {}
-    for key, data, checksum in database.execute("SELECT key, details, checksum FROM details"):
-        if not (isinstance(data, bytes) and checksum == _checksum(str(key), data)):
-            raise _damaged(path, "a row does not match its checksum")
-        details[key] = _decode_details(data)
-    return details
+def _read_rows(database: Connection, table: str, kind: type[Row]) -> dict[Any, Row]:
+    rows, decode = {}, msgspec.msgpack.Decoder(kind).decode
+    for key, data, checksum in database.execute(f"SELECT * FROM {table}"):
+        if not (isinstance(data, bytes) and checksum == _checksum(key, data)):
+            raise sqlite3.DataError("a row does not match its checksum")
+        rows[key] = decode(data)
+    return rows
 
 
-def _read(database: sqlite3.Connection, path: Path, version: int) -> History:
+def _read(database: Connection, version: int) -> History:
     if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-        raise _damaged(path, "SQLite's integrity check failed")
-    tests = {}
-    for test, data, checksum in database.execute("SELECT id, past, checksum FROM tests"):
-        if not (isinstance(test, str) and isinstance(data, bytes) and checksum == _checksum(test, data)):
-            raise _damaged(path, "a row does not match its checksum")
-        tests[test] = _decode(data)
+        raise sqlite3.DataError("SQLite's integrity check failed")
+    tests = _read_rows(database, "tests", Past)
     times = dict(database.execute("SELECT key, started FROM runs WHERE typeof(started) = 'real'"))
     if not all(map(_is_intact, tests.values())) or not runs_used(tests.values()) <= times.keys():
-        raise _damaged(path, "a test's record is incomplete")
-    details = _read_details(database, path) if version > 1 else {}
+        raise sqlite3.DataError("a test's record is incomplete")
+    details = _read_rows(database, "details", Details) if version > 1 else {}
     if not all(key in times and each.intact for key, each in details.items()):
-        raise _damaged(path, "a run's record is incomplete")
+        raise sqlite3.DataError("a run's record is incomplete")
     return History(tests, times, details)
 
 
-def _write(database: sqlite3.Connection, before: History, after: History) -> None:
-    changed = [test for test, past in after.tests.items() if past != before.tests.get(test)]
-    if 2 * len(changed) > len(after.tests):
+def _write_rows(database: Connection, table: str, column: str, old: Mapping[Any, Row], new: Mapping[Any, Row]) -> None:
+    changed = [key for key, row in new.items() if row != old.get(key)]
+    if 2 * len(changed) > len(new):
         # Rows that grow in place leave their pages half empty; written afresh in order, they fill them.
-        database.execute("DELETE FROM tests")
-        changed = list(after.tests)
+        database.execute(f"DELETE FROM {table}")
+        changed = list(new)
     else:
-        database.executemany("DELETE FROM tests WHERE id = ?", zip(before.tests.keys() - after.tests.keys()))
-    rows = ((test, data := _encode(after.tests[test]), _checksum(test, data)) for test in sorted(changed))
-    database.executemany("REPLACE INTO tests VALUES (?, ?, ?)", rows)
+        database.executemany(f"DELETE FROM {table} WHERE {column} = ?", zip(old.keys() - new.keys()))
+    rows = ((key, data := _encode(new[key]), _checksum(key, data)) for key in sorted(changed))
+    database.executemany(f"REPLACE INTO {table} VALUES (?, ?, ?)", rows)
+
+
+def _write(database: Connection, before: History, after: History) -> None:
+    _write_rows(database, "tests", "id", before.tests, after.tests)
+    _write_rows(database, "details", "key", before.details, after.details)
     database.executemany("DELETE FROM runs WHERE key = ?", zip(before.times.keys() - after.times.keys()))
     database.executemany("REPLACE INTO runs VALUES (?, ?)", after.times.items() - before.times.items())
-    database.executemany("DELETE FROM details WHERE key = ?", zip(before.details.keys() - after.details.keys()))
-    for key, details in after.details.items():
-        if details != before.details.get(key):
-            data = _encode(details)
-            database.execute("REPLACE INTO details VALUES (?, ?, ?)", (key, data, _checksum(str(key), data)))
 
 
 def load(path: Path) -> History:
@@ -164,7 +157,7 @@ def load(path: Path) -> History:
     with _connection(path, "rw") as database:
         database.execute("BEGIN")
         version = _format(database, path)
-        return _read(database, path, version) if version else History()
+        return _read(database, version) if version else History()
 
 
 def read_pulled(path: Path) -> Pulled | None:
@@ -193,7 +186,7 @@ def update(path: Path, change: Callable[[History], History]) -> tuple[History, H
         database.execute("BEGIN IMMEDIATE")
         if (version := _format(database, path)) < VERSION:
             _upgrade(database, version)
-        before = _read(database, path, VERSION)
+        before = _read(database, VERSION)
         after = change(before)
         _write(database, before, after)
         database.execute("COMMIT")
