@@ -27,9 +27,9 @@ from jenkins_resilient.worker.spool import drained_size
 
 SCRIPT = str(Path(__file__).parent.parent / "worker" / "__main__.py")
 TERMINATE: list[tuple[str, float]] = [("SIGTERM", 2.0)]
-CLOSING_SECONDS = 10.0
+CLOSING_SECONDS = 10.0  # Jenkins moves on 20 s after an abort.
 _STDERR = "nursery-stderr"
-PROCESSES_PER_CPU = 4
+PROCESSES_PER_CPU = 4  # A test then gets a fifth of a CPU.
 _SPIN = (sys.executable, "-I", "-S", "-c", "print(flush=True)\nwhile True: pass")
 _START_SECONDS = 10.0
 

@@ -15,8 +15,8 @@ from jenkins_resilient.store.trace import trace
 
 Message = dict[str, Any]
 Listener = Callable[[Any], None]
-_LONGEST_GREETING = 200
-_MOST_STRANGERS = 300
+_LONGEST_GREETING = 200  # Ours have under 100 bytes.
+_MOST_STRANGERS = 300  # Connections that have not greeted, each of which holds an open file.
 
 
 class Link:

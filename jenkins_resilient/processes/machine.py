@@ -14,7 +14,7 @@ from jenkins_resilient.worker.channel import KEEPER_VARIABLE
 
 _FILES_PER_SLOT = 4
 _SPARE_FILES = 64
-_MEMORY_PER_SLOT = 512 << 20
+_MEMORY_PER_SLOT = 512 << 20  # A guess at an interpreter with its application, or at a browser.
 
 
 def _number(file: Path, name: str = "") -> int:

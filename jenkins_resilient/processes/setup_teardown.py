@@ -29,9 +29,9 @@ _STATEMENT = re.compile(
     re.VERBOSE,
 )
 _NO_TEXT = re.compile("[\0\udc80-\udcff]")
-_MOST_TEARDOWNS = 3
+_MOST_TEARDOWNS = 3  # Each SIGTERM of an abort may strike one, and there must be an end.
 _MOST_LINES_NAMED = 10
-_MOST_LEFTOVERS = 200
+_MOST_LEFTOVERS = 200  # Each adds to the time that masking takes.
 
 
 @dataclass

@@ -22,9 +22,9 @@ from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.worker.messages import FromKeeper, ToKeeper
 from jenkins_resilient.worker.spool import drained_size
 
-MOST_OUTPUT_BYTES = 4 << 30
-_CHECK_EVERY = 0.05
-_BREATHER = 0.0015
+MOST_OUTPUT_BYTES = 4 << 30  # A test that prints in a loop must not fill the disk.
+_CHECK_EVERY = 0.05  # Seconds by which a limit may be overrun.
+_BREATHER = 0.0015  # Seconds in which quick tests gather, to be heard at once.
 
 
 @dataclass(slots=True, eq=False)

@@ -13,8 +13,8 @@ from jenkins_resilient.store.outputs import HTML, LOGS, STYLESHEET
 ARCHIVE = "logs.zip"
 PAGE = "logs.html"
 FILES_ARCHIVE = "artifacts.zip"
-_FILES_FOR_LOGS = 2
-_MOST_PAGE_BYTES = 16 * MEGABYTE
+_FILES_FOR_LOGS = 2  # The archive and the page.
+_MOST_PAGE_BYTES = 16 * MEGABYTE  # A browser still opens it.
 # In the report, text can hold no raw "<", so only a real link matches.
 _IMAGE = re.compile(rb'<img [^<>]*?src="([^"]+)"')
 _FILE_LINK = re.compile(rf'(<a [^<>]*href=")({ARTIFACTS}/[^"]+)"'.encode())

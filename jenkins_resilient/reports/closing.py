@@ -23,7 +23,7 @@ STYLES = {
     Standing.EXCUSED: "bold magenta",
     Standing.PASSED: "green",
 }
-_MOST_IN_FULL = 10
+_MOST_IN_FULL = 10  # This and the limits below keep the ending of a mass failure to about 1,000 lines.
 _MOST_LISTED = 30
 _STACK_LINES = 50
 _OUTPUT_LINES = 15

@@ -13,10 +13,10 @@ from jenkins_resilient.reports.screen import Line, Screen, open_screen
 from jenkins_resilient.reports.summary import Standing, attempts_text, outcome_text, standing, standings_text
 from jenkins_resilient.reports.wording import block, counted, duration, first_line, who_leaves_out
 
-_REDRAW_SECONDS = 0.1
-_LOG_SECONDS = 30.0
-_MOST_EVENT_LINES = 200
-_MOST_RUNNING = 8
+_REDRAW_SECONDS = 0.1  # Often enough to look alive.
+_LOG_SECONDS = 30.0  # A sign of life that does not swamp an hour's log.
+_MOST_EVENT_LINES = 200  # A mass failure must not bury the ending.
+_MOST_RUNNING = 8  # The status must fit a small terminal.
 _BAR = 24
 _EXPERIMENT_LOG_SECONDS = 15.0
 _MOST_FAILURES_SHOWN = 10

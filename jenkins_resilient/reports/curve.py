@@ -12,7 +12,7 @@ from jenkins_resilient.reports.wording import chance, counted, percent
 
 _WIDTH, _HEIGHT = 720, 404
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 690, 100, 350
-_SAMPLES = 160
+_SAMPLES = 160  # One for every four pixels.
 _INK, _FAINT, _GRID = "#1f2733", "#5d6878", "#e3e7ed"
 # Okabe and Ito's colours, and a dash for each, so that lines that lie on one another can still be told apart.
 _FIXED = {1: ("#d55e00", "none"), 2: ("#e69f00", "9 5"), 3: ("#2b8fd6", "3 4")}

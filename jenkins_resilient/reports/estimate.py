@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 from jenkins_resilient.model import RecentRuns
 from jenkins_resilient.policy.chance.probability import Estimate, Price, max_attempts
 from jenkins_resilient.reports.summary import SHORT_RECORD, chance_of_green, green_runs, interval
-from jenkins_resilient.reports.wording import chance, columns, counted, duration, inline, percent
+from jenkins_resilient.reports.wording import between, chance, columns, counted, duration, estimated, inline, percent
 
 if TYPE_CHECKING:
     from jenkins_resilient.policy.chance.from_history import HistoryEstimate, Suspect
     from jenkins_resilient.policy.shards.sizing import ExpectedTime
 
-_MOST_SUSPECTS = 15
+_MOST_SUSPECTS = 15  # The table fits a screen.
 
 
 def _exact(probability: float) -> str:
@@ -88,7 +88,7 @@ def _suspect(test: "Suspect") -> tuple[str, ...]:
     ]
     return (
         f"{test.flakes}/{test.runs}",
-        f"{percent(rate.mean)} ({percent(rate.low)} to {percent(rate.high)})",
+        f"{estimated(rate.mean, rate.low, rate.high)} ({between(rate.low, rate.high)})",
         "-" if test.quarantined else f"+{100 * test.gain:.3f}" if test.gain >= 5e-6 else "<0.001",
         duration(test.extra_seconds),
         inline(test.id) + "".join(f" ({remark})" for remark in remarks),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from jenkins_resilient.model import Finding, QuarantineEntry, Tier, Verdict
 from jenkins_resilient.reports.summary import by_title, days_text
-from jenkins_resilient.reports.wording import columns, counted, duration, inline, moment, percent
+from jenkins_resilient.reports.wording import between, columns, counted, duration, inline, moment
 from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.history import Added
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jenkins_resilient.policy.history.stories import Onset, PastResult, Story
 
 LEGEND = ". passed, K flaky, R regressed, F failed, S skipped; newest last"
-_MOST_TESTS = 40
+_MOST_TESTS = 40  # This and the limits below keep an answer to about a screen.
 _RECENT = 20
 MOST_STORIES = 5
 _MOST_CAUSES = 8
@@ -42,7 +42,7 @@ def _row(test: ListedTest) -> tuple[str, ...]:
         str(test.runs),
         str(test.failures),
         str(test.flakes),
-        "-" if rate is None else f"{percent(rate.low)} to {percent(rate.high)}",
+        "-" if rate is None else between(rate.low, rate.high),
         test.tier,
         "-" if test.seconds is None else duration(test.seconds),
         "-" if test.learned_limit is None else duration(test.learned_limit),
@@ -107,7 +107,7 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
     yield "Runs", f"{story.runs}: {verdicts}" + (f"; it made {story.red_runs} red" if story.red_runs else "")
     yield "Latest", f"{story.recent.replace('P', '.')}  ({LEGEND})"
     if rate := story.flake_rate:
-        yield "Flake rate", f"{percent(rate.low)} to {percent(rate.high)} of attempts (95% interval)"
+        yield "Flake rate", f"{between(rate.low, rate.high)} of attempts (95% interval)"
     yield from _onset_rows("Flaky since", story.flaky_since)
     yield from _onset_rows("Failing since", story.failing_since)
     if story.retry_seconds:

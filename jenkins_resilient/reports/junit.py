@@ -19,7 +19,7 @@ _FAILED_OUTPUT = 32_000
 _RETRY_OUTPUT = 4_000
 _PASSED_OUTPUT = 2_000
 _MOST_EVIDENCE = 16_000_000
-_LEAST_EVIDENCE = 400
+_LEAST_EVIDENCE = 400  # A shorter excerpt says nothing.
 
 
 def _legal(text: str) -> str:

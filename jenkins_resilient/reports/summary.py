@@ -26,7 +26,7 @@ from jenkins_resilient.model import (
     Verdict,
 )
 from jenkins_resilient.policy.causes import FailureGroup, by_cause
-from jenkins_resilient.reports.wording import counted, duration, estimated, first_line, inline, percent
+from jenkins_resilient.reports.wording import between, counted, duration, estimated, first_line, inline, percent
 from jenkins_resilient.store.clipping import clip
 
 if TYPE_CHECKING:
@@ -160,8 +160,7 @@ def abort_text(record: RunRecord) -> str:
 
 
 def interval(low: float, high: float) -> str:
-    start, end = estimated(low, low, high), estimated(high, low, high)
-    return f"95% interval {start} to {end}" if start != end else f"95% interval all {start}"
+    return f"95% interval {between(low, high)}"
 
 
 def chance_of_green(estimate: "RunEstimate | HistoryEstimate") -> str:

@@ -35,6 +35,12 @@ def estimated(probability: float, low: float, high: float) -> str:
     return f"{rounded:g}%"
 
 
+def between(low: float, high: float) -> str:
+    """An interval's ends, with no more digits than its width supports."""
+    start, end = estimated(low, low, high) if low else "0%", estimated(high, low, high)
+    return f"{start} to {end}" if start != end else f"all {start}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.2f} s" if seconds < 9.995 else f"{seconds:.1f} s"

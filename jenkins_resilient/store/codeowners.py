@@ -13,7 +13,7 @@ from jenkins_resilient.store.files import excerpt, read_text
 
 _PLACES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS")
 """GitHub looks in the first three and GitLab in the last three, both in this order."""
-_MOST_MEGABYTES = 3
+_MOST_MEGABYTES = 3  # GitHub's own limit.
 _MOST_SOURCE_BYTES = 4_000_000
 _GO_MODULE = re.compile(r'^module\s+"?([^\s"]+)', re.MULTILINE)
 _CLASS_SUFFIXES = (".java", ".kt", ".groovy", ".scala", ".py")

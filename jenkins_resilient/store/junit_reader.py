@@ -22,8 +22,8 @@ from jenkins_resilient.store.files import read_bytes
 if TYPE_CHECKING:
     from lxml.etree import _Element
 
-MOST_MEGABYTES = 256
-MOST_DEPTH = 100
+MOST_MEGABYTES = 256  # The tree is held in memory.
+MOST_DEPTH = 100  # Far from the limit on recursion.
 _FAILURES = ("failure", "error")
 _EARLIER_FAILURES = ("flakyfailure", "flakyerror")
 _LATER_FAILURES = ("rerunfailure", "rerunerror")

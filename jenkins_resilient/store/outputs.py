@@ -34,7 +34,7 @@ from jenkins_resilient.store.ownership import FileKind
 
 _COLOUR = re.compile(COLOUR.encode())
 _CUT_COLOUR = re.compile(rb"\x1b(\[[0-9;]*)?\Z")
-_LONGEST_COLOUR = 64
+_LONGEST_COLOUR = 64  # A code that sets two true colours has under 40 bytes.
 RESULTS_VERSION = 1
 RESULTS = "results.json"
 SUMMARY = "summary.json"
@@ -54,7 +54,7 @@ _REPORTS = {
 LOGS = "logs"
 _OUR_LOG = re.compile(r"[\w-]*\.[0-9a-f]{12}\.\d+\.log")
 _MOST_NAMED = 10
-_MOST_MESSAGE = 1000
+_MOST_MESSAGE = 1000  # With the next, this keeps results.json small after a mass failure. The log has the rest.
 _MOST_DETAIL = 6000
 
 

@@ -11,7 +11,7 @@ OUR_SUITE = "jenkins-resilient"
 """What jr's JUnit XML calls itself."""
 MARKDOWN_MARK = f"<!-- {OUR_SUITE} -->"
 """The first line of summary.md, by which a bot can also find its earlier comment."""
-_GLANCE = 16_000
+_GLANCE = 16_000  # Bytes. Each mark is in the head or the foot of its file.
 
 
 class FileKind(NamedTuple):

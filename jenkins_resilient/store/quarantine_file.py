@@ -53,7 +53,8 @@ def _entries(text: str, settings: Settings, now: float) -> tuple[QuarantineEntry
     document = _folded(parse_toml(path, text), str(path))
     version = document.pop("version", VERSION)
     if version != VERSION:
-        raise UsageError(f"{path} has format {version!r}, which this jr does not know", "upgrade jenkins-resilient")
+        remedy = "upgrade jenkins-resilient" if isinstance(version, int) else f"write it as: version = {VERSION}"
+        raise UsageError(f"{path} has format {version!r}, which this jr does not know", remedy)
     tables = document.pop("test", [])
     if document or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         cause = f"unknown key '{next(iter(document))}' in {path}" if document else f"'test' in {path} is no list"

@@ -9,7 +9,7 @@ from pathlib import Path
 from jenkins_resilient.store.files import MEGABYTE
 from jenkins_resilient.worker.removal import remove_tree
 
-MOST_FILES = 20_000
+MOST_FILES = 20_000  # With the size below, this bounds the time to list and set back a copy between trials.
 MOST_MEGABYTES = 200
 _MOST_DEPTH = 100  # Far from the limits on a path's length and on recursion.
 _CACHES = {"__pycache__", ".pytest_cache"}

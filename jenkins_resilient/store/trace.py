@@ -10,8 +10,8 @@ from pathlib import Path
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.masking import Masker
 
-_LONGEST_ENTRY = 4000
-_MOST_ITEMS = 20
+_LONGEST_ENTRY = 4000  # Room for a stack.
+_MOST_ITEMS = 20  # A list of tests may have thousands.
 
 
 class Trace:

@@ -118,7 +118,8 @@ def test_a_file_that_breaks_the_bounds_fails_the_run(settings, text, problem):
     ("text", "cause"),
     [
         ("[[test]", "not valid TOML"),
-        ("version = 2", "format 2"),
+        ("version = 2", "format 2.*upgrade"),
+        ('version = "1"', "write it as: version = 1"),
         (entry("t").replace("test", "tests"), "unknown key 'tests'"),
         (entry("t").replace('"r"', '" "'), "entry 1 .* has no reason"),
         (entry("t").replace("added", "since"), "no 'added' date"),

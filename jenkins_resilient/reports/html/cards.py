@@ -12,12 +12,12 @@ from jenkins_resilient.store.artifacts.written import is_artifact
 from jenkins_resilient.store.clipping import clip
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg")
-_MOST_IMAGES = 6
+_MOST_IMAGES = 6  # With the links below, these keep an attempt to one screen.
 _MOST_LINKS = 20
 _MOST_RUNS = 30
-_MOST_OPEN = 3
-_MOST_CARDS = 50
-_MOST_QUOTED = 4
+_MOST_OPEN = 3  # More open cards would hide the list.
+_MOST_CARDS = 50  # Nobody reads more; the rest get a row each.
+_MOST_QUOTED = 4  # Different stacks of one test. With the next, this bounds a card.
 _OUTPUT_BYTES = 4000
 
 

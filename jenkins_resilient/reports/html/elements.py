@@ -15,7 +15,7 @@ from jenkins_resilient.store.outputs import RESULTS, STYLESHEET
 
 Element = etree._Element
 Child = Element | str | None
-_UNFOLDED = 10
+_UNFOLDED = 10  # Rows that leave the next section in sight.
 
 
 def tag(selector: str, *children: Child, **attributes: str) -> Element:

@@ -24,10 +24,10 @@ _ROLLING = 20  # One red run then moves the line by five points.
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 1040, 56, 1032, 10, 110
 _LEAST_PLACES = 30
 """A few runs get narrow bars too."""
-_MOST_DATES = 7
+_MOST_DATES = 7  # More would overlap.
 _STRIP = 14
 _STYLESHEET = "history.css"
-_MOST_TESTS = 50
+_MOST_TESTS = 50  # With the two below, this keeps the page under 600 kB.
 _MOST_OWNERS = 8
 _MOST_NAMED = 3
 _UNBOUNDED = 10**9

@@ -15,7 +15,7 @@ from jenkins_resilient.store.clipping import clip
 from jenkins_resilient.store.files import MEGABYTE
 from jenkins_resilient.store.masking import Masker
 
-MOST_FILES = 200
+MOST_FILES = 200  # With the sizes below, this keeps a runaway test from filling Jenkins' archive.
 MOST_ATTEMPT_BYTES = 2 * MOST_FILE_BYTES
 MOST_RUN_BYTES = 2000 * MEGABYTE
 _MOST_TEXT = 300

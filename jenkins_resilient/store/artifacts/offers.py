@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from jenkins_resilient.store.files import MEGABYTE
 
-MOST_FILE_BYTES = 100 * MEGABYTE
-MOST_DEPTH = 20
+MOST_FILE_BYTES = 100 * MEGABYTE  # A file is searched for secrets in memory.
+MOST_DEPTH = 20  # Far from the limits on a path's length and on recursion.
 NOT_DELIVERED = "left out: it did not arrive from the machine that ran the test"
 
 

@@ -14,7 +14,7 @@ from jenkins_resilient.store.artifacts.offers import LeftOut
 from jenkins_resilient.store.files import MEGABYTE
 from jenkins_resilient.store.masking import Masker
 
-MOST_NESTING = 4
+MOST_NESTING = 4  # With the two below, this bounds the time and the memory that an archive can cost.
 MOST_UNPACKED_BYTES = 500 * MEGABYTE
 MOST_MEMBERS = 20_000
 _STREAMS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}

@@ -12,7 +12,7 @@ from jenkins_resilient.store.files import writing
 
 ARTIFACTS = "artifacts"
 _OURS = re.compile(rf"{ARTIFACTS}(/[\w-][\w.-]*){{2,}}", re.ASCII)
-_MOST_PART = 80
+_MOST_PART = 80  # Well within the 255 bytes that file systems allow a name.
 # The output folder is in the project, where pytest, Go and Jest look for tests, packages and snapshots.
 _SOURCE = re.compile(r"(\.(py|go|[cm]?[jt]sx?|snap)|/go\.(mod|work)|/package\.json)$", re.IGNORECASE)
 _MAY_HOLD_DOCTESTS = (".txt", ".rst", ".md")

@@ -21,7 +21,7 @@ from jenkins_resilient.store.files import MEGABYTE, make_ignored_folder
 
 Row = TypeVar("Row")
 VERSION = 2
-MOST_MEGABYTES = 1024
+MOST_MEGABYTES = 1024  # All of it is read into memory.
 _APPLICATION = int.from_bytes(b"jrHi")
 _LOCK_SECONDS = 60  # Far longer than another run takes to write the largest history.
 _TABLES = {

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 __all__ = ["MASK", "Masker", "declare_secrets", "secret_names"]
 
 MASK = b"****"
-_LONGEST_LINE = 1 << 22
-_SURROUNDINGS = 64
+_LONGEST_LINE = 1 << 22  # A longer one is cut, so that memory stays bounded.
+_SURROUNDINGS = 64  # The bytes after a trace that may decide whether it counts.
 _ONE_WORD = re.compile(r"[^\s/\\:;]+")
 
 

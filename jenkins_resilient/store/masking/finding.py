@@ -34,9 +34,9 @@ _PRIVATE_KEY = re.compile(r"PRIVATE KEY-----([\w\s+/=]+)-----END")
 _STRUCTURE = re.compile(r"://|\n|^[{\[]\s*[\"{]|\w=[^=].*[;&\s]\w+=|@tcp\(")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{8,}={0,2}")
 _NO_VALUES = {"true", "false", "none", "null"}
-_SHORTEST = 4
-_SHORTEST_LINE = 8
-_DEEPEST = 8
+_SHORTEST = 4  # A shorter one would match all over ordinary text.
+_SHORTEST_LINE = 8  # A shorter line of a secret is likely to be punctuation or a word.
+_DEEPEST = 8  # Formats within formats, as base64 in JSON; this only ends the recursion.
 _declared: set[str] = set()
 
 

@@ -16,8 +16,8 @@ _CUT = re.compile(rb"\.\.\.|\xe2\x80\xa6|\[\d+ chars\]|(?<=\.\.\.)|(?<=\xe2\x80\
 _COMPARISON = re.compile(rb"(?:\s|\x1b\[[\d;]*m)*(?:E\s|[-+] |assert |AssertionError|Expected|Received)")
 _FOLDER = re.compile(rb"[/\\]\w{1,30}\d{1,4}(?![\w.])")
 _LONG = re.compile(rb".{24}|.*[A-Za-z0-9]{16}", re.DOTALL)
-_SHORTEST_COMPARED = 10
-_NEAR = 1000
+_SHORTEST_COMPARED = 10  # Shorter pieces are often ordinary words.
+_NEAR = 1000  # How far back a line's start is looked for, so that a huge line stays cheap.
 _WORD = 4
 """The bytes in a word. Wherever a trace of seven bytes lies, one of the data's words starts within its first four."""
 _BLOCK = 4096

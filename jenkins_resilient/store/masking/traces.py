@@ -14,7 +14,7 @@ from jenkins_resilient.store.masking.finding import is_structured
 
 PIECE = 8
 """The characters in a piece. Every run of so many in a secret is looked for."""
-_SHORTEST_END = 4
+_SHORTEST_END = 4  # Fewer characters give little away, and match ordinary text.
 _SHORTEST_BASE64 = 5
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+|[^\w\s./:-]")
 
