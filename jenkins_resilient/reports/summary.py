@@ -216,7 +216,8 @@ def chances(record: RunRecord, title: str) -> Iterator[Figure]:
         caveats.append("if nothing were broken")
     yield Figure(title, chance_of_green(outlook), "; ".join(caveats), f"with {counted(record.max_attempts, 'attempt')}")
     if outlook.without_retries is not None and outlook.without_retries < outlook.low:
-        yield Figure("No retries", estimated(outlook.without_retries, 0, 1), unit="with one attempt, as without jr")
+        plain = estimated(outlook.without_retries, 0, 1)
+        yield Figure("No retries", plain, unit="green with one attempt, as without jr")
     if recent := recent_runs(record):
         yield really_green(recent)
 
