@@ -9,8 +9,6 @@ from jenkins_resilient.frameworks.reading import Reading
 from jenkins_resilient.store.artifacts.offers import Offer, offers_in
 from jenkins_resilient.store.files import writing
 
-_OWN = "artifacts"
-
 
 def _entries(folder: Path) -> list[Path]:
     try:
@@ -23,7 +21,7 @@ class JobFiles:
     """A runner that sees a test end moves its files to a new folder beside `folder`, and names that in `Reading`."""
 
     def __init__(self, home: Path) -> None:
-        self.home, self.folder = home, home / _OWN
+        self.home, self.folder = home, home / "artifacts"
         self._shares: dict[int, list[tuple[Path, str]]] = defaultdict(list)
         self._dealt: set[Path] = set()
         with writing(home):
@@ -56,9 +54,7 @@ class JobFiles:
         for owner in owners or fallback:
             self._shares[id(owner)].append((path, name))
 
-    def has_any(self, reading: Reading) -> bool:
-        return id(reading) in self._shares
-
-    def offers(self, reading: Reading) -> Iterator[Offer]:
-        for path, name in self._shares.get(id(reading), ()):
-            yield from offers_in(path, name)
+    def offers(self, reading: Reading) -> list[Iterator[Offer]]:
+        """Give what was dealt to it, and what its tool has attached."""
+        attached = [(path, path.name) for path in map(Path, reading.attachments)]
+        return [offers_in(path, name) for path, name in (*self._shares.get(id(reading), ()), *attached)]

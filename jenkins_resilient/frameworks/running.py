@@ -6,7 +6,6 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -24,7 +23,6 @@ from jenkins_resilient.processes.host import Host
 from jenkins_resilient.processes.links import Link
 from jenkins_resilient.processes.machine import available_cpus
 from jenkins_resilient.processes.slots import Running, describe_status
-from jenkins_resilient.store.artifacts.offers import offers_in
 from jenkins_resilient.store.files import writing
 from jenkins_resilient.store.outputs import OutputFolder, file_chunks
 from jenkins_resilient.worker.messages import ARTIFACTS_VARIABLE, ToKeeper
@@ -274,11 +272,8 @@ class AdapterExecutor(Suite):
         elif reading.output is None and (size := drained_size(running.output)):
             output = file_chunks(running.output, 0, size)
         attempt = replace(attempt, started=attempt.started or round(running.stamp, 3), slot=running.job.slot)
-        files = self._progress[running.job.slot].files
-        if files.has_any(reading) or reading.attachments:
-            attached = (offer for path in map(Path, reading.attachments) for offer in offers_in(path, path.name))
-            offers = itertools.chain(files.offers(reading), attached)
-            attempt = self.out.artifacts.keep(assignment.case.id, assignment.number, attempt, offers)
+        if offers := self._progress[running.job.slot].files.offers(reading):
+            attempt = self.out.artifacts.keep(assignment.case.id, assignment.number, attempt, itertools.chain(*offers))
         return self.out.keep(assignment, attempt, output)
 
 

@@ -26,8 +26,8 @@ from jenkins_resilient.model import Case, Discovery, Outcome
 from jenkins_resilient.store.files import MEGABYTE, excerpt, read_text, relative
 
 _REPORT = "junit.xml"
-_MOST_LISTING_MEGABYTES = 64
-_LONGEST_JOB = 32_000
+_MOST_LISTING_MEGABYTES = 64  # About a million jobs. More is no list of tests.
+_LONGEST_JOB = 32_000  # Windows limits a whole command line to about this.
 
 
 class AnyCommand(Adapter):

@@ -18,7 +18,7 @@ from jenkins_resilient.model import Case, TestResult, Value
 from jenkins_resilient.store.files import MEGABYTE, excerpt, read_bytes
 
 MAIN = "TestMain"
-_MOST_SOURCE_MEGABYTES = 256
+_MOST_SOURCE_MEGABYTES = 256  # Generated tests can be huge, and each file is held in memory.
 _LIST = re.compile(r"^var (?:tests|fuzzTargets|examples) = .*\{\n((?:.*\n)*?)\}", re.M)
 _ENTRY = re.compile(r'^\t\{"([^"]+)", ', re.M)
 _IMPORT_PATH = re.compile(r'^\ttestdeps\.ImportPath = "(.*)"$', re.M)

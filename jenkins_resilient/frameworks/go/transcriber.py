@@ -16,7 +16,7 @@ from jenkins_resilient.store.files import MEGABYTE, excerpt
 
 _OWN_LINE = re.compile(r"^(?!=== (RUN|PAUSE|CONT) | *--- PASS: |PASS$).", re.M)
 _RACE_REPORT = re.compile(rb"WARNING: DATA RACE\r?\n.{0,1500}", re.S)
-_CHUNK = 16 * MEGABYTE
+_CHUNK = 16 * MEGABYTE  # One look at a job reads no more, so that a flood of output cannot hold up the limits.
 _LONGEST_FRAME = 64_000  # A longer line is no line of package testing, and need not be read whole.
 _UNCHECKED = "TestMain may have left out its checks, as a test had failed"
 
