@@ -62,7 +62,7 @@ class Attempts:
 
     def prepare(self, session: pytest.Session, finder: Finder, output: str) -> None:
         self._session, self._finder = session, finder
-        self._has_checks = listeners.has_checks(session.config)
+        self._has_checks = bool(listeners.judges(session.config))
         self.capture = Capture(session.config, output)
         self._log = os.dup(2)
         self._watchdog = Watchdog(self._log)

@@ -24,6 +24,21 @@ def silence(config: pytest.Config, plugin: object, keep: Collection[str] = ()) -
             hook._remove_plugin(plugin)
 
 
+def watch(target: object, name: str, touched: Callable[[], None]) -> None:
+    """Have `touched` called whenever this attribute of this one object is read or set."""
+
+    def read(self: object) -> object:
+        touched()
+        return vars(self)[name]
+
+    def write(self: object, value: object) -> None:
+        touched()
+        vars(self)[name] = value
+
+    if hasattr(target, name):
+        target.__class__ = type(type(target).__name__, (type(target),), {name: property(read, write)})
+
+
 def descriptor_captures(config: pytest.Config) -> list[Any]:
     """What captures descriptors 1 and 2; nothing under -s or --capture=sys."""
     capturing = getattr(config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)

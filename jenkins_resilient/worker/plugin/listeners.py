@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import os
 import re
-import sys
-from contextlib import suppress
+import traceback
 from functools import cache
 from typing import Any
 
 import pytest
+
+from jenkins_resilient.worker.plugin import internals
 
 _ENDING = ("pytest_runtestloop", "pytest_sessionfinish", "pytest_terminal_summary", "pytest_testnodedown")
 _REPORTING = ("pytest_runtest_logreport", "pytest_runtest_logfinish", "pytest_terminal_summary")
@@ -20,8 +22,8 @@ _SELF_CONTAINED = re.compile(
     r"|pytest_randomly|pytest_benchmark|pytest_playwright\w*|pytest_base_url|pytest_metadata|pytest_subtests)\b"
 )
 _REPLAYABLE = ("pytest_html", "pytest_jsonreport", "pytest_reportlog")
-_SETS_STATUS = re.compile(r"""\.exitstatus\s*\|?=(?!=|\s*(0|[\w.]*\bOK)\s*(#|$))|["']exitstatus["']\s*,""", re.M)
-_EXITS = re.compile(r"\b(pytest|sys)\.exit\(")
+_ONLY_REPORTING = (*_REPLAYABLE, "pytest_split", "pytest_regressions", "pytest_bdd")
+_HEARING_FAILURES = ("pytest_runtest_logreport", "pytest_runtest_makereport", "pytest_exception_interact")
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]|^<")
 _PYTHON_AND_OURS = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep)
 
@@ -60,46 +62,54 @@ def builds_report(config: pytest.Config) -> bool:
 
 
 def report_writers(config: pytest.Config) -> list[Any]:
-    """The installed plugins' objects that gather reports, may not be able to do so from a replay, and judge nothing."""
-    spared = (*_REPLAYABLE, *gates(config))
+    """The installed plugins' objects that gather reports, may be unable to do so from a replay, and set no status."""
+    ending = implementing(config, "pytest_sessionfinish")
+    writers = [getattr(each, "__self__", None) for each in ending if not _uses(each, "session")]
     functions = (each for each in implementing(config, "pytest_runtest_logreport") if not is_project(_file(each)))
-    ending = [getattr(each, "__self__", None) for each in implementing(config, "pytest_sessionfinish")]
-    objects = (getattr(each, "__self__", None) for each in functions if not each.__module__.startswith(spared))
-    return [each for each in objects if each is not None and each in ending]
+    objects = (getattr(each, "__self__", None) for each in functions if not each.__module__.startswith(_REPLAYABLE))
+    return [each for each in objects if each is not None and each in writers]
 
 
-def has_checks(config: pytest.Config) -> bool:
-    """Whether a session's end may be failed by what its tests did."""
+def judges(config: pytest.Config) -> list[Any]:
+    """The hooks that could fail a session at its end. Any can, if only by raising, unless we know its plugin."""
     functions = implementing(config, *_ENDING, "pytest_unconfigure")
-    return any(is_project(_file(function)) for function in functions) or bool(gates(config))
+    return [function for function in functions if not str(function.__module__).startswith(_ONLY_REPORTING)]
 
 
-def gates(config: pytest.Config) -> list[str]:
-    """The modules whose hooks seem to set the exit status. A wrong guess makes a session run again for nothing."""
-    functions = implementing(config, *_ENDING, "pytest_unconfigure")
-    return [
-        function.__module__
-        for function in functions
-        if _sets_status(_file(function))
-        or _exits(function)
-        or (is_project(_file(function)) and any(map(_sets_status, _project_files())))
-    ]
+def _uses(function: Any, argument: str) -> bool:
+    """Whether a hook takes this argument and does anything with it. Many name arguments that they never touch."""
+    if argument not in inspect.signature(function).parameters:
+        return False
+    code = function.__code__
+    if argument not in code.co_varnames or argument in code.co_cellvars:
+        return True  # A decorator or a closure has it.
+    operands = (each.argval for each in dis.get_instructions(code))
+    return any(argument in (operand if isinstance(operand, tuple) else [operand]) for operand in operands)
 
 
-def _exits(function: Any) -> bool:
-    with suppress(OSError, TypeError):
-        return bool(_EXITS.search(inspect.getsource(function)))
-    return False
+class FailureWitness:
+    """Sees whether the hooks that judge a session have had to do with its failed tests, which may yet pass.
 
+    One that reads the status may skip its check, and one that sets it may change nothing. Others have given their word.
+    """
 
-@cache
-def _sets_status(file: str) -> bool:
-    with suppress(OSError), open(file, encoding="utf-8", errors="replace") as opened:
-        source = opened.read()
-        return "exitstatus" in source and bool(_SETS_STATUS.search(source))
-    return False
+    def __init__(self, session: pytest.Session) -> None:
+        config = self._config = session.config
+        # syrupy always sets the status, but it can be asked what it has found.
+        hooks = [hook for hook in judges(config) if hook.__module__ != "syrupy"]
+        tallying = {each.__module__ for each in implementing(config, *_HEARING_FAILURES)}
+        self._codes = [hook.__code__ for hook in hooks]
+        self._noticed = any(
+            _uses(hook, "exitstatus") or (hook.__module__ in tallying and _uses(hook, "session")) for hook in hooks
+        )
+        if hooks:
+            internals.watch(session, "exitstatus", self._touched)
+            internals.watch(session, "testsfailed", self._touched)
+            internals.watch(config.pluginmanager.get_plugin("terminalreporter"), "stats", self._touched)
 
+    def _touched(self) -> None:
+        self._noticed |= any(frame.f_code in self._codes for frame, _ in traceback.walk_stack(inspect.currentframe()))
 
-def _project_files() -> list[str]:
-    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is type(sys))
-    return [file for file in files if isinstance(file, str) and is_project(file)]
+    def may_hide_a_check(self) -> bool:
+        snapshots = None if hasattr(self._config, "workerinput") else getattr(self._config, "_syrupy", None)
+        return self._noticed or bool(snapshots and snapshots.report.num_unused)

@@ -127,7 +127,7 @@ class Facts(TypedDict):
 class Collected(TypedDict):
     tests: list[list[Any]]  # A row for each test: its id, source, address, identity and markers.
     extras: dict[str, dict[str, Any]]  # Further fields of `Case`, for the tests that have any.
-    has_gate: bool  # A hook may fail the session by what it has seen of the tests.
+    has_gate: bool  # A hook could fail the session by what it has seen of the tests.
     junit_fixtures: list[str]  # Those in use that write only to pytest's own JUnit XML.
 
 

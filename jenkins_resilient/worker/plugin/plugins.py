@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.plugin import internals, listeners
+from jenkins_resilient.worker.plugin import internals
 
 COVERAGE = "_cov"
 _TERMINAL = "terminalreporter"
@@ -126,14 +126,6 @@ def why_one_session(config: Any) -> str:
     if config.option.warn_unused_snapshots or not any(config.rootpath.rglob("__snapshots__")):
         return ""
     return "syrupy before 5.5.1 finds unused snapshots only in a single session"
-
-
-def may_hide_behind_failures(config: Any) -> bool:
-    """Whether a session whose tests have failed might have been failed by a hook if they had passed."""
-    gates = listeners.gates(config)
-    if any(module != "syrupy" for module in gates):
-        return True
-    return bool(gates) and not hasattr(config, "workerinput") and bool(config._syrupy.report.num_unused)
 
 
 def clear_playwright_output_once(config: pytest.Config, folder: str, *, wanted: bool) -> None:

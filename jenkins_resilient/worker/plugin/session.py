@@ -53,6 +53,7 @@ class Session:
         self._config: pytest.Config | None = None
         """Known once the suite is collected. A process that ends sooner is judged by its exit status."""
         self._coverage_part: CoveragePart | None = None
+        self._witness: listeners.FailureWitness | None = None
         self.has_job = self._last_word = self._hooks_done = False
         self._tests_failed = self._failed_by_plugin = False
 
@@ -165,7 +166,7 @@ class Session:
         if self._launch["describes"]:
             tests = describing.describe(items, finder.names, finder.identities)
             extras = describing.extras(items, tests, self._reruns, self._dist if self._workers else "no")
-            has_gate, junit_fixtures = bool(listeners.gates(config)), describing.junit_fixtures(items)
+            has_gate, junit_fixtures = bool(listeners.judges(config)), describing.junit_fixtures(items)
             collected = Collected(tests=tests, extras=extras, has_gate=has_gate, junit_fixtures=junit_fixtures)
             self._channel.send(FromPytest(collected=collected))
             self._reports.save_warnings_of_collection()
@@ -182,6 +183,8 @@ class Session:
         # Where tests run again only for a check's sake, a failure changes no verdict, and must not hide the check.
         failed = 0 if job["for_checks"] else max(self._reports.failures, attempts.failures)
         self._tests_failed, session.testsfailed = bool(failed), failed + by_plugins
+        if failed:
+            self._witness = listeners.FailureWitness(session)
         is_whole = self._role == "first" and not job["forks"] and attempts.ran == len(session.items)
         self._last_word = is_whole and not (attempts.failures and plugins.measures_coverage(session.config))
 
@@ -232,14 +235,14 @@ class Session:
         if self._collects:
             self._attempts.capture.close()
         ended = Ended(
-            failure=self._failure(self._config, status, error),
+            failure=self._failure(status, error),
             had_last_word=self._last_word,
             coverage_failed=plugins.coverage_failed(self._config),
         )
         self._channel.send(FromPytest(ended=ended))
         return True
 
-    def _failure(self, config: pytest.Config, status: int, error: BaseException | None) -> Failure | None:
+    def _failure(self, status: int, error: BaseException | None) -> Failure | None:
         if error is not None:
             late = checks.late_errors(error)
             check = messages.LATE if late else messages.EXIT if self._hooks_done else messages.HOOKS
@@ -248,7 +251,7 @@ class Session:
         if self._failed_by_plugin or not (by_tests or status in _GOOD):
             message = f"a plugin or a conftest made pytest exit with status {int(status) or 1}"
             return Failure(check=messages.HOOKS, since=0, unsure=False, message=message, detail="")
-        if by_tests and self.has_job and plugins.may_hide_behind_failures(config):
+        if by_tests and self._witness and self._witness.may_hide_a_check():
             message = "a hook that can fail the session saw a failed test, which may yet pass"
             return Failure(check=messages.HOOKS, since=0, unsure=True, message=message, detail="")
         return None

@@ -53,11 +53,11 @@ def test_each_mode_groups_tests_as_it_says(project, isolation, expected):
 
 
 def test_isolated_tests_are_forks_of_one_session_whose_hooks_run_once(project):
-    hooks = "\n    def pytest_sessionfinish(exitstatus): print(int(exitstatus), file=open('endings', 'a'))\n"
+    hooks = "\n    def pytest_sessionstart(): print(1, file=open('starts', 'a'))\n"
     project.write("conftest.py", CONFTEST + hooks)
     project.write("test_it.py", "def test_a(): pass\ndef test_b(): assert False\ndef test_c(): pass")
     ran = project.jr("run", "--isolation", "test", "--attempts", "1")
-    assert (ran.status, len(groups(project)), (project.path / "endings").read_text()) == (1, 3, "1\n")
+    assert (ran.status, len(groups(project)), (project.path / "starts").read_text()) == (1, 3, "1\n")
 
 
 def test_a_hook_that_gates_on_what_isolated_tests_did_sees_it(project):

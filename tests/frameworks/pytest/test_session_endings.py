@@ -213,7 +213,48 @@ def test_a_hook_sees_that_a_test_has_failed(project):
     )
     suite(project, "def test_a(): pass", f"def test_b(): assert not {FIRST}")
     ran = project.jr("run")
-    assert (ran.status, (project.path / "seen").read_text()) == (0, "1 1\n0 0\n")
+    # It may have skipped a check for that, so the retry's session is followed by a whole one.
+    assert (ran.status, (project.path / "seen").read_text()) == (0, "1 1\n0 0\n0 0\n")
+
+
+GATES = {
+    "installed helper": "def pytest_sessionfinish(session): leaked() and helper.fail(session)",
+    "setattr": "def pytest_sessionfinish(session): leaked() and setattr(session, 'exit' + 'status', 1)",
+    "argument": "def pytest_sessionfinish(exitstatus): assert exitstatus or not leaked()",
+    "count": "def pytest_sessionfinish(session): session.testsfailed or leaked() and exit('leak', 1)",
+    "tallies": "def pytest_terminal_summary(terminalreporter):\n"
+    "    assert terminalreporter.getreports('failed') or not leaked()",
+    "reports": "def pytest_runtest_logreport(report): failed.append(report.failed)\n"
+    "def pytest_sessionfinish(session): any(failed) or leaked() and helper.fail(session)",
+}
+
+
+@pytest.mark.parametrize("isolation", ["auto", "test"])
+@pytest.mark.parametrize("gate", GATES)
+def test_however_a_hook_fails_the_session_neither_a_flake_nor_a_fork_hides_it(project, gate, isolation):
+    project.write("site-packages/helper.py", "def fail(session): session.exitstatus = 1")
+    head = "import helper, os\nfrom pytest import exit\nfailed, leaked = [], lambda: hasattr(os, 'leak')\n"
+    project.write("conftest.py", head + GATES[gate])
+    suite(project, "def test_a(): os.leak = 1", f"def test_b(): assert not {FIRST}")
+    ran = project.jr("run", "test_it.py", "--isolation", isolation, env={"PYTHONPATH": "site-packages"})
+    assert (ran.status, ran.verdicts["test_a"], ran.verdicts["test_b"]) == (1, "passed", "flaky"), ran.text
+
+
+@pytest.mark.parametrize("slots", ["-j1", "-j2"])
+def test_hooks_that_take_no_notice_of_a_flake_have_no_other_test_run_again(project, slots):
+    project.write(
+        "conftest.py",
+        """
+        def pytest_sessionfinish(session, exitstatus): print(session.config.rootpath)
+        def pytest_terminal_summary(terminalreporter, exitstatus, config): terminalreporter.write_line("done")
+        def pytest_unconfigure(config): pass
+        """,
+    )
+    suite(
+        project, *(f"def test_{x}(): open('ran', 'a').write('{x}')" for x in "abc"), f"def test_d(): assert not {FIRST}"
+    )
+    ran = project.jr("run", slots, "--", "-p", "html", "-p", "metadata", "--html=all.html")
+    assert (ran.status, sorted((project.path / "ran").read_text())) == (0, list("abc")), ran.text
 
 
 def test_a_sessions_own_check_is_final_if_no_test_failed_there(project):
