@@ -5,39 +5,32 @@ It is a process of its own so that this also holds when jr is killed.
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
-import _socket
 import os
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from select import select
 from time import monotonic
 
 from jenkins_resilient.worker import reaping, windows
-from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel, Message
-from jenkins_resilient.worker.spool import OUTPUT_VARIABLE, Outlets
+from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
+from jenkins_resilient.worker.spool import OUTPUT_VARIABLE, SizeRequests, Spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from io import FileIO
+    from typing import Any, NoReturn
 
     from jenkins_resilient.worker.messages import FromKeeper, Program, ToKeeper
 
-# A conftest may disable `socket.socket`, which the usual one calls.
-_socketpair: Callable[[], tuple[socket.socket, socket.socket]] = getattr(_socket, "socketpair", socket.socketpair)
 _WHEN_ORPHANED = [("SIGTERM", 1.0)]
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 
 
 class Forked(BaseException):
     """Raised in a job that was started by forking, to leave the keeper's loop and go on where that was entered."""
-
-    def __init__(self, command: Message) -> None:
-        self.command = command
 
 
 class Keeper:
@@ -51,19 +44,18 @@ class Keeper:
         self._process: subprocess.Popen[bytes] | None = None
         self._status: int | None = None
         self._terminated = False
-        self.outlets = Outlets()
+        self._spools: dict[str, Spool] = {}
+        self.pipes: list[Any] = []
+        """Those of its job, each to be drained when it has something."""
         self._ending = self._tracing = False
         self._lost_orphan = False
         """One has died of SIGTERM. If it is a server that setup left running, an abort may have begun."""
-        self.woken, self.waker = _socketpair()
+        self.woken, self.waker = socket.socketpair()
         self.waker.setblocking(False)
         signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
-        # Not through `signal`, whose enums cost each fork 40 copied pages, and where gevent swallows SIGCHLD.
-        self.handlers = {
-            number: _signal.signal(number, self._note) or _signal.SIG_DFL
-            for number in (signal.SIGTERM, getattr(signal, "SIGCHLD", None))
-            if number
-        }
+        signal.signal(signal.SIGTERM, self._note)
+        if sys.platform != "win32":
+            signal.signal(signal.SIGCHLD, self._note)
 
     def _note(self, number: int, _frame: object) -> None:
         self._terminated = self._terminated or number == signal.SIGTERM
@@ -120,7 +112,8 @@ class Keeper:
         group, self.child = self.child, 0
         if not lingering:
             reaping.sweep(group)
-        self.outlets.drain()
+        for spool in self._spools.values():
+            spool.drain()
         self._complain()
         self._lost_orphan = False
         assert self._status is not None
@@ -133,15 +126,17 @@ class Keeper:
         if sys.platform == "win32" and self.child:
             seconds = 0.02
         sockets = [self.woken, self.control.socket] if control else [self.woken]
-        ready = select([*sockets, *self.outlets.watched()], (), (), seconds)[0]
-        self.outlets.attend(ready)
+        ready = select([*sockets, *self.pipes], (), (), seconds)[0]
+        for pipe in self.pipes:
+            if pipe in ready:
+                pipe.drain()
         self._complain()
         if self.woken in ready:
             self.woken.recv(256)
         return self.control.socket in ready
 
     def _complain(self) -> None:
-        for spool in self.outlets.spools:
+        for spool in self._spools.values():
             if spool.error:
                 self._say({"unwritten": spool.error})
                 spool.error = ""
@@ -150,25 +145,32 @@ class Keeper:
         self._ending = False
         self._status = None
         try:
-            self.start(command)
+            self._open_spools(command)
+            with self._spools[command["output"]].writer() as output:
+                self.start(command, output)
         except (OSError, ValueError) as error:
             self._say({"refused": str(error)})
         else:
             self._say({"trace": f"started pid {self.child}"})
 
-    def start(self, command: Program) -> None:
+    def _open_spools(self, command: Program) -> None:
+        """In place of those of the job before."""
+        for earlier in {*self._spools.values(), *self.pipes}:
+            earlier.close()
+        self._spools, self.pipes = {}, []
+        for path in {command["output"], command["stdout"], *command["spools"]} - {""}:
+            self._spools[path] = Spool(path)
+        if sys.platform != "win32":
+            self.pipes = [*self._spools.values(), SizeRequests(command["output"], self._spools[command["output"]])]
+
+    def start(self, command: Program, output: FileIO) -> None:
         env = {**command["env"], KEEPER_VARIABLE: self.mark, OUTPUT_VARIABLE: command["output"]}
         argv = command["argv"]
         if sys.platform == "win32" and not isinstance(argv, str):
             argv, env = windows.launch(argv, command["cwd"], env)
-        spools = self.outlets.open(command)
-        with ExitStack() as files:
-            output = stdout = spools[command["output"]].writer()
-            files.callback(os.close, output)
-            if command["stdout"]:
-                os.truncate(command["stdout"], 0)
-                stdout = spools[command["stdout"]].writer()
-                files.callback(os.close, stdout)
+        if command["stdout"]:
+            os.truncate(command["stdout"], 0)
+        with self._spools[command["stdout"]].writer() if command["stdout"] else output as stdout:
             self._process = subprocess.Popen(
                 argv,
                 shell=isinstance(command["argv"], str),
@@ -185,14 +187,13 @@ class Keeper:
         """Whether the job's first process has ended. Adopted orphans that have ended are buried on the way."""
         if sys.platform == "win32":
             self._status = self._process.poll() if self._process else 0
-        else:
-            for pid, status in reaping.bury():
-                if pid == self.child:
-                    self._status = status
-                    if self._process:
-                        self._process.returncode = status
-                elif status in _TERMINATED:
-                    self._lost_orphan = True
+        for pid, status in reaping.bury():
+            if pid == self.child:
+                self._status = status
+                if self._process:
+                    self._process.returncode = status
+            elif status in _TERMINATED:
+                self._lost_orphan = True
         return self._status is not None
 
     def _end(self, steps: list[tuple[str, float]]) -> None:

@@ -2,63 +2,50 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import os
+import signal
 import socket
+import subprocess
 import sys
-from collections.abc import Callable
 from contextlib import suppress
+from select import select
 
 from jenkins_resilient.worker import reaping
 from jenkins_resilient.worker.channel import LINK_VARIABLE, Channel, Message, take_address
-from jenkins_resilient.worker.keeper import Forked, Keeper
+from jenkins_resilient.worker.keeper import Keeper
 from jenkins_resilient.worker.removal import remove_tree
 
-if sys.platform != "win32":
-    from os import fork, waitpid
 
-
-def breed(channel: Channel, make_keeper: Callable[[Message], Keeper]) -> Message | None:
+def breed(channel: Channel, keeper: type[Keeper]) -> Message | None:
     """Make a keeper for each request. Return the message that ends this, once the keepers have gone."""
     if sys.platform == "win32":
-        import subprocess
-
         while (message := channel.receive()) and "keeper" in message:
             env = {**os.environ, LINK_VARIABLE: message["keeper"]}
             subprocess.Popen([sys.executable, "-I", "-S", sys.argv[0], "keeper", ""], env=env)
         return message
 
-    keepers: set[int] = set()
-    previous = _signal.getsignal(_signal.SIGCHLD) or _signal.SIG_DFL
+    def next_message() -> Message | None:
+        # A handler whose signal comes just before we block runs only when we wake, so we do that each second.
+        while not (channel.unread or select([channel.socket], (), (), 1)[0]):
+            continue
+        return channel.receive()
 
-    def bury_keepers() -> None:
-        # Only those: in pytest's process, a conftest may have children whose status it wants.
-        keepers.difference_update([pid for pid in list(keepers) if reaping.bury(pid)])
-
-    def child_ended(number: int, frame: object) -> None:
-        bury_keepers()
-        if callable(previous):
-            previous(number, frame)
-
-    _signal.signal(_signal.SIGCHLD, child_ended)
-    while (message := channel.receive()) and "keeper" in message:
-        if pid := fork():
-            keepers.add(pid)
-            bury_keepers()
-        else:
-            try:
-                _signal.signal(_signal.SIGCHLD, previous)
-                channel.socket.close()
-                make_keeper(message).serve()
-            except Forked:
-                raise
-            except BaseException:
-                sys.excepthook(*sys.exc_info())
-                os._exit(1)
-    for pid in list(keepers):
-        with suppress(OSError):
-            waitpid(pid, 0)
-    _signal.signal(_signal.SIGCHLD, previous)
+    # Ignoring the signal would reap them too, but drop the tests' CPU time from what `time jr run` shows.
+    signal.signal(signal.SIGCHLD, lambda *_: reaping.bury())
+    keepers = []
+    while (message := next_message()) and "keeper" in message:
+        if pid := os.fork():
+            keepers.append(pid)
+            continue
+        try:
+            channel.socket.close()
+            keeper(message["keeper"]).serve()
+        except (Exception, KeyboardInterrupt):
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+    for pid in keepers:
+        with suppress(ChildProcessError):
+            os.waitpid(pid, 0)
     return message
 
 
@@ -84,9 +71,8 @@ def main(scratch: str) -> None:
         reaping.terminate_children()
 
     if sys.platform == "linux":
-        _signal.signal(_signal.SIGCHLD, lambda *_: reaping.bury())
-        _signal.signal(_signal.SIGTERM, retire)
-    last = breed(channel, lambda request: Keeper(request["keeper"]))
+        signal.signal(signal.SIGTERM, retire)
+    last = breed(channel, Keeper)
     reaping.sweep(0)
     if last is None and not terminated:
         # jr was killed, and the folder holds output that is not masked yet.

@@ -9,28 +9,26 @@ from contextlib import suppress
 from time import monotonic, sleep
 
 _PR_SET_CHILD_SUBREAPER = 36
-_POLITE_SECONDS = 0.5
-_MOST_SECONDS = 5.0
+_POLITE_SECONDS = 0.5  # Between SIGTERM and SIGKILL. Every job that leaks a stubborn process waits this long.
+_MOST_SECONDS = 5.0  # What outlives SIGKILL so long is stuck in the kernel, or is not ours to kill.
 _unkillable: set[int] = set()
 
-if sys.platform != "win32":
-    # Bound now, before a conftest can have gevent replace it.
-    from os import waitpid
 
-    def bury(pid: int = -1) -> list[tuple[int, int]]:
-        """Reap the children that have ended, or one of them, and return their ids and statuses.
+def bury() -> list[tuple[int, int]]:
+    """Reap the children that have ended, and return their ids and statuses.
 
-        That must be done at once: when Jenkins aborts, it waits 5 s for each process that stays a zombie.
-        """
-        buried = []
-        with suppress(ChildProcessError):
-            while (ended := waitpid(pid, os.WNOHANG))[0]:
-                buried.append((ended[0], os.waitstatus_to_exitcode(ended[1])))
-        return buried
+    That must be done at once: when Jenkins aborts, it waits 5 s for each process that stays a zombie.
+    """
+    buried = []
+    with suppress(ChildProcessError):
+        while sys.platform != "win32" and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            buried.append((ended[0], os.waitstatus_to_exitcode(ended[1])))
+    return buried
 
 
 if sys.platform == "linux":
     from ctypes import CDLL, c_ulong
+    from os import waitpid  # Bound now, before a conftest can have gevent replace it.
 
     def adopt_orphans() -> None:
         """Become the parent of any descendant that loses its own, so that even a daemon cannot slip away."""

@@ -7,13 +7,8 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from jenkins_resilient.worker.messages import Program
+from contextlib import closing, suppress
+from io import FileIO
 
 if sys.platform == "win32":
     import _winapi
@@ -36,7 +31,7 @@ class _system:
     if sys.platform != "win32":
         mkfifo, lockf = os.mkfifo, fcntl.lockf
         LOCK, UNLOCK = fcntl.LOCK_EX, fcntl.LOCK_UN
-        TO_APPEND, TO_WRITE, TO_POLL = os.O_WRONLY | os.O_APPEND | os.O_CREAT, os.O_WRONLY, os.O_RDWR | os.O_NONBLOCK
+        TO_APPEND, TO_POLL = os.O_WRONLY | os.O_APPEND | os.O_CREAT, os.O_RDWR | os.O_NONBLOCK
 
 
 if sys.platform == "win32":
@@ -53,17 +48,17 @@ if sys.platform == "win32":
             self._path = path
             self._file = self.writer()
 
-        def writer(self) -> int:
+        def writer(self) -> FileIO:
             # O_APPEND is the C library's pretence, and is not inherited. A job would go on at its old position in a
             # file that we have emptied, and the gap would read as NUL bytes.
             handle = _winapi.CreateFile(self._path, _APPEND_ONLY, _SHARE_ALL, 0, _OPEN_ALWAYS, 0, 0)
-            return msvcrt.open_osfhandle(handle, os.O_APPEND | os.O_NOINHERIT)
+            return FileIO(msvcrt.open_osfhandle(handle, os.O_APPEND | os.O_NOINHERIT), "w")
 
         def drain(self) -> int:
-            return _system.lseek(self._file, 0, 2)
+            return self._file.seek(0, 2)
 
         def close(self) -> None:
-            _system.close(self._file)
+            self._file.close()
 
 else:
 
@@ -82,9 +77,9 @@ else:
                 _system.close(self._file)
                 raise
 
-        def writer(self) -> int:
-            """A new, blocking descriptor for a job to write to."""
-            return _system.open(self._pipe_path, _system.TO_WRITE)
+        def writer(self) -> FileIO:
+            """A new, blocking file for a job to write to."""
+            return FileIO(self._pipe_path, "w")
 
         def fileno(self) -> int:
             return self._pipe
@@ -117,73 +112,39 @@ else:
             _system.close(self._pipe)
             _system.close(self._file)
 
-    def _open_pipe(path: str) -> int:
-        """For writing too, so that it never reads as ended."""
-        with suppress(FileExistsError):
-            _system.mkfifo(path, 0o600)
-        return _system.open(path, _system.TO_POLL)
 
-    class SizeRequests:
-        """Lets a job in any language learn how much it has written, and so tell one test's output from the next.
-
-        It writes a byte to the pipe FILE.ask and reads one from FILE.done. FILE then holds all that came before.
-        """
-
-        def __init__(self, path: str, spool: Spool) -> None:
-            self._spool = spool
-            self._asked, self._done = _open_pipe(f"{path}.ask"), _open_pipe(f"{path}.done")
-
-        def fileno(self) -> int:
-            return self._asked
-
-        def drain(self) -> None:
-            requests = _system.read(self._asked, 256)
-            self._spool.drain()
-            _system.write(self._done, requests)
-
-        def close(self) -> None:
-            _system.close(self._asked)
-            _system.close(self._done)
+def _open_pipe(path: str) -> int:
+    """For writing too, so that it never reads as ended."""
+    with suppress(FileExistsError):
+        _system.mkfifo(path, 0o600)
+    return _system.open(path, _system.TO_POLL)
 
 
-class Outlets:
-    """The spools of the job that a keeper runs."""
+class SizeRequests:
+    """Lets a job in any language learn how much it has written, and so tell one test's output from the next.
 
-    def __init__(self) -> None:
-        self.spools: list[Spool] = []
-        self._requests: list[Any] = []
+    It writes a byte to the pipe FILE.ask and reads one from FILE.done. FILE then holds all that came before.
+    """
 
-    def open(self, command: Program) -> dict[str, Spool]:
-        """In place of those of the job before."""
-        while self.spools or self._requests:
-            (self.spools or self._requests).pop().close()
-        paths = [path for path in dict.fromkeys([command["output"], command["stdout"], *command["spools"]]) if path]
-        self.spools.extend(map(Spool, paths))
-        if sys.platform != "win32":
-            self._requests.append(SizeRequests(command["output"], self.spools[0]))
-        return dict(zip(paths, self.spools))
+    def __init__(self, path: str, spool: Spool) -> None:
+        self._spool = spool
+        self._asked, self._done = _open_pipe(f"{path}.ask"), _open_pipe(f"{path}.done")
 
-    def watched(self) -> list[Any]:
-        """What to wait on."""
-        return [] if sys.platform == "win32" else [*self.spools, *self._requests]
-
-    def attend(self, ready: list[Any]) -> None:
-        for each in self.watched():
-            if each in ready:
-                each.drain()
+    def fileno(self) -> int:
+        return self._asked
 
     def drain(self) -> None:
-        for each in self.spools:
-            each.drain()
+        requests = _system.read(self._asked, 256)
+        self._spool.drain()
+        _system.write(self._done, requests)
+
+    def close(self) -> None:
+        _system.close(self._asked)
+        _system.close(self._done)
 
 
 def drained_size(path: str | os.PathLike[str]) -> int:
     """Drain a spool that this process does not keep open. One that cannot be opened is empty."""
-    try:
-        spool = Spool(os.fspath(path))
-    except OSError:
-        return 0
-    try:
+    with suppress(OSError), closing(Spool(os.fspath(path))) as spool:
         return spool.drain()
-    finally:
-        spool.close()
+    return 0

@@ -1,6 +1,5 @@
 """A job's output goes through a pipe into a file, and none of it is lost on the way."""
 
-import os
 import subprocess
 import sys
 
@@ -37,11 +36,11 @@ def test_a_drain_returns_with_all_that_came_before_it_in_order_whoever_else_drai
             rival.stdout.readline()
             lines, written = [b"%d\n" % number * (number % 500) for number in range(3000)], 0
             for line in lines:
-                written += os.write(writer, line)
+                written += writer.write(line)
                 assert spool.drain() == written
         finally:
             rival.kill()
-    os.close(writer)
+    writer.close()
     spool.close()
     assert (tmp_path / "log").read_bytes() == b"".join(lines)
 
@@ -55,6 +54,6 @@ def test_a_drain_ends_under_an_endless_flood(tmp_path):
                 continue
         finally:
             flood.kill()
-    os.close(writer)
+    writer.close()
     spool.close()
     assert size <= 1 << 20

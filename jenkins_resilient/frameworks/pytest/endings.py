@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from jenkins_resilient.events import Assignment, AttemptFinished, EndingFailed, EndingUnchecked, Event, Job
 from jenkins_resilient.frameworks.pytest import reading
-from jenkins_resilient.frameworks.pytest.closing import complaint
 from jenkins_resilient.model import Attempt, Outcome, Phase
 from jenkins_resilient.store.outputs import OutputFolder
 from jenkins_resilient.worker.plugin.messages import EXIT, HOOKS, LATE, UNCHECKED, Ended, Failure
@@ -50,7 +49,7 @@ class Checks:
         """
         # Coverage is judged for the run, once no session can add to it.
         if self.ended and (failure := self.ended["failure"]) and not self.ended["coverage_failed"]:
-            message = failure["message"] + ("" if failure["detail"] or failure["unsure"] else complaint(said))
+            message = failure["message"] + ("" if failure["detail"] or failure["unsure"] else reading.complaint(said))
             detail, unsure = failure["detail"] or said, failure["unsure"] or interrupted
             self.fail({**failure, "message": message, "detail": detail, "unsure": unsure}, in_a_test=False)
         if death:

@@ -12,7 +12,6 @@ from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.frameworks.pytest.interpreters import Launcher
 from jenkins_resilient.frameworks.suite import Plain
 from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Outcome
-from jenkins_resilient.store.junit_reader import read_report
 
 _REPORT = "report.xml"
 _KEYWORD = re.compile(r"[\w:+.\[\]/-]+")
@@ -84,6 +83,8 @@ class PlainPytest(Plain):
 
     def transcribe(self, work: Work, ended: Ended | None) -> Iterator[Event]:
         """With no report it has crashed. A test that the report lacks shows nothing."""
+        from jenkins_resilient.store.junit_reader import read_report
+
         (case,) = work.cases
         if work.folder not in self._begun:
             self._begun.add(work.folder)

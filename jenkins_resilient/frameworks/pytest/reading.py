@@ -3,19 +3,17 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from jenkins_resilient.model import Attempt, Case, Outcome, Phase, TestResult, Verdict, numbered
 from jenkins_resilient.settings import Settings
 from jenkins_resilient.store.files import relative
-from jenkins_resilient.worker.plugin.messages import Collected, Facts, function_of
-from jenkins_resilient.worker.plugin.watchdog import RUNNER_FILE
+from jenkins_resilient.worker.plugin.messages import RUNNER_FILE, Facts, function_of
 
 _DUMP = re.compile(
     r"^(Fatal Python error: |Timeout \(|(Current thread|Thread) 0x\w+ .*\(most recent call first\))", re.M
@@ -33,27 +31,27 @@ def _case(node: str, facts: Facts | None, **fields: Any) -> Case:
     file, inside, rest = node.partition("::")
     path, bracket, parameters = rest.partition("[")
     *outer, name = [file.replace("/", ".").removesuffix(".py"), *(path.split("::") if inside else [])]
-    classname = ".".join(filter(None, [facts["prefix"] if facts else "", *outer]))
+    classname = ".".join(filter(None, [facts["asked"]["junitprefix"] if facts else "", *outer]))
     suite = facts["suite"] if facts else "pytest"
     return Case(node, sys.intern(file), sys.intern(classname), name + bracket + parameters, suite, node, **fields)
 
 
-def _drawn(collected: Collected, other: Mapping[str, str] | None) -> set[str]:
+def _drawn(collected: Sequence[list[Any]], other: Mapping[str, str] | None) -> set[str]:
     """The functions whose parameters differ from one process to the next, by a second process's `other` identities."""
-    rows = [(node, identity) for node, _, address, identity, _ in collected["tests"] if address]
+    rows = [(node, identity) for node, _, address, identity, *_ in collected if address]
     if other is None:
         return {function_of(node) for node, _ in rows if _TIME_OR_ADDRESS.search(node.partition("[")[2])}
     theirs = {(function_of(node), identity or node) for node, identity in other.items()}
     return {function_of(node) for node, identity in rows if (function_of(node), identity or node) not in theirs}
 
 
-def cases(collected: Collected, facts: Facts, other: Mapping[str, str] | None) -> list[Case]:
+def cases(collected: Sequence[list[Any]], facts: Facts, other: Mapping[str, str] | None) -> list[Case]:
     drawn = _drawn(collected, other)
     shared = cache(frozenset[str])
     found = []
-    for node, source, address, identity, markers in collected["tests"]:
+    for node, source, address, identity, markers, extras in collected:
         case = _case(node, facts, source=source, address=address, identity=identity, markers=shared(tuple(markers)))
-        if extras := collected["extras"].get(node):
+        if extras:
             extras |= {"locks": shared(tuple(extras.get("locks", ()))), "delays": tuple(extras.get("delays", ()))}
             case = replace(case, **extras)
         if drawn and (function := function_of(node)) in drawn:
@@ -74,13 +72,11 @@ def ending(name: str, count: int, check: str) -> Case:
     return replace(case, selector=check)
 
 
-def attempt(message: Mapping[str, Any], **facts: Any) -> Attempt:
-    result = msgspec.convert({**message["attempt"], **facts}, Attempt)
-    if waits := message.get("waits"):
-        cut_short = result.failed and any(seconds is None for _, seconds in waits)
-        done = tuple((name, seconds) for name, seconds in waits if seconds is not None)
-        return replace(result, waits=done, learned=cut_short)
-    return result
+def complaint(said: str) -> str:
+    """The line of a session's closing output that best says why it failed, after a colon."""
+    lines = [line for line in said.splitlines() if line.strip(" =-_")]
+    marked = [line for line in lines if line.startswith(("FAIL", "ERROR", "INTERNALERROR"))]
+    return "".join(f": {line.strip()}" for line in (marked or lines)[-1:])
 
 
 def crash(case: Case, seconds: float, output: str) -> Attempt:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import signal
-import sys
+from io import FileIO
 
 from jenkins_resilient.worker.channel import KEEPER_VARIABLE, Channel
 from jenkins_resilient.worker.keeper import Forked, Keeper
@@ -14,31 +14,25 @@ from jenkins_resilient.worker.nursery import breed
 from jenkins_resilient.worker.plugin import internals
 from jenkins_resilient.worker.plugin.messages import FromPytest
 
-if sys.platform != "win32":
-    from os import fork, setpgid
-
 
 class _ForkingKeeper(Keeper):
     """Where a keeper would start the program, this one goes on as that program in a fork."""
 
-    def start(self, command: Program) -> None:
-        output = self.outlets.open(command)[command["output"]].writer()
-        self.child = fork()
+    def start(self, command: Program, output: FileIO) -> None:
+        self.child = os.fork()
         if self.child:
-            os.close(output)
             return
-        setpgid(0, 0)
+        os.setpgid(0, 0)
         signal.set_wakeup_fd(-1)
-        for number, handler in self.handlers.items():
-            signal.signal(number, handler)
-        for ours in (self.control.socket, self.woken, self.waker, *self.outlets.watched()):
+        for number in (signal.SIGTERM, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+        for ours in (self.control.socket, self.woken, self.waker, *self.pipes):
             ours.close()
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.close(output)
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
         os.environ.clear()
         os.environ.update({**command["env"], KEEPER_VARIABLE: self.mark})
-        raise Forked(dict(command))
+        raise Forked(command["cwd"], command["argv"][-1])
 
 
 def serve(channel: Channel) -> str:
@@ -47,8 +41,8 @@ def serve(channel: Channel) -> str:
     gc.freeze()
     channel.send(FromPytest(serving=True))
     try:
-        breed(channel, lambda request: _ForkingKeeper(request["keeper"]))
+        breed(channel, _ForkingKeeper)
     except Forked as forked:
-        os.chdir(forked.command["cwd"])
-        return str(forked.command["argv"][-1])
+        os.chdir(forked.args[0])
+        return str(forked.args[1])
     os._exit(0)

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-TMP_PATH_MODULE = "_pytest.tmpdir"
+forget_exit_handlers, run_exit_handlers = atexit._clear, atexit._run_exitfuncs
 
 
 def silence(config: pytest.Config, plugin: object, keep: Collection[str] = ()) -> None:
@@ -45,9 +45,9 @@ def descriptor_captures(config: pytest.Config) -> list[Any]:
     return [capturing.out, capturing.err] if capturing and hasattr(capturing.out, "targetfd_save") else []
 
 
-def redirect_capture(capture: Any, descriptor: int, read: Callable[[], str]) -> None:
-    """Have it write to this descriptor, and take what is new from `read`."""
-    os.dup2(descriptor, capture.tmpfile.fileno(), inheritable=False)
+def redirect_capture(capture: Any, file: Any, read: Callable[[], str]) -> None:
+    """Have it write to this file, and take what is new from `read`."""
+    os.dup2(file.fileno(), capture.tmpfile.fileno(), inheritable=False)
     capture.snap = read
     # It remembers that it was a file, and whoever wraps sys.stdout would then ask a pipe for its position.
     capture.tmpfile.buffer.seekable = lambda: False
@@ -72,8 +72,10 @@ def use_temporary_folder(config: Any, folder: str) -> None:
         factory._basetemp = None
 
 
-def keeps_temporary_folders(config: Any) -> bool:
-    """Before pytest 7.3 it always does."""
+def is_kept_tmp_path(module: str, config: Any) -> bool:
+    """Whether a fixture of this module is pytest's `tmp_path`, and pytest keeps those, as it always does before 7.3."""
+    if module != "_pytest.tmpdir":
+        return False
     factory = config._tmp_path_factory
     return getattr(factory, "_retention_policy", "all") != "none" and getattr(factory, "_retention_count", 1) > 0
 
@@ -103,14 +105,6 @@ def import_builtin_plugins() -> None:
     """Those parts of pytest that it imports only as it starts."""
     for name in sys.modules["_pytest.config"].default_plugins:
         import_module(f"_pytest.{name}")
-
-
-def forget_exit_handlers() -> None:
-    atexit._clear()
-
-
-def run_exit_handlers() -> None:
-    atexit._run_exitfuncs()
 
 
 def leave_now(status: int) -> NoReturn:

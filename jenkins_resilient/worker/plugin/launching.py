@@ -13,7 +13,7 @@ from jenkins_resilient.worker.channel import Channel, take_address
 from jenkins_resilient.worker.plugin.messages import FORK_SERVER, FromPytest, Launch
 
 _USAGE_ERROR = 4
-_SECONDS_FOR_THREADS = 2.0
+_SECONDS_FOR_THREADS = 2.0  # Enough for a pool that is shutting down.
 
 
 def main(launch_file: str) -> None:
@@ -47,7 +47,7 @@ def main(launch_file: str) -> None:
     session = Session(channel, launch, usual)
     raised = None
     try:
-        status = int(pytest.main(launch["args"], plugins=[session]))
+        status = int(pytest.main(launch["args"], plugins=session.plugins))
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
     except BaseException as error:

@@ -7,8 +7,14 @@ from typing import Any, Literal, TypedDict
 Role = Literal["first", "later", "closing"]
 """The first process is plain pytest or the controller. Later ones run tests. A closing one only has the last word."""
 
+Tells = Literal["", "collected", "identities"]
+"""What a process is to say once it has collected: all about its tests, or only which parameters they have."""
+
 HOOKS, LATE, EXIT, UNCHECKED = "session hooks", "late errors", "exit", "checks of its session"
 """What can fail a session's ending, beside the teardown of a fixture. The last stands for all of them."""
+
+RUNNER_FILE = r"[/\\](_pytest|pluggy|jenkins_resilient[/\\]worker)[/\\]"
+"""Frames in these files are left out of the stacks that we show."""
 
 FORK_SERVER = "fork-server"
 """In place of a launch file, it makes the process that sessions are forked from."""
@@ -30,22 +36,14 @@ def spools(output: str) -> list[str]:
     return [f"{output}.out", f"{output}.err", output]
 
 
-def waits_file(output: str) -> str:
-    """Where a session's tests note their calls of `wait_until`."""
-    return f"{output}.waits"
-
-
 class Launch(TypedDict):
     """Read from a file as the process starts."""
 
     role: Role
     args: list[str]
     workers: int | None  # 0 for plain pytest; None if -n is to say.
-    slot: int
     reports: bool  # Plugins may clear and write their output. They may not where tests are only listed or tried.
-    describes: bool  # It is to say what it collects.
-    compares: bool  # It is to say only which parameters it has.
-    run: str  # What xdist calls the test run's uid.
+    tells: Tells
     wants_reports: bool
     reported: bool  # The first session has made all first attempts, so its plugins' reports are whole.
     hash_seeded: bool
@@ -93,42 +91,20 @@ class Source(TypedDict):
     if_failed: bool
 
 
-class Close(TypedDict):
-    """Sent in place of a job. Every other session has ended."""
-
-    failed: int
-    tests: list[str]
-    crashed: list[int]  # The slot of each session that did not reach its end.
-
-
 class Facts(TypedDict):
     """What the first process knows once it is configured."""
 
     workers: int
     why_plain: str  # Why there are no workers, although some were asked for.
-    run: str
     root: str
     suite: str
-    prefix: str
-    junit: str
-    basetemp: str
-    fail_on_flaky: bool
-    max_failures: int
-    last_failed: bool
+    asked: dict[str, Any]  # The user's values of the options that jr honours in pytest's place.
     django: bool
     repeat_args: list[str]  # Further arguments that a command needs to repeat what this run did.
     plain_args: list[str]  # Those that make plain pytest run the given tests once each, in order and in one process.
     env: dict[str, str]  # What the controller has added to the environment, which its workers inherit.
     wants_reports: bool
-    builds_report: bool
-    measures_coverage: bool
-
-
-class Collected(TypedDict):
-    tests: list[list[Any]]  # A row for each test: its id, source, address, identity and markers.
-    extras: dict[str, dict[str, Any]]  # Further fields of `Case`, for the tests that have any.
-    has_gate: bool  # A hook could fail the session by what it has seen of the tests.
-    junit_fixtures: list[str]  # Those in use that write only to pytest's own JUnit XML.
+    needs_closing: bool  # A plain session's plugins write or judge something that retries would leave out of date.
 
 
 class Failure(TypedDict):
@@ -152,7 +128,12 @@ class Ended(TypedDict):
 class ToPytest(TypedDict, total=False):
     job: JobOrder
     orders: list[Order]  # They extend its job.
-    node: int  # A slot that the controller is to configure.
+    node: str  # A worker that the controller is to configure.
+
+    # In place of a job, once every other session has ended.
+    failed: int
+    tests: list[str]
+    crashed: list[str]  # The worker of each session that did not reach its end.
 
 
 class FromPytest(TypedDict, total=False):
@@ -161,10 +142,12 @@ class FromPytest(TypedDict, total=False):
     serving: bool
     broken: str  # A conftest that cannot be loaded.
     facts: Facts
-    configured: int
+    configured: str
     collecting: str  # The file that it is about to import.
     settled: str  # A file that failed or was skipped as a whole, with its `attempt`.
-    collected: Collected
+    collected: list[list[Any]]  # For each test: its id, source, address, identity, markers and further `Case` fields.
+    has_gate: bool  # A hook could fail the session by what it has seen of the tests.
+    sets_xml_attributes: bool
     identities: dict[str, str]
 
     # While it runs a job.
@@ -185,6 +168,5 @@ class FromPytest(TypedDict, total=False):
     sizes: list[int]
     going: bool  # Whether the session goes on.
     stop: str  # Why the whole run must stop.
-    unchecked: int | None
-    waits: list[Any]
+    unchecked: int | None  # The first test whose doings a crash would now keep from being checked.
     files: str

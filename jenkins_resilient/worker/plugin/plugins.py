@@ -1,27 +1,85 @@
-"""Living with particular plugins: pytest's terminal and cache, pytest-cov, syrupy, Playwright and Allure."""
+"""The options, hooks and fixtures of pytest and of particular plugins that jr takes over or refuses."""
 
 from __future__ import annotations
 
+import argparse
 import os
+import re
 import sys
-import uuid
-import warnings
-from contextlib import suppress
-from types import ModuleType, SimpleNamespace
+from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 import pytest
 
 from jenkins_resilient.worker.plugin import internals
+from jenkins_resilient.worker.plugin.messages import Launch
 
-COVERAGE = "_cov"
-_TERMINAL = "terminalreporter"
+HONOURED_BY_JR = ("basetemp", "xmlpath", "junitprefix", "maxfail", "lf", "fail_on_flaky", "maxworkerrestart")
+_TAKEN_OVER = {"dist": "no", "distload": False, "maxfail": 0, "lf": False, "xmlpath": None}
+_WITHOUT_WRITING = {"htmlpath": None, "json_report": False, "report_log": None, "store_durations": False}
+_WITHOUT_CLEARING = {"cacheclear": False, "clean_alluredir": False, "cov_append": True, "log_file_mode": "a"}
+_UNDONE_BY = {
+    "numprocesses": "-n0",
+    "maxfail": "--maxfail=0",
+    "reruns": "--reruns=0",
+    "retries": "--retries=0",
+    "cov_source": "--no-cov",
+    "randomly_reorganize": "--randomly-dont-reorganize",
+    "random_order_enabled": "--random-order-bucket=none",
+}
+_RUNNING_NO_TESTS = ("--collect-only", "--setup-only", "--setup-plan")
+_ONLY_PRINTING = ("--help", "--version", "--markers", "--fixtures", "--fixtures-per-test", "--cache-show")
+_INTERACTIVE = ("--pdb", "--trace", "--stepwise", "--stepwise-skip", "--stepwise-reset", "--looponfail")
+_NOT_IMITATED = ("--tx", "--px", "--ramp", "--snapshot-update")
+_BENCHMARKING = ("--benchmark-compare-fail", "--benchmark-save", "--benchmark-autosave", "--benchmark-json")
 
 
-def mute_terminal(config: pytest.Config) -> None:
-    """It prints nothing, but keeps the tallies at which plugins look."""
-    tallies = ["pytest_warning_recorded", "pytest_collectreport", "pytest_deselected", "pytest_internalerror"]
-    internals.silence(config, config.pluginmanager.get_plugin(_TERMINAL), keep=tallies)
+def _set(options: argparse.Namespace, values: Mapping[str, object]) -> None:
+    for name, value in values.items():
+        if hasattr(options, name):
+            setattr(options, name, value)
+
+
+def take_over(options: argparse.Namespace, launch: Launch) -> None:
+    """jr distributes, decides when to stop, and writes the JUnit XML.
+
+    Only the first session may clear a plugin's output, and only one that can have the last word may write it.
+    """
+    role, seed = launch["role"], launch["seed"]
+    _set(options, {**_TAKEN_OVER, "basetemp": launch["basetemp"]})
+    if getattr(options, "numprocesses", None):
+        options.numprocesses = 0
+    if role != "first" or not launch["reports"]:
+        _set(options, _WITHOUT_CLEARING)
+    if role == "later" or not launch["reports"]:
+        _set(options, _WITHOUT_WRITING)
+    if not launch["reports"]:
+        _set(options, {"no_cov": True})
+    if getattr(options, "randomly_seed", None) == "default":
+        options.randomly_seed = seed
+    if str(getattr(options, "random_order_seed", "")).startswith("default:"):
+        options.random_order_seed = f"default:{seed}"
+
+
+def plain_arguments(asked: dict[str, object]) -> list[str]:
+    return [argument for name, argument in _UNDONE_BY.items() if asked.get(name)]
+
+
+def refuse(config: pytest.Config) -> None:
+    """Raise a usage error for an option that jr cannot honour."""
+    flags = (*_RUNNING_NO_TESTS, *_ONLY_PRINTING, *_INTERACTIVE, *_NOT_IMITATED, *_BENCHMARKING)
+    options, refused = config.option, [flag for flag in flags if config.getoption(flag, None)]
+    if getattr(options, "max_suite_reruns", None) is not None:
+        refused.append("--max-suite-reruns")
+    if re.search("create|fix|update|trim|review", str(getattr(options, "inline_snapshot", ""))):
+        refused.append(f"--inline-snapshot={options.inline_snapshot}")
+    if getattr(options, "dist", "") == "each":
+        refused.append("--dist each")
+    if getattr(options, "lf", False) and getattr(options, "last_failed_no_failures", "") == "none":
+        refused.append("--last-failed-no-failures none")
+    if refused:
+        raise pytest.UsageError(f"{refused[0]} cannot be used under jr; run pytest itself for that")
 
 
 def mute_idle_plugins(config: pytest.Config) -> None:
@@ -40,84 +98,6 @@ def fails_on_leaks(config: pytest.Config) -> bool:
     return pytest.version_tuple[:2] >= (8, 4) and any(entry.strip().startswith("e") for entry in filters)
 
 
-def count_for_summaries(config: pytest.Config, report: Any) -> None:
-    if terminal := config.pluginmanager.get_plugin(_TERMINAL):
-        category = config.hook.pytest_report_teststatus(report=report, config=config)[0]
-        terminal.stats.setdefault(category, []).append(report)
-
-
-def most_warnings(config: pytest.Config) -> int | None:
-    """pytest's --max-warnings, which the terminal would have enforced."""
-    if not hasattr(config.option, "max_warnings"):
-        return None
-    most = config.getini("max_warnings") if config.option.max_warnings is None else config.option.max_warnings
-    return None if most in (None, "") else int(most)
-
-
-def write_summaries(session: pytest.Session, status: int) -> None:
-    """Let plugins add their sections, such as the coverage table."""
-    config = session.config
-    if (terminal := config.pluginmanager.get_plugin(_TERMINAL)) is None:
-        return
-    config.hook.pytest_terminal_summary(terminalreporter=terminal, exitstatus=status, config=config)
-    most, count = most_warnings(config), len(terminal.stats.get("warnings", ()))
-    if most is not None and count > most:
-        terminal.write_line(f"FAIL {count} warnings are more than the {most} that --max-warnings allows")
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED if session.exitstatus == 0 else session.exitstatus
-
-
-def _coverage(config: pytest.Config) -> Any:
-    return getattr(getattr(config.pluginmanager.get_plugin(COVERAGE), "cov_controller", None), "cov", None)
-
-
-def measures_coverage(config: pytest.Config) -> bool:
-    return _coverage(config) is not None
-
-
-def expect_no_coverage(config: pytest.Config) -> None:
-    """For a session that only combines what the others have measured."""
-    if coverage := _coverage(config):
-        quiet = [*coverage.get_option("run:disable_warnings"), "module-not-imported", "no-data-collected"]
-        coverage.set_option("run:disable_warnings", quiet)
-
-
-def coverage_failed(config: pytest.Config) -> bool:
-    plugin: Any = config.pluginmanager.get_plugin(COVERAGE)
-    if getattr(plugin, "cov_total", None) is None or plugin.options.cov_fail_under is None:
-        return False
-    # pytest-cov has an option for the precision only from version 6 on.
-    precision = getattr(plugin.options, "cov_precision", plugin.cov_controller.cov.config.precision)
-    judge = sys.modules["coverage.results"].should_fail_under
-    return bool(judge(plugin.cov_total, plugin.options.cov_fail_under, precision))
-
-
-def start_coverage_as_usual(config: pytest.Config) -> None:
-    """In a worker pytest-cov would start again, to talk to xdist's controller."""
-    if plugin := config.pluginmanager.get_plugin(COVERAGE):
-        plugin.pytest_sessionstart(SimpleNamespace(config=SimpleNamespace(pluginmanager=config.pluginmanager)))
-        keep_one_coverage_collector(config)
-
-
-def keep_one_coverage_collector(config: pytest.Config) -> None:
-    """Before version 7, pytest-cov also starts another for each test that runs in a fork."""
-    internals.silence(config, config.pluginmanager.get_plugin(COVERAGE), keep=["pytest_runtest_call"])
-
-
-def hand_over_coverage(config: pytest.Config) -> None:
-    """Save what this process has measured, and leave the report to the one that has the last word."""
-    if coverage := _coverage(config):
-        os.chdir(config.invocation_params.dir)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            coverage.stop()
-            coverage.save()
-        # Before version 7, pytest-cov gives a session and its forks one file, which each would replace.
-        with suppress(FileNotFoundError):
-            os.rename(file := coverage.get_data().data_filename(), f"{file}.{os.getpid()}")
-        plugin: Any = config.pluginmanager.get_plugin(COVERAGE)
-        plugin.cov_controller, plugin.options.cov_report, plugin.options.cov_fail_under = None, {}, None
-
-
 def why_one_session(config: Any) -> str:
     """Without `DeferXDist`, syrupy passes over unused snapshots in a worker, where plain pytest would be red."""
     syrupy = sys.modules.get("syrupy")
@@ -128,36 +108,27 @@ def why_one_session(config: Any) -> str:
     return "syrupy before 5.5.1 finds unused snapshots only in a single session"
 
 
-def clear_playwright_output_once(config: pytest.Config, folder: str, *, wanted: bool) -> None:
-    """Each session would begin by deleting the traces of those before it."""
+def override_fixtures(config: pytest.Config, launch: Launch, record: Callable[[str, object], None]) -> None:
+    """Wrap those that would lose something under jr. `record` gives a property to the test in hand."""
+
+    @pytest.fixture(scope="session")
+    def record_testsuite_property() -> Callable[[str, object], None]:
+        """pytest's own keeps nothing, since it writes no JUnit XML here."""
+        return record
 
     @pytest.fixture(scope="session")
     def delete_output_dir(request: pytest.FixtureRequest) -> None:
+        """Under Playwright, each session would begin by deleting the traces of those before it."""
         try:
-            os.mkdir(os.path.join(folder, "playwright"))
+            os.mkdir(os.path.join(launch["folder"], "playwright"))
         except FileExistsError:
             return
-        if wanted:
+        if launch["reports"]:
             request.getfixturevalue("delete_output_dir")
 
+    # A module, since pytest warns of a wide fixture that is a method.
+    plugin = ModuleType("jr-fixtures")
+    vars(plugin)["record_testsuite_property"] = record_testsuite_property
     if any(config.pluginmanager.has_plugin(name) for name in ("playwright", "playwright-asyncio")):
-        # A module, since pytest warns of a wide fixture that is a method.
-        plugin = ModuleType("jr-playwright")
         vars(plugin)["delete_output_dir"] = delete_output_dir
-        config.pluginmanager.register(plugin)
-
-
-def record_crash(config: pytest.Config, test: str, message: str, output: str) -> None:
-    """Allure writes a test's result from the process that ran it, which for this test did not live to do so."""
-    if not config.pluginmanager.has_plugin("allure_listener"):
-        return
-    model, commons = sys.modules["allure_commons.model2"], sys.modules["allure_commons"]
-    file, *inside = test.partition("[")[0].split("::")
-    result = model.TestResult(
-        uuid=str(uuid.uuid4()),
-        name=test.rpartition("::")[2],
-        fullName=".".join([file.removesuffix(".py").replace("/", "."), *inside[:-1]]) + f"#{''.join(inside[-1:])}",
-        status=model.Status.BROKEN,
-        statusDetails=model.StatusDetails(message=message, trace=output),
-    )
-    commons.plugin_manager.hook.report_result(result=result)
+    config.pluginmanager.register(plugin)

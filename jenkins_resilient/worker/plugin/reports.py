@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import builtins
-import glob
 import json
 import os
+import sys
+import uuid
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.plugin import listeners, plugins
-from jenkins_resilient.worker.plugin.messages import REPORTS, Order
+from jenkins_resilient.worker.plugin import checks, internals
+from jenkins_resilient.worker.plugin.messages import REPORTS
 
 
 class Reports:
+    """It also stands in for pytest's terminal, which prints nothing but keeps the tallies at which plugins look."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self.wanted = False
@@ -25,43 +31,54 @@ class Reports:
         self.failures = 0
         """How many of pytest's `testsfailed` are failed reports, and not the doing of a plugin."""
 
-    def configure(self, config: pytest.Config, wanted_elsewhere: bool) -> None:
+    def mute_terminal(self, config: pytest.Config) -> None:
         self._config = config
-        self.wanted = wanted_elsewhere or listeners.wants_reports(config) or plugins.most_warnings(config) is not None
+        self._terminal: Any = config.pluginmanager.get_plugin("terminalreporter")
+        tallies = ["pytest_warning_recorded", "pytest_collectreport", "pytest_deselected", "pytest_internalerror"]
+        internals.silence(config, self._terminal, keep=tallies)
+
+    def configure(self, wanted_elsewhere: bool) -> None:
+        """Call it once collection has loaded every conftest."""
+        self.wanted = wanted_elsewhere or checks.wants_reports(self._config) or _most_warnings(self._config) is not None
 
     def count(self, report: Any) -> None:
         """Called for every report that this process hears."""
         self.failures += report.failed and not hasattr(report, "wasxfail")
-        if self.wanted or not hasattr(self._config, "workerinput"):
-            plugins.count_for_summaries(self._config, report)
+        if self._terminal and (self.wanted or not hasattr(self._config, "workerinput")):
+            category = self._config.hook.pytest_report_teststatus(report=report, config=self._config)[0]
+            self._terminal.stats.setdefault(category, []).append(report)
 
-    def save(self, order: Order, reports: Sequence[Any], seen: Sequence[warnings.WarningMessage]) -> None:
+    def write_summaries(self, session: pytest.Session, status: int) -> bool:
+        """Let plugins add their sections, such as the coverage table. Say whether there were too many warnings."""
+        config, terminal = self._config, self._terminal
+        if terminal is None:
+            return False
+        config.hook.pytest_terminal_summary(terminalreporter=terminal, exitstatus=status, config=config)
+        most, count = _most_warnings(config), len(terminal.stats.get("warnings", ()))
+        if too_many := most is not None and count > most:
+            terminal.write_line(f"FAIL {count} warnings are more than the {most} that --max-warnings allows")
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+        return too_many
+
+    def save(self, test: str, number: int, reports: Sequence[Any], seen: Sequence[warnings.WarningMessage]) -> None:
+        """Write a line of `REPORTS`. The warnings of collection come under the name ""."""
         if not self.wanted:
             return
         config = self._config
         worker = getattr(config, "workerinput", {}).get("workerid")
         data = [config.hook.pytest_report_to_serializable(config=config, report=report) for report in reports]
-        self._append([order["test"], order["number"], data, list(map(_plain_warning, seen)), worker])
-
-    def save_warnings_of_collection(self) -> None:
-        if self.wanted:
-            self._append(["", 0, [], list(map(_plain_warning, self.early_warnings)), None])
-
-    def _append(self, record: list[Any]) -> None:
-        line = json.dumps(record, default=str, skipkeys=True)
+        warned = [[each.category.__name__, str(each.message), each.filename, each.lineno] for each in seen]
+        line = json.dumps([test, number, data, warned, worker], default=str, skipkeys=True)
         with open(os.path.join(self._folder, f"{REPORTS}{os.getpid()}"), "a", encoding="utf-8") as file:
             file.write(f"\n{line}")
 
     def _saved(self) -> Iterator[list[Any]]:
         """Each test's attempts, the last one last."""
-        lines: dict[str, list[tuple[int, str]]] = {}
-        for path in sorted(glob.glob(os.path.join(glob.escape(self._folder), f"{REPORTS}*")), key=os.path.getmtime):
-            with open(path, encoding="utf-8") as file:
-                for line in file:
-                    try:
-                        test, number, *_ = json.loads(line)
-                    except ValueError:
-                        continue  # Its writer was killed in the middle.
+        lines: dict[str, list[tuple[int, bytes]]] = {}
+        for path in sorted(Path(self._folder).glob(f"{REPORTS}*"), key=os.path.getmtime):
+            for line in path.read_bytes().splitlines():
+                with suppress(ValueError):  # Its writer was killed in the middle.
+                    test, number, *_ = json.loads(line)
                     lines.setdefault(test, []).append((number, line))
         return ([json.loads(line) for _, line in sorted(attempts)] for attempts in lines.values())
 
@@ -99,20 +116,14 @@ class Reports:
     def _restored(self, test: str, data: Any) -> list[Any]:
         config = self._config
         if isinstance(data, list):
-            return [
-                config.hook.pytest_report_from_serializable(config=config, data=_with_tuples(each)) for each in data
-            ]
-        plugins.record_crash(config, test, data["message"], data["output"])
+            restore = config.hook.pytest_report_from_serializable
+            return [restore(config=config, data=_with_tuples(each)) for each in data]
+        if config.pluginmanager.has_plugin("allure_listener"):
+            _tell_allure_of_crash(test, data["message"], data["output"])
         place, sections = (test.partition("::")[0], 0, test), [("Captured stdout call", data["output"])]
-        phases: list[Any] = [
-            ("setup", "passed", None),
-            ("call", "failed", data["message"]),
-            ("teardown", "passed", None),
-        ]
-        return [
-            pytest.TestReport(test, place, {}, outcome, text, when, sections, data["seconds"] * (when == "call"))
-            for when, outcome, text in phases
-        ]
+        report = partial(pytest.TestReport, test, place, {}, sections=sections)
+        call = report("failed", data["message"], "call", duration=data["seconds"])
+        return [report("passed", None, "setup"), call, report("passed", None, "teardown")]
 
 
 def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
@@ -125,8 +136,26 @@ def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _plain_warning(seen: warnings.WarningMessage) -> list[Any]:
-    return [seen.category.__name__, str(seen.message), seen.filename, seen.lineno]
+def _most_warnings(config: pytest.Config) -> int | None:
+    """pytest's --max-warnings, which the terminal would have enforced."""
+    if not hasattr(config.option, "max_warnings"):
+        return None
+    most = config.getini("max_warnings") if config.option.max_warnings is None else config.option.max_warnings
+    return None if most in (None, "") else int(most)
+
+
+def _tell_allure_of_crash(test: str, message: str, output: str) -> None:
+    """Allure writes a test's result from the process that ran it, which for this test did not live to do so."""
+    model, commons = sys.modules["allure_commons.model2"], sys.modules["allure_commons"]
+    file, *inside = test.partition("[")[0].split("::")
+    result = model.TestResult(
+        uuid=str(uuid.uuid4()),
+        name=test.rpartition("::")[2],
+        fullName=".".join([file.removesuffix(".py").replace("/", "."), *inside[:-1]]) + f"#{''.join(inside[-1:])}",
+        status=model.Status.BROKEN,
+        statusDetails=model.StatusDetails(message=message, trace=output),
+    )
+    commons.plugin_manager.hook.report_result(result=result)
 
 
 def _evidence(reports: Sequence[Any]) -> str:

@@ -1,4 +1,4 @@
-"""The rules of pytest-rerunfailures, flaky and pytest-retry. Their own retries would be hidden, so jr makes them."""
+"""What plugins say about retries. jr makes those of rerunfailures, flaky and pytest-retry, which would hide them."""
 
 from __future__ import annotations
 
@@ -7,14 +7,18 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterator, Sequence
+import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import pytest
 
 _RERUNFAILURES, _FLAKY, _RETRY = "pytest_rerunfailures", "flaky.flaky_pytest_plugin", "pytest_retry.retry_plugin"
-_MOST_DELAYS = 10
+_MOST_DELAYS = 10  # Later retries repeat the last, so that a backoff stays finite.
+_FAILED = pytest.fail.Exception
+# These call `pytest.fail` when they have written the expected output, and raise AssertionError when it merely differs.
+_SNAPSHOT_WRITERS = ("pytest_regressions.common", "pytest_snapshot.plugin")
 
 
 class Reruns:
@@ -72,10 +76,16 @@ class Reruns:
                 item.stash[keys.attempts_key] = attempts
                 item.stash[keys.duration_key] = sum(report.duration for report in reports)
 
-    def forbid(self, item: pytest.Item, error: BaseException) -> bool:
-        """Whether the rules say that this failure is not to be retried."""
-        if not self.plugins:
-            return False
+    def why_final(self, item: pytest.Item, error: BaseException) -> str:
+        """Why this failure must not be retried; "" if it may be."""
+        modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if "hypothesis.core" in modules and _is_the_tests(error):
+            return "a retry could pass by not drawing this counterexample"
+        if isinstance(error, _FAILED) and any(module in modules for module in _SNAPSHOT_WRITERS):
+            return "it has written its expected output, on which a retry would pass"
+        return "the options or the marker for reruns forbid it" if self.plugins and self._forbid(item, error) else ""
+
+    def _forbid(self, item: pytest.Item, error: BaseException) -> bool:
         config, marked = item.config, self._marked(item) or {}
         only = marked.get("only_rerun", _option(config, "only_rerun"))
         never = marked.get("rerun_except", _option(config, "rerun_except"))
@@ -87,13 +97,20 @@ class Reruns:
         if (kinds and type(error) not in kinds) or (excluded and type(error) in excluded):
             return True
         try:
-            if (keep := marked.get("rerun_filter")) and not keep(
-                (type(error), error, error.__traceback__), item.name, item, None
-            ):
+            keep = marked.get("rerun_filter")
+            if keep and not keep((type(error), error, error.__traceback__), item.name, item, None):
                 return True
             return not _holds(marked.get("condition", True), item, error)
         except Exception:
             return True
+
+
+def _is_the_tests(error: BaseException) -> bool:
+    """With errors of its own, Hypothesis says that a failure did not repeat, or that the test was slow."""
+    if type(error).__module__ == "hypothesis.errors":
+        return False
+    inside = getattr(error, "exceptions", None)
+    return any(map(_is_the_tests, inside)) if isinstance(inside, tuple) else isinstance(error, (Exception, _FAILED))
 
 
 def _option(config: pytest.Config, *names: str) -> Any:
@@ -119,24 +136,17 @@ def _reruns(config: pytest.Config, marked: dict[str, Any] | None) -> int | None:
     return int(own) + (int(general or 0) if _option(config, "reruns_mode") == "append" else 0)
 
 
-def _chain(error: BaseException | None, context: bool) -> Iterator[BaseException]:
+def _matches(patterns: Any, error: BaseException | None, *, context: bool) -> bool:
+    """Whether a class or a regular expression among them fits this error or one that led to it."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        yield error
-        error = error.__cause__ or (error.__context__ if context and not error.__suppress_context__ else None)
-
-
-def _matches(patterns: Any, error: BaseException, *, context: bool) -> bool:
-    for pattern in [patterns] if isinstance(patterns, (str, type)) else patterns:
-        for each in _chain(error, context):
-            if isinstance(each, pattern) if isinstance(pattern, type) else re.search(pattern, _spelled(each)):
+        text = f"{type(error).__name__}: {error}"
+        for pattern in [patterns] if isinstance(patterns, (str, type)) else patterns:
+            if isinstance(error, pattern) if isinstance(pattern, type) else re.search(pattern, text):
                 return True
+        error = error.__cause__ or (error.__context__ if context and not error.__suppress_context__ else None)
     return False
-
-
-def _spelled(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
 
 
 def _holds(condition: Any, item: Any, error: BaseException) -> bool:

@@ -7,38 +7,34 @@ nothing, hears every test's report at the end, and so has the last word.
 from __future__ import annotations
 
 import gc
+import mmap
 import os
 import sys
+import tempfile
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 import pytest
 
+from jenkins_resilient.worker import reaping
 from jenkins_resilient.worker.channel import Channel
-from jenkins_resilient.worker.plugin import (
-    checks,
-    describing,
-    internals,
-    listeners,
-    messages,
-    options,
-    outcomes,
-    plugins,
-    xdist,
-)
-from jenkins_resilient.worker.plugin.attempts import Attempts
-from jenkins_resilient.worker.plugin.collecting import Collecting
-from jenkins_resilient.worker.plugin.coverage import CoveragePart
-from jenkins_resilient.worker.plugin.identity import Finder
-from jenkins_resilient.worker.plugin.jobs import Jobs
-from jenkins_resilient.worker.plugin.messages import Collected, Ended, Facts, Failure, FromPytest, JobOrder, Launch
+from jenkins_resilient.worker.plugin import checks, internals, messages, outcomes, plugins, pytest_cov, xdist
+from jenkins_resilient.worker.plugin.attempts import Agenda, Attempts
+from jenkins_resilient.worker.plugin.collecting import Collecting, Finder, describe
+from jenkins_resilient.worker.plugin.messages import Ended, Facts, Failure, FromPytest, JobOrder, Launch
 from jenkins_resilient.worker.plugin.reports import Reports
 from jenkins_resilient.worker.plugin.reruns import Reruns
+
+if sys.platform != "win32":
+    from os import P_ALL, WEXITED, WNOHANG, WNOWAIT, fork, waitid, waitpid
 
 Wrapper = Generator[None, Any, None]
 _GOOD = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 # Each session sets these for itself.
 _NOT_INHERITED = ("PYTEST_VERSION", "COV_CORE_", "COVERAGE_PROCESS_CONFIG")
+# What a fork says of its tests.
+_DIED, _WENT_WELL, _FAILED, _FOUND_NONE, _ENDED_THE_JOB = range(5)
 
 
 class Session:
@@ -49,21 +45,18 @@ class Session:
         self._environment = dict(os.environ)
         self._reruns, self._reports = Reruns(), Reports(self._folder)
         self._attempts = Attempts(channel, self._reruns, self._reports)
+        self.plugins = [self, self._attempts, Collecting(channel, launch)]
         self._controller: xdist.Controller | None = None
         self._config: pytest.Config | None = None
         """Known once the suite is collected. A process that ends sooner is judged by its exit status."""
-        self._coverage_part: CoveragePart | None = None
-        self._witness: listeners.FailureWitness | None = None
+        self._coverage_part: pytest_cov.Part | None = None
+        self._witness: checks.FailureWitness | None = None
         self.has_job = self._last_word = self._hooks_done = False
         self._tests_failed = self._failed_by_plugin = False
 
-    def pytest_addoption(self, pluginmanager: pytest.PytestPluginManager) -> None:
-        pluginmanager.register(self._attempts, "jr-attempts")
-        pluginmanager.register(Collecting(self._channel, self._launch), "jr-collecting")
-
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
-        options.take_over(early_config.known_args_namespace, self._launch)
+        plugins.take_over(early_config.known_args_namespace, self._launch)
         self._reruns.take_over(early_config)
         outcome = yield
         if outcome.excinfo and not isinstance(outcome.excinfo[1], pytest.UsageError):
@@ -71,42 +64,32 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
-        options.refuse(config.option)
+        plugins.refuse(config)
         self._asked = dict(vars(config.option))
+        self._dist = "load" if self._asked.get("dist", "no") == "no" else self._asked["dist"]
         self._reruns.take_over(config)
         if self._launch["workers"] is None:
             self._workers = xdist.workers_asked_for(config)
         if self._role == "first" and self._workers and (reason := xdist.why_not_distributed(config)):
             self._workers, self._why_plain = 0, reason
-        options.take_over(config.option, self._launch)
+        plugins.take_over(config.option, self._launch)
         xdist.stand_in(config, distributed=bool(self._workers))
-        plugins.clear_playwright_output_once(config, self._folder, wanted=self._launch["reports"])
+        plugins.override_fixtures(config, self._launch, self._attempts.record_property)
+        self._collects = self._role == "later" or (self._role == "first" and not self._workers)
         if self._role == "first" and self._workers:
-            self._controller = xdist.Controller(config, self._folder, self._workers, self._dist, self._run)
+            self._controller = xdist.Controller(config, self._folder, self._workers, self._dist)
         elif self._role == "later":
-            plugins.start_coverage_as_usual(config)
+            pytest_cov.start_as_usual(config)
             if self._workers:
-                xdist.become_worker(config, self._folder, self._launch["slot"])
+                xdist.become_worker(config, self._folder, self._environment["PYTEST_XDIST_WORKER"])
         yield
-
-    @property
-    def _dist(self) -> str:
-        return "load" if self._asked.get("dist", "no") == "no" else str(self._asked["dist"])
-
-    @property
-    def _run(self) -> str:
-        return str(self._asked.get("testrunuid") or self._launch["run"])
-
-    @property
-    def _collects(self) -> bool:
-        return not self._controller and self._role != "closing"
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Wrapper:
         outcome = yield
-        for plugin in listeners.report_writers(session.config) if self._launch["reported"] else ():
+        for plugin in checks.report_writers(session.config) if self._launch["reported"] else ():
             internals.silence(session.config, plugin)  # It would replace the first session's report with a part.
-        plugins.mute_terminal(session.config)
+        self._reports.mute_terminal(session.config)
         if self._controller and not outcome.excinfo:
             self._controller.set_up()
 
@@ -120,10 +103,10 @@ class Session:
         gc.freeze()
         gc.set_threshold(*self._gc_threshold)
         self._reports.failures = session.testsfailed
-        self._reports.configure(config, self._launch["wants_reports"])
+        self._reports.configure(self._launch["wants_reports"])
         plugins.mute_idle_plugins(config)
-        if self._launch["coverage_part"] and plugins.measures_coverage(config):
-            self._coverage_part = CoveragePart(config, self._launch["coverage_part"])
+        if self._launch["coverage_part"] and pytest_cov.measurer(config):
+            self._coverage_part = pytest_cov.Part(config, self._launch["coverage_part"])
         if self._role != "later":
             self._channel.send(FromPytest(facts=self._facts(config)))
         if self._collects:
@@ -131,49 +114,42 @@ class Session:
         else:
             self._wait_for_the_end(session)
         if not self._last_word:
-            plugins.hand_over_coverage(config)
+            pytest_cov.hand_over(config)
         return True
 
     def _facts(self, config: pytest.Config) -> Facts:
         has_junit = config.pluginmanager.has_plugin("junitxml")
         seed = getattr(config.option, "randomly_seed", None) if config.pluginmanager.has_plugin("randomly") else None
-        added = {name: value for name, value in os.environ.items() if self._environment.get(name) != value}
+        added = os.environ.items() - self._environment.items()
+        inherited = {name: value for name, value in added if not name.startswith(_NOT_INHERITED)}
         return Facts(
             workers=self._workers,
             why_plain=self._why_plain,
-            run=self._run,
             root=str(config.rootpath),
             suite=config.getini("junit_suite_name") if has_junit else "pytest",
-            prefix=config.getoption("junitprefix", None) or "",
-            junit=describing.plain(self._asked.get("xmlpath") or ""),
-            basetemp=os.path.abspath(self._asked["basetemp"]) if self._asked["basetemp"] else "",
-            fail_on_flaky=bool(self._asked.get("fail_on_flaky")),
-            max_failures=max(0, self._asked.get("maxfail") or 0),
-            last_failed=bool(self._asked.get("lf")),
+            asked={name: self._asked.get(name) for name in plugins.HONOURED_BY_JR},
             django="pytest_django" in sys.modules,
             repeat_args=[] if seed is None else [f"--randomly-seed={seed}"],
-            plain_args=options.plain_arguments(self._asked),
-            env={name: added[name] for name in added if self._workers and not name.startswith(_NOT_INHERITED)},
+            plain_args=plugins.plain_arguments(self._asked),
+            env=inherited | self._controller.variables if self._controller else {},
             wants_reports=self._reports.wanted,
-            builds_report=listeners.builds_report(config),
-            measures_coverage=plugins.measures_coverage(config),
+            needs_closing=not self._workers and bool(checks.builds_report(config) or pytest_cov.measurer(config)),
         )
 
     def _work(self, session: pytest.Session) -> None:
         """Say what was collected, and run the job that jr then gives."""
         config, items = session.config, session.items
         finder = Finder(items, str(config.rootpath), self._launch["secrets"])
-        if self._launch["describes"]:
-            tests = describing.describe(items, finder.names, finder.identities)
-            extras = describing.extras(items, tests, self._reruns, self._dist if self._workers else "no")
-            has_gate, junit_fixtures = bool(listeners.judges(config)), describing.junit_fixtures(items)
-            collected = Collected(tests=tests, extras=extras, has_gate=has_gate, junit_fixtures=junit_fixtures)
-            self._channel.send(FromPytest(collected=collected))
-            self._reports.save_warnings_of_collection()
-        elif self._launch["compares"]:
+        if self._launch["tells"] == "collected":
+            tests = describe(items, finder, self._reruns, self._dist if self._workers else "no")
+            attributes = any("record_xml_attribute" in getattr(item, "fixturenames", ()) for item in items)
+            has_gate = bool(checks.judges(config))
+            self._channel.send(FromPytest(collected=tests, has_gate=has_gate, sets_xml_attributes=attributes))
+            self._reports.save("", 0, [], self._reports.early_warnings)
+        elif self._launch["tells"]:
             self._channel.send(FromPytest(identities=dict(zip(finder.names, finder.identities))))
         self._attempts.prepare(session, finder, self._launch["output"])
-        if job := Jobs(session, self._channel, self._attempts).serve():
+        if job := _Jobs(session, self._channel, self._attempts).serve():
             self._end_job(session, job)
 
     def _end_job(self, session: pytest.Session, job: JobOrder) -> None:
@@ -184,14 +160,14 @@ class Session:
         failed = 0 if job["for_checks"] else max(self._reports.failures, attempts.failures)
         self._tests_failed, session.testsfailed = bool(failed), failed + by_plugins
         if failed:
-            self._witness = listeners.FailureWitness(session)
+            self._witness = checks.FailureWitness(session)
         is_whole = self._role == "first" and not job["forks"] and attempts.ran == len(session.items)
-        self._last_word = is_whole and not (attempts.failures and plugins.measures_coverage(session.config))
+        self._last_word = is_whole and not (attempts.failures and pytest_cov.measurer(session.config))
 
     def _wait_for_the_end(self, session: pytest.Session) -> None:
         """Then have the last word on what the other sessions did."""
         controller = self._controller
-        plugins.expect_no_coverage(session.config)
+        pytest_cov.expect_no_data(session.config)
         while (message := self._channel.receive()) and controller and "node" in message:
             controller.configure(message["node"])
             self._channel.send(FromPytest(configured=message["node"]))
@@ -214,7 +190,7 @@ class Session:
         if self._last_word and self._coverage_part:
             self._coverage_part.save()
         if self._last_word or self._reports.wanted:
-            plugins.write_summaries(session, exitstatus)
+            self._failed_by_plugin |= self._reports.write_summaries(session, exitstatus)
         if self._role == "later" and self._workers and self._reports.wanted:
             xdist.hand_in_output(session, self._folder)
         if self.has_job and plugins.fails_on_leaks(session.config):
@@ -232,12 +208,10 @@ class Session:
         """Tell jr how the session has ended. Return False if it never got as far as that."""
         if self._config is None or (status == pytest.ExitCode.USAGE_ERROR and not (self.has_job or self._last_word)):
             return False
-        if self._collects:
-            self._attempts.capture.close()
         ended = Ended(
             failure=self._failure(status, error),
             had_last_word=self._last_word,
-            coverage_failed=plugins.coverage_failed(self._config),
+            coverage_failed=pytest_cov.is_under_threshold(self._config),
         )
         self._channel.send(FromPytest(ended=ended))
         return True
@@ -255,3 +229,87 @@ class Session:
             message = "a hook that can fail the session saw a failed test, which may yet pass"
             return Failure(check=messages.HOOKS, since=0, unsure=True, message=message, detail="")
         return None
+
+
+class _Jobs:
+    """Takes jobs from jr, and runs their tests in this process, or in forks of it as pytest-forked does."""
+
+    def __init__(self, session: pytest.Session, channel: Channel, attempts: Attempts) -> None:
+        self._session, self._channel, self._attempts = session, channel, attempts
+        self._answer: mmap.mmap | None = None
+        """Shared with the forks, as an exit status proves nothing."""
+
+    def serve(self) -> JobOrder | None:
+        """Return the job with which the session ends, unless jr dismisses it without one."""
+        while (message := self._channel.receive()) and "job" in message:
+            job: JobOrder = message["job"]
+            if job["forks"] == "job":
+                self._channel.send(FromPytest(fork_status=self._fork(job)[1]))
+                continue
+            if job["forks"] == "test":
+                self._fork_each_test(job)
+            else:
+                self._run(job)
+            return job
+        return None
+
+    def _run(self, job: JobOrder) -> int:
+        os.environ.update(job["env"])
+        if "TMPDIR" in job["env"]:
+            tempfile.tempdir = None
+        ran, failures = self._attempts.ran, self._attempts.failures
+        if not self._attempts.run(job):
+            return _ENDED_THE_JOB
+        if self._attempts.ran == ran:
+            return _FOUND_NONE
+        return _FAILED if self._attempts.failures > failures else _WENT_WELL
+
+    def _fork_each_test(self, job: JobOrder) -> None:
+        os.environ.update(job["env"])
+        agenda = Agenda(job, self._channel, self._session.config)
+        while agenda.orders:
+            order, basetemp = agenda.orders.pop(), f"{job['basetemp']}-{self._attempts.ran}"
+            own: JobOrder = {**job, "orders": [order], "extensible": False, "env": {}, "basetemp": basetemp}
+            answer, status = self._fork(own)
+            if answer != _FOUND_NONE:
+                self._attempts.count(order, failed=answer != _WENT_WELL)
+            if answer in (_DIED, _ENDED_THE_JOB) or self._channel.is_closed():
+                self._channel.send(FromPytest(fork_status=status))
+                return
+            agenda.refill()
+
+    def _prepare_to_fork(self) -> mmap.mmap:
+        for item in self._session.items:
+            with suppress(Exception):  # The test's own process will meet it again.
+                _ = item.location  # pytest remembers it. In a fork it would cost a tenth of a quick test.
+        pytest_cov.keep_one_collector(self._session.config)
+        # What a fork leaves running cannot be told from what a conftest has started. It then lives until the job ends.
+        self._sweeps = False
+        try:
+            waitid(P_ALL, 0, WEXITED | WNOHANG | WNOWAIT)
+        except ChildProcessError:
+            self._sweeps = True
+            reaping.adopt_orphans()
+        return mmap.mmap(-1, 1)
+
+    def _fork(self, job: JobOrder) -> tuple[int, int]:
+        """Run a job in a fork, without the session's hooks. Return what the fork says of it, and its exit status."""
+        answer = self._answer = self._answer or self._prepare_to_fork()
+        answer[0] = _DIED
+        if not (pid := fork()):
+            try:
+                internals.forget_exit_handlers()
+                answer[0] = self._run(job)
+            except BaseException as error:
+                sys.stderr.write(outcomes.stack(error))
+            finally:
+                internals.leave_now(int(answer[0] == _DIED))
+        status, interrupted = None, False
+        while status is None:
+            try:
+                status = os.waitstatus_to_exitcode(waitpid(pid, 0)[1])
+            except KeyboardInterrupt:
+                interrupted = True  # So is the fork, which may have fixtures to tear down.
+        if self._sweeps:
+            reaping.sweep(0)
+        return _DIED if interrupted else answer[0], status

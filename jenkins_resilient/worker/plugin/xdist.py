@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import pickle
 import platform
@@ -10,33 +9,25 @@ import sys
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.plugin import internals, listeners, plugins
+from jenkins_resilient.worker.plugin import checks, internals, plugins, pytest_cov
 
 _NOT_IMITATED = ("pytest_xdist_make_scheduler", "pytest_xdist_getremotemodule", "pytest_handlecrashitem")
 
 
 class _Hooks:
-    @pytest.hookspec
+    """pytest takes these for specifications by their names."""
+
     def pytest_configure_node(self, node: Any) -> None: ...
-
-    @pytest.hookspec
     def pytest_testnodeready(self, node: Any) -> None: ...
-
-    @pytest.hookspec
     def pytest_testnodedown(self, node: Any, error: object) -> None: ...
-
-    @pytest.hookspec
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None: ...
-
-    @pytest.hookspec
     def pytest_xdist_newgateway(self, gateway: Any) -> None: ...
-
-    @pytest.hookspec
     def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None: ...
 
 
@@ -74,36 +65,30 @@ def workers_asked_for(config: pytest.Config) -> int:
 def why_not_distributed(config: pytest.Config) -> str:
     """What the suite relies on that jr's workers do not have."""
     for hook in _NOT_IMITATED:
-        if hasattr(config.hook, hook) and listeners.implementing(config, hook):
+        if hasattr(config.hook, hook) and checks.implementing(config, hook):
             return f"jr cannot honour the hook {hook}"
     return "" if getattr(config.option, "numprocesses", None) else plugins.why_one_session(config)
 
 
-def worker_name(slot: int) -> str:
-    return f"gw{slot - 1}"
-
-
-def become_worker(config: Any, folder: str, slot: int) -> None:
+def become_worker(config: Any, folder: str, name: str) -> None:
     vars(config.option).update(numprocesses=None, dist="no")
-    with open(os.path.join(folder, f"input-{slot}"), "rb") as file:
-        config.workerinput, config.workeroutput = pickle.load(file), {}
+    config.workerinput, config.workeroutput = pickle.loads(Path(folder, f"input-{name}").read_bytes()), {}
 
 
 def hand_in_output(session: Any, folder: str) -> None:
     config = session.config
     ending = {"exitstatus": int(session.exitstatus), "shouldfail": session.shouldfail, "shouldstop": session.shouldstop}
     data = pickle.dumps((config.workerinput["workerid"], {**config.workeroutput, **ending}))
-    with open(os.path.join(folder, f"output-{os.getpid()}"), "wb") as file:
-        file.write(data)
+    Path(folder, f"output-{os.getpid()}").write_bytes(data)
 
 
-def _spec(slot: int) -> Any:
-    return SimpleNamespace(id=worker_name(slot), popen=True, chdir=None, env={})
+def _spec(name: str) -> Any:
+    return SimpleNamespace(id=name, popen=True, chdir=None, env={})
 
 
 class _Node:
-    def __init__(self, config: pytest.Config, slot: int, common: dict[str, Any]) -> None:
-        name, spec = worker_name(slot), _spec(slot)
+    def __init__(self, config: pytest.Config, name: str, common: dict[str, Any]) -> None:
+        spec = _spec(name)
         self.config, self.workerinput = config, {"workerid": name, **common}
         self.gateway = SimpleNamespace(id=name, spec=spec)
         self.workerinfo = {
@@ -121,8 +106,11 @@ class _Node:
 class Controller:
     """Takes the place of xdist's own, and has its options and its name among the plugins."""
 
-    def __init__(self, config: pytest.Config, folder: str, workers: int, dist: str, run: str) -> None:
+    def __init__(self, config: pytest.Config, folder: str, workers: int, dist: str) -> None:
         self._config, self._folder, self._workers = config, folder, workers
+        run = config.getoption("testrunuid", None) or uuid.uuid4().hex
+        self.variables = {"PYTEST_XDIST_WORKER_COUNT": str(workers), "PYTEST_XDIST_TESTRUNUID": run}
+        """What every worker finds in its environment."""
         self._common = {"workercount": workers, "testrunuid": run, "mainargv": sys.argv}
         self.nodes: dict[str, _Node] = {}
         vars(config.option).update(numprocesses=workers, dist=dist, tx=["popen"] * workers, maxprocesses=None)
@@ -131,36 +119,33 @@ class Controller:
 
     def _call(self, hook: str, **arguments: Any) -> None:
         # pytest-cov is left out, since jr combines its data itself.
-        left_out = filter(None, [self._config.pluginmanager.get_plugin(plugins.COVERAGE)])
-        self._config.pluginmanager.subset_hook_caller(hook, list(left_out))(**arguments)
+        self._config.pluginmanager.subset_hook_caller(hook, [pytest_cov.plugin_in(self._config)])(**arguments)
 
     def set_up(self) -> None:
-        specs = [_spec(slot + 1) for slot in range(self._workers)]
+        specs = [_spec(f"gw{index}") for index in range(self._workers)]
         self._call("pytest_xdist_setupnodes", config=self._config, specs=specs)
 
-    def configure(self, slot: int) -> None:
+    def configure(self, name: str) -> None:
         """Have the plugins fill in what every session of this slot is given."""
-        node = self.nodes[worker_name(slot)] = _Node(self._config, slot, self._common)
+        node = self.nodes[name] = _Node(self._config, name, self._common)
         self._call("pytest_xdist_newgateway", gateway=node.gateway)
         self._call("pytest_configure_node", node=node)
-        with open(os.path.join(self._folder, f"input-{slot}"), "wb") as file:
-            pickle.dump(node.workerinput, file)
+        Path(self._folder, f"input-{name}").write_bytes(pickle.dumps(node.workerinput))
         self._call("pytest_testnodeready", node=node)
 
     def announce(self, ids: Sequence[str]) -> None:
         for node in self.nodes.values():
             self._call("pytest_xdist_node_collection_finished", node=node, ids=ids)
 
-    def take_down(self, crashed: Sequence[int]) -> None:
+    def take_down(self, crashed: Sequence[str]) -> None:
         """Once for each session that a slot has had."""
-        for path in sorted(glob.glob(os.path.join(glob.escape(self._folder), "output-*")), key=os.path.getmtime):
-            with open(path, "rb") as file:
-                name, output = pickle.load(file)
+        for path in sorted(Path(self._folder).glob("output-*"), key=os.path.getmtime):
+            name, output = pickle.loads(path.read_bytes())
             node: Any = self.nodes[name]
             node.workeroutput = output
             self._call("pytest_testnodedown", node=node, error=None)
             del node.workeroutput
-        for slot in crashed:
+        for name in crashed:
             # Many a hook fails for want of the output, and the crash has been dealt with.
             with suppress(AttributeError):
-                self._call("pytest_testnodedown", node=self.nodes[worker_name(slot)], error="Not properly terminated")
+                self._call("pytest_testnodedown", node=self.nodes[name], error="Not properly terminated")

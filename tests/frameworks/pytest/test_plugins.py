@@ -144,9 +144,25 @@ def test_a_retry_does_not_replace_a_report_that_only_the_first_session_can_write
     assert (ran.status, (project.path / "written").read_text()) == (0, "test_a test_b")
 
 
-def test_a_fixture_that_writes_only_to_pytests_junit_xml_is_named(project):
-    project.write("test_it.py", "def test_a(record_testsuite_property): record_testsuite_property('stage', 2)")
-    assert "record_testsuite_property" in project.jr("run").text
+def test_a_suites_property_is_in_the_junit_xml_and_an_attribute_that_is_not_is_named(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+
+        @pytest.fixture(scope="session")
+        def stage(record_testsuite_property):
+            record_testsuite_property("stage", 2)
+            yield
+            record_testsuite_property("calls", 7)
+
+        def test_a(stage): pass
+        def test_b(record_xml_attribute): record_xml_attribute("assertions", 1)
+        """,
+    )
+    ran = project.jr("run")
+    assert {each.get("name"): each.get("value") for each in ran.junit.iter("property")} == {"stage": "2", "calls": "7"}
+    assert (ran.status, "what the fixture record_xml_attribute records" in ran.text) == (0, True)
 
 
 MISHAPS = """

@@ -85,6 +85,13 @@ def test_pytests_limit_on_warnings_gates(project):
     assert [project.jr("run", "--", f"--max-warnings={most}").status for most in (0, 1)] == [1, 0]
 
 
+@pytest.mark.parametrize("slots", ["-j1", "-j2"])
+def test_a_flake_does_not_hide_too_many_warnings(project, slots):
+    flaky = "def test_b(): assert os.environ['JR_ATTEMPT'] != '1'"
+    project.write("test_it.py", f"import os, warnings\ndef test_a(): warnings.warn('old')\n{flaky}")
+    assert [project.jr("run", slots, "--", f"--max-warnings={most}").status for most in (0, 1)] == [1, 0]
+
+
 def test_last_failed_does_not_go_by_pytests_cache(project):
     project.write("test_it.py", "def test_a(): pass\ndef test_b(): assert False")
     project.write(".pytest_cache/v/cache/lastfailed", '{"test_it.py::test_a": true}')

@@ -1,5 +1,7 @@
 """With several slots, conftest files and plugins find what they would find under xdist, or jr says what is missing."""
 
+import re
+
 import pytest
 
 WITH_AND_WITHOUT_XDIST = pytest.mark.parametrize("xdist", [[], ["-p", "xdist"]], ids=["without xdist", "with xdist"])
@@ -102,6 +104,22 @@ def test_the_runs_uid_is_the_one_that_was_given(project):
     body = "assert testrun_uid == os.environ['PYTEST_XDIST_TESTRUNUID'] == 'build7'"
     project.write("test_it.py", f"import os\ndef test_a(testrun_uid): {body}")
     assert project.jr("run", "--", "-p", "xdist", "-n2", "--testrunuid=build7").verdicts == {"test_a": "passed"}
+
+
+@pytest.mark.parametrize(("most", "status"), [(0, 1), (1, 0)])
+def test_the_run_stops_when_more_workers_have_crashed_than_may_be_replaced(project, most, status):
+    project.write("test_it.py", "import os\ndef test_a(): os.environ['JR_ATTEMPT'] == '1' and os._exit(1)")
+    ran = project.jr("run", "--", "-p", "xdist", "-n2", f"--max-worker-restart={most}")
+    assert (ran.status, "--max-worker-restart=0" in ran.text) == (status, bool(status)), ran.text
+
+
+def test_no_worker_asks_for_more_tests_at_once_than_it_may(project):
+    project.write(
+        "test_it.py", "import pytest\n@pytest.mark.parametrize('number', range(60))\ndef test_a(number): pass"
+    )
+    ran = project.jr("--debug", "run", "--", "-p", "xdist", "-n2", "--maxschedchunk=1")
+    (log,) = project.path.glob("jr-debug-*.log")
+    assert (ran.status, set(re.findall(r'"most": (\d+)', log.read_text()))) == (0, {"1"})
 
 
 @pytest.mark.parametrize("dist", ["loadfile", "loadscope", "loadgroup"])
