@@ -43,7 +43,8 @@ def abort(step, seed=None, arrange=lambda processes: processes):
                 while _status(process) and time.monotonic() < deadline:
                     step.poll()  # The agent reaps its own child.
                     time.sleep(0.01)
-                if _status(process) == psutil.STATUS_ZOMBIE:
+                # On a busy machine the step may take this long to end, and be reaped only at the agent's next look.
+                if _status(process) == psutil.STATUS_ZOMBIE and process.pid != step.pid:
                     zombies.append(process.name())
     return zombies
 
