@@ -40,8 +40,8 @@ class Codeowners:
     def _sources(self, test: str) -> Iterator[str]:
         """An id starts with a path, a Go package or a class, and imported ones do too."""
         holder, _, name = test.partition("::")
-        # Jest names a project after the file.
-        for path in (holder, holder.rpartition(" [")[0]):
+        # The JavaScript tools name a project in brackets after the file.
+        for path in (holder, holder.rpartition("[")[0].rstrip()):
             file = Path(os.path.normpath(self._root / path))
             if os.path.isfile(file) and file.is_relative_to(self._top):
                 yield file.relative_to(self._top).as_posix()

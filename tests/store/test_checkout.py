@@ -34,6 +34,7 @@ def test_the_revision_comes_from_git_and_what_git_does_not_know_from_jenkins(pro
 SOURCES = {
     "shop/tests/test_cart.py": ["tests/test_cart.py::TestCart::test_adds[a/b]", "tests.test_cart.TestCart::test_adds"],
     "other/tests/test_cart.py": [],
+    "shop/e2e/[id].spec.js": ["e2e/[id].spec.js::adds", "e2e/[id].spec.js[mobile]::adds"],
     "shop/web/cart.test.js": ["web/cart.test.js::adds", "web/cart.test.js [chrome]::adds", "cart.test.js::adds"],
     "shop/orders/src/test/java/shop/CartTest.java": ["orders/shop.CartTest::Inner::weighs(String)[2]"],
     "shop/stock/src/test/java/shop/CartTest.java": ["stock/shop.CartTest::counts"],
