@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from jenkins_resilient.errors import InfrastructureError, JrError, UsageError
     from jenkins_resilient.events import Progress
     from jenkins_resilient.model import Attempt, Outcome, RunRecord, TestResult, Verdict
-    from jenkins_resilient.policy.chance.probability import Estimate, estimate, max_attempts, success_probability
+    from jenkins_resilient.policy.chance.from_one_rate import Estimate, estimate
+    from jenkins_resilient.policy.chance.probability import max_attempts, success_probability
     from jenkins_resilient.policy.diagnosis.explanations import Cause, Diagnosis
     from jenkins_resilient.policy.history.runs import PastRun
     from jenkins_resilient.policy.history.stories import Story
@@ -49,6 +50,7 @@ _HOMES = (
     "model",
     "events",
     "policy.chance.probability",
+    "policy.chance.from_one_rate",
     "api",
     "policy.history.runs",
     "policy.history.stories",

@@ -10,14 +10,8 @@ import msgspec
 from jenkins_resilient.cli.options import history_option, json_option, print_json, print_lines
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.model import MOST_ATTEMPTS
-from jenkins_resilient.policy.chance.probability import (
-    DEFAULT_TARGET,
-    MOST_TESTS,
-    Estimate,
-    check_count,
-    check_target,
-    estimate,
-)
+from jenkins_resilient.policy.chance.from_one_rate import Estimate, check_target, estimate
+from jenkins_resilient.policy.chance.probability import DEFAULT_TARGET, MOST_TESTS, check_count
 from jenkins_resilient.reports.curve import success_svg
 from jenkins_resilient.reports.estimate import estimate_lines, history_estimate_lines, time_lines
 from jenkins_resilient.store.ownership import PLOT_FILE, write_ours

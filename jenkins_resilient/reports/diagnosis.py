@@ -157,7 +157,7 @@ def notes(found: Explanation, ever_failed: bool, has_setup: bool) -> Iterator[st
 def overloads(then: float, now: float) -> Iterator[str]:
     """Each figure is the number of processes that wanted each CPU: in the run that is explained, and here."""
     if then > _OVERLOADED:
-        yield f"the machine was overloaded in that run, with {then:.1f} processes for each CPU; try fewer slots"
+        yield f"the machine was overloaded in that run, with {then:.1f} processes for each CPU"
     if now > _OVERLOADED:
         yield f"this machine was overloaded before the trials, with {now:.1f} processes for each CPU"
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from jenkins_resilient.model import RecentRuns
-from jenkins_resilient.policy.chance.probability import Estimate, Price, max_attempts
+from jenkins_resilient.policy.chance.from_one_rate import Estimate, Price
+from jenkins_resilient.policy.chance.probability import max_attempts
 from jenkins_resilient.reports.summary import SHORT_RECORD, chance_of_green, green_runs, interval
 from jenkins_resilient.reports.wording import between, chance, columns, counted, duration, estimated, inline, percent
 

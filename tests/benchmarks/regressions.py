@@ -2,8 +2,8 @@
 
 Usage: python -m tests.benchmarks.regressions [FLAKE_RATES] [--bugs N] [--histories N] [--seed SEED]
 
-FLAKE_RATES is a CSV file of project,tests,failing_runs,total_runs; docs/benchmarks.md names its source. Every build goes
-through the real planning, scheduler and recording, which see only the outcomes of independent attempts. A new
+FLAKE_RATES is a CSV file of project,tests,failing_runs,total_runs; docs/benchmarks.md names its source. Every build
+goes through the real planning, scheduler and recording, which see only the outcomes of independent attempts. A new
 bug strikes a test of 30 s, on any of ten lines.
 """
 

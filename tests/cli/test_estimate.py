@@ -5,7 +5,8 @@ from decimal import Decimal, localcontext
 import pytest
 
 from jenkins_resilient.errors import UsageError
-from jenkins_resilient.policy.chance.probability import estimate, success_probability
+from jenkins_resilient.policy.chance.from_one_rate import estimate
+from jenkins_resilient.policy.chance.probability import success_probability
 
 
 def test_five_hundred_tests_at_one_percent_get_seven_attempts_and_need_three(project):

@@ -96,6 +96,7 @@ def test_drawing_the_curve_or_a_plain_console_loads_no_heavy_library():
     script = """
 import sys
 import jenkins_resilient.reports.curve
+assert not {"lxml", "msgspec", "scipy", "rich"} & sys.modules.keys()
 from jenkins_resilient.reports.console import Console
 Console().noticed("x")
 assert not {"lxml", "scipy", "rich"} & sys.modules.keys()

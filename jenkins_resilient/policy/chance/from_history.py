@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from jenkins_resilient.model import RecentRuns, Value
+from jenkins_resilient.policy.chance.from_one_rate import Price, price_of
 from jenkins_resilient.policy.chance.odds import MOST_RAISED, Allocation, Budgets, Odds
-from jenkins_resilient.policy.chance.probability import Price, price_of
 from jenkins_resilient.policy.chance.rates import Rate, RetryStatistics, rate_of, retry_statistics
 from jenkins_resilient.policy.history.flakiness import Evidence, newly_flaky
 from jenkins_resilient.policy.history.past import FAILED, History, Past
