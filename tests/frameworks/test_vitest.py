@@ -65,11 +65,13 @@ def test_an_unhandled_rejection_is_red_even_beside_a_flake(project, beside):
 
 @pytest.mark.parametrize(("more", "status"), [("", 0), ("exports[`deleted test 1`] = `0`;\n", 1)])
 def test_under_ci_an_obsolete_snapshot_is_red_but_a_flake_makes_none(project, more, status):
-    snapshots = "// Vitest Snapshot v1, https://vitest.dev/guide/snapshot.html\n\nexports[`total 1`] = `3`;\n" + more
+    snapshots = "// Vitest Snapshot v1\nexports[`total 1`] = `3`;\n" + more
     small(project, {"a.test.js": f"test('total', () => {{ {FLAKE} expect(3).toMatchSnapshot(); }});"})
     project.write("__snapshots__/a.test.js.snap", snapshots)
     ran = project.jr("run", env={"CI": "true"})
     assert (ran.status, ran.verdicts.get("a.test.js")) == (status, "failed" if status else None)
+    # Vitest writes the file anew, with its own header, if it finds a snapshot unused.
+    assert status or (project.path / "__snapshots__" / "a.test.js.snap").read_text() == snapshots
 
 
 @pytest.mark.parametrize(("packages", "provider"), [(VITEST, "v8"), (OLDEST_VITEST, "istanbul")], ids=["4", "3"])
@@ -130,3 +132,17 @@ def test_a_hang_costs_no_coverage_of_the_tests_beside_it(project):
     small(project, files, pool="threads", testTimeout=0, coverage=coverage)
     ran = project.jr("run", "-j", 2, "--timeout", 10, "--", "--coverage")
     assert (ran.status, ran.verdicts["one"], ran.verdicts["hangs"]) == (0, "passed", "flaky"), ran.text
+
+
+def test_a_test_s_own_retry_hides_no_obsolete_snapshot(project):
+    test = "let runs = 0; test('a', {retry: 1}, () => { expect(++runs).toBe(2); expect(3).toMatchSnapshot(); });"
+    small(project, {"a.test.js": test})
+    project.write("__snapshots__/a.test.js.snap", "exports[`a 1`] = `3`;\nexports[`a 2`] = `3`;\n")
+    ran = project.jr("run", env={"CI": "true"})
+    assert (ran.status, "Obsolete snapshots" in ran.text) == (1, True)
+
+
+def test_under_ci_an_environment_like_jsdom_s_can_load_our_setup_file(project):
+    environment = "export default {name: 'dom', viteEnvironment: 'client', setup: () => ({teardown() {}})};"
+    small(project, {"a.test.js": "test('a', () => {});", "dom.mjs": environment}, environment="./dom.mjs")
+    assert project.jr("run", env={"CI": "true"}).verdicts == {"a": "passed"}

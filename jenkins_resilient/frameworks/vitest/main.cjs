@@ -74,13 +74,18 @@ function narrowed(vitest, specifications) {
   return specifications;
 }
 
-/** Where Vitest fails a file for unused snapshots, have each test of a retry tell which are still unused. */
+/** Under CI, Vitest rewrites a file that has unused snapshots, and from version 4 on fails it. */
 function watchSnapshots(vitest) {
-  if (!(order.retry && isAtLeast(manifest, '4') && vitest.config.snapshotOptions.updateSnapshot === 'none')) return;
+  if (vitest.config.snapshotOptions.updateSnapshot !== 'none') return;
+  if (order.retry && isAtLeast(manifest, '4')) process.env.JR_CHECKS_SNAPSHOTS = 'yes';
   // Outside of any node_modules, so that Vitest resolves its import.
   const setup = path.join(path.dirname(process.env.JR_ORDER), 'snapshots.mjs');
   copyFileSync(path.join(__dirname, 'snapshots.mjs'), setup);
-  for (const {config} of vitest.projects) if (!config.browser?.enabled) config.setupFiles.push(setup);
+  for (const {config, vite} of vitest.projects.filter(each => !each.config.browser?.enabled)) {
+    config.setupFiles.push(setup);
+    // For an environment such as jsdom, Vite loads only the files that it may serve.
+    vite.config.server.fs.allow.push(path.dirname(setup).replaceAll('\\', '/'));
+  }
 }
 
 async function run() {

@@ -5,7 +5,6 @@ const path = require('node:path');
 const coverage = require('./coverage.cjs');
 const {failure, identify, note, order, unitOf} = require('./journal.cjs');
 
-const OBSOLETE = 'Obsolete snapshots found when no snapshot update is expected.';
 const unitOfModule = module => unitOf(module.moduleId, module.project.name);
 const titlesOf = node => (node.type === 'module' ? [] : [...titlesOf(node.parent), node.name]);
 
@@ -16,19 +15,6 @@ function mapped(error) {
     ({method, file, line, column}) => `    at ${method || '<top>'} (${file}:${line}:${column})`,
   );
   return {...error, stack: [`${error.name}: ${error.message}`, ...frames].join('\n')};
-}
-
-/** The test that alone can have written a snapshot, whose key is its titles, perhaps a hint, and a number. */
-function ownerOf(key, module) {
-  const owns = name => key.startsWith(name) && /^( > .*)? \d+$/s.test(key.slice(name.length));
-  const owners = [...module.children.allTests()].filter(test => owns(titlesOf(test).join(' > ')));
-  return owners.length === 1 ? owners[0] : undefined;
-}
-
-/** Whether an error is only about snapshots that failed tests did not get to. Their retries check those. */
-function isLeftToRetries({message}, module) {
-  const [heading, ...keys] = String(message).replace(/\n$/, '').split('\n\u00b7 ');
-  return heading === OBSOLETE && keys.every(key => ownerOf(key, module)?.result().state === 'failed');
 }
 
 module.exports = class Reporter {
@@ -93,7 +79,7 @@ module.exports = class Reporter {
     for (let run = 0; run < (test.options.fails ? 0 : retryCount); run++) {
       this.#note({...end, ...failed(errors.slice(run, run + 1)), retried: true});
     }
-    const obsolete = (test.meta().jrUnusedSnapshots ?? []).filter(key => ownerOf(key, test.module) === test);
+    const obsolete = test.meta().jrUnusedSnapshots ?? [];
     if (state === 'passed' && obsolete.length > 0 && order.wanted[names.unit].length > 0)
       this.#note({...end, ...failure([`obsolete snapshots: ${obsolete.join(', ')}`]), final: true});
     else if (state === 'failed') this.#note({...end, ...failed(errors.slice(Math.min(retryCount, errors.length - 1)))});
@@ -106,8 +92,7 @@ module.exports = class Reporter {
     const unit = unitOfModule(module);
     if (['pending', 'queued'].includes(module.state())) return;
     const errors = [module, ...module.children.allSuites()].flatMap(suite => suite.errors());
-    for (const error of errors)
-      if (!isLeftToRetries(error, module)) this.#note({kind: 'fault', unit, ...failure([mapped(error)])});
+    for (const error of errors) this.#note({kind: 'fault', unit, ...failure([mapped(error)])});
     this.#open.delete(unit);
     note({kind: 'close', unit});
   }
