@@ -105,6 +105,9 @@ def check_a_test(world, result, executions):
 def _is_fairly_red(world, result, executions):
     """Whether this test, by what it did, is reason enough for a red build."""
     failures = [each for each in executions if each.failed]
+    # Rule 1. Only a file that is always run whole can give a test the same failing neighbours three times.
+    if world.plan.isolation is Isolation.FILE and len(executions) == 3 and all(map(_says_nothing, executions)):
+        return True
     if result.quarantined or not failures:
         return False
     if any(each.attempt.final for each in failures) or result.case.container or result.case.ending:
