@@ -65,10 +65,7 @@ class MoreWanted(Value, frozen=True):
 
 
 class EndingFailed(Value, frozen=True):
-    """Something failed in a job that cannot be laid to one test. The attempt's `shared_with` names those involved.
-
-    The attempt is `unfair` if it is only a doubt, which a clean repeat of those tests dispels without a trace.
-    """
+    """Something failed in a job that cannot be laid to one test. The attempt's `shared_with` names those involved."""
 
     job: int
     case: Case

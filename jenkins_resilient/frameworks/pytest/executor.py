@@ -15,7 +15,7 @@ from jenkins_resilient.errors import ExitStatus
 from jenkins_resilient.events import Assignment, AttemptFinished, Event, Job, JobEnded, JobLost, MoreWanted, StopAsked
 from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.frameworks.pytest.endings import CheckJudge, Checks
-from jenkins_resilient.frameworks.pytest.interpreters import CAN_FORK, Interpreter, Launcher, Sessions
+from jenkins_resilient.frameworks.pytest.interpreters import CAN_FORK, LEAST_SECONDS, Interpreter, Launcher, Sessions
 from jenkins_resilient.frameworks.pytest.plain import PlainPytest
 from jenkins_resilient.frameworks.suite import Suite
 from jenkins_resilient.model import DEFAULT_TIMEOUT, Attempt, Case, Discovery, Isolation, Outcome, Problem
@@ -30,7 +30,6 @@ from jenkins_resilient.worker.plugin.messages import REPORTS, FromPytest, JobOrd
 from jenkins_resilient.worker.removal import remove_tree
 
 _NO_CONTROLLER = "the pytest process that controls the workers has ended early"
-_LEAST_ENDING_SECONDS = 60.0  # A short --timeout is meant for tests, not for the hooks and reports after them.
 _STACK_BYTES = 200_000  # Enough for the stacks of some hundred threads.
 
 
@@ -86,7 +85,7 @@ class Talk:
         if running.owed:
             running.set_limit(running.owed[0].timeout, running.owed[0].learned)
         else:
-            running.set_limit(max(self._executor.host.settings.timeout, _LEAST_ENDING_SECONDS))
+            running.set_limit(max(self._executor.host.settings.timeout, LEAST_SECONDS))
 
     def hear(self, message: FromPytest) -> None:
         running = self._running

@@ -40,7 +40,7 @@ _MOST_SAID_BYTES = 1 << 20  # Enough for the coverage table of a large project.
 _XDIST_VARIABLES = ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID")
 _READ_AS_PYTHON_STARTS = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "COVERAGE_")
 _MOST_DEADLY_FILES = 10  # Each costs a new collection, and so many have a common cause.
-_LEAST_IMPORT_SECONDS = 60.0  # A short --timeout is meant for tests, not for their imports.
+LEAST_SECONDS = 60.0  # A short --timeout is meant for tests, not for the imports, hooks and reports around them.
 _USAGE_ERROR = 4
 
 
@@ -224,7 +224,7 @@ class Sessions:
 
     def _wait(self, interpreter: Interpreter, message: str) -> bool:
         """Say whether the message has come. The limit is for each file, since a whole suite may take long."""
-        limit = max(self._host.settings.timeout, _LEAST_IMPORT_SECONDS)
+        limit = max(self._host.settings.timeout, LEAST_SECONDS)
         while not self._host.wait_for(lambda: message in interpreter.heard or interpreter.over, 1.0):
             if time.monotonic() - interpreter.last_heard > limit:
                 interpreter.heard["hung"] = True

@@ -28,7 +28,7 @@ from jenkins_resilient.worker.plugin.messages import RUNNER_FILE, Failure, JobOr
 from jenkins_resilient.worker.spool import Spool
 
 _MOST_CHARACTERS = 200_000  # More than anyone reads of one failure.
-# Of one phase's output, pytest's report holds at most this much. The attempt's log has all of it.
+# Of one phase's output, pytest's report holds only so much, from its end. The attempt's log has all of it.
 _MOST_BYTES = 8 << 20
 
 
@@ -156,12 +156,8 @@ class Capture:
         if end <= start:
             return ""
         self._read[index], reader = end, self._readers[index]
-        reader.seek(start)
-        if end - start <= _MOST_BYTES:
-            return reader.read(end - start).decode(errors="replace")
-        head = reader.read(_MOST_BYTES // 2)
-        reader.seek(end - _MOST_BYTES // 2)
-        return (head + b"\n[...]\n" + reader.read(_MOST_BYTES // 2)).decode(errors="replace")
+        start = reader.seek(max(start, end - _MOST_BYTES))
+        return reader.read(end - start).decode(errors="replace")
 
 
 def hand_over_files(job: JobOrder, number: int) -> str:
