@@ -63,6 +63,31 @@ def test_an_unhandled_rejection_is_red_even_beside_a_flake(project, beside):
     assert (ran.status, "nobody waits" in ran.text) == (1, True)
 
 
+@BOTH
+@pytest.mark.parametrize("focused", ["test.only('b', () => {});", "describe.only('b', () => test('c', () => {}));"])
+def test_a_forbidden_only_is_red_even_beside_a_flake(project, packages, focused):
+    small(project, {"a.test.js": f"test('a', () => {{ {FLAKE} }});", "b.test.js": focused}, packages, allowOnly=False)
+    ran = project.jr("run")
+    assert (ran.status, "Unexpected .only" in ran.text) == (1, True)
+
+
+@BOTH
+@pytest.mark.parametrize(("state", "status"), [("skipped", 1), ("failed", 0)])
+def test_a_flake_does_not_hide_a_status_that_a_reporter_has_set_early(project, packages, state, status):
+    files = {"a.test.js": "test('a', () => expect(marked()).toBe(true)); test.skip('b', () => {});"}
+    files["a.test.js"] += """
+        import fs from 'node:fs';
+        function marked() { try { return fs.existsSync('seen'); } finally { fs.writeFileSync('seen', ''); } }
+    """
+    files["strict.mjs"] = f"""
+        export default class {{
+          onTestCaseResult(test) {{ if (test.result().state === '{state}') process.exitCode = 1; }}
+        }}
+    """
+    small(project, files, packages, reporters=["./strict.mjs"])
+    assert project.jr("run").status == status
+
+
 @pytest.mark.parametrize(("more", "status"), [("", 0), ("exports[`deleted test 1`] = `0`;\n", 1)])
 def test_under_ci_an_obsolete_snapshot_is_red_but_a_flake_makes_none(project, more, status):
     snapshots = "// Vitest Snapshot v1\nexports[`total 1`] = `3`;\n" + more

@@ -20,8 +20,10 @@ function mapped(error) {
 module.exports = class Reporter {
   #names = new Map();
   #output = new Map();
+  #told = new Set();
   #open = new Set();
   #hasFailed = false;
+  #isFailedByOthers = false;
 
   onInit({config}) {
     this.pattern = config.testNamePattern;
@@ -65,6 +67,7 @@ module.exports = class Reporter {
 
   onTestCaseResult(test) {
     if (!this.#names.has(test.id)) return;
+    this.#told.add(test.id);
     const {names, mode} = this.#names.get(test.id);
     const {state, errors = [], note: reason} = test.result();
     const {duration = 0, retryCount = 0} = test.diagnostic() ?? {};
@@ -88,13 +91,18 @@ module.exports = class Reporter {
       this.#note({...end, outcome: 'skipped', static: mode === 'skip' || mode === 'todo', message: reason ?? ''});
   }
 
-  onTestModuleEnd(module) {
+  async onTestModuleEnd(module) {
     const unit = unitOfModule(module);
     if (['pending', 'queued'].includes(module.state())) return;
     const errors = [module, ...module.children.allSuites()].flatMap(suite => suite.errors());
+    // A test can be failed without being run, as for a forbidden `.only`, and then has no event.
+    const failed = order.wanted[unit].length > 0 ? [] : [...module.children.allTests('failed')];
+    errors.push(...failed.filter(test => !this.#told.has(test.id)).flatMap(test => test.result().errors));
     for (const error of errors) this.#note({kind: 'fault', unit, ...failure([mapped(error)])});
     this.#open.delete(unit);
     note({kind: 'close', unit});
+    await null; // The other reporters have now heard of it too, and Vitest has not set its own status yet.
+    this.#isFailedByOthers ||= Boolean(process.exitCode);
   }
 
   onCoverage(map) {
@@ -113,6 +121,6 @@ module.exports = class Reporter {
       else if (this.#open.size === 0) this.#note(fault);
     }
     // From here on, a failing status is the doing of another reporter or of a teardown.
-    if (this.#hasFailed || this.#open.size > 0) process.exitCode = 0;
+    if ((this.#hasFailed || this.#open.size > 0) && !this.#isFailedByOthers) process.exitCode = 0;
   }
 };
