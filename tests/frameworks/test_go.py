@@ -49,7 +49,8 @@ def endings(shop):
 @pytest.fixture(scope="module")
 def others(shop):
     selection = ["-run", "Pass$|Ready|Leaks|Swallowed|Never|Main", "-skip", "Imit"]
-    return shop.jr("run", "--isolation", "test", "--out", "others.out", "--", *selection)
+    # With one slot, the leak is its package's first ending, and so has no number.
+    return shop.jr("run", "-j", 1, "--isolation", "test", "--out", "others.out", "--", *selection)
 
 
 def test_tests_examples_and_fuzz_seeds_each_have_a_process_and_a_verdict(endings):

@@ -130,6 +130,17 @@ def test_a_reporter_that_fails_a_run_does_so_even_behind_a_flake(project, gate):
     assert (ran.status, "failed" in ran.verdicts.values()) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("answer", "status", "runs"),
+    [("Object.assign(results, {success: false})", 1, "bb"), ("({...results})", 0, "bb"), ("results", 0, "b")],
+)
+def test_a_results_processor_that_fails_a_run_does_so_even_behind_a_flake(project, answer, status, runs):
+    files = {"a.test.js": "test('a', () => expect(require('fs').mkdirSync('seen', {recursive: true})).toBeFalsy());"}
+    files["a.test.js"] += "test('b', () => require('fs').appendFileSync('runs', 'b'));"
+    small(project, files | {"gate.js": f"module.exports = results => {answer};"}, testResultsProcessor="./gate.js")
+    assert (project.jr("run").status, (project.path / "runs").read_text()) == (status, runs)
+
+
 def test_coverage_adds_up_over_the_jobs_and_jest_still_judges_it_and_obsolete_snapshots(project):
     files = {f"{name}.test.js": f"test('{name}', () => {{ require('./shop').{name}(); }});" for name in "ab"}
     files["shop.js"] = "exports.a = () => 1;\nexports.b = () => 2;\nexports.c = () => 3;\nexports.d = () => 4;"

@@ -117,11 +117,20 @@ def test_playwright_s_own_gates_hold(project, tests, config, status, verdicts):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "status", "count"), [("{status: 'failed'}", 1, 2), ("result", 0, 2), ("null", 0, 1)]
+    ("packages", "body", "status", "count"),
+    [
+        (PLAYWRIGHT, "onEnd() { return {status: 'failed'}; }", 1, 2),
+        (PLAYWRIGHT, "onEnd = () => ({status: 'failed'});", 1, 2),
+        (PLAYWRIGHT, "onEnd() {} onExit() { process.exit(1); }", 1, 2),
+        (OLDEST_PLAYWRIGHT, "onEnd() {} onExit() { process.exit(1); }", 1, 2),
+        (PLAYWRIGHT, "onEnd(result) { return result; }", 0, 2),
+        (PLAYWRIGHT, "onEnd() {}", 0, 1),
+        (OLDEST_PLAYWRIGHT, "onEnd() {}", 0, 1),
+    ],
 )
-def test_a_reporter_that_fails_a_run_does_so_even_behind_a_flake(project, verdict, status, count):
-    small(project, {"a.spec.js": "test('a', () => once('a')); test('b', note);"}, reporter=[["./gate.mjs"]])
-    project.write("gate.mjs", f"export default class {{ onEnd(result) {{ return {verdict}; }} }}")
+def test_a_reporter_that_fails_a_run_does_so_even_behind_a_flake(project, packages, body, status, count):
+    small(project, {"a.spec.js": "test('a', () => once('a')); test('b', note);"}, packages, reporter=[["./gate.mjs"]])
+    project.write("gate.mjs", f"export default class {{ {body} }}")
     assert (project.jr("run").status, len(runs(project))) == (status, count)
 
 

@@ -78,6 +78,8 @@ function noteGates(results) {
   const isExplained =
     snapshotsFail || results.numFailedTests + results.numRuntimeErrorTestSuites + complaints.length > 0;
   if (!results.success && !isExplained) complaints.push("Jest's testResultsProcessor has failed the run");
+  else if (!results.success && reporters.isOverruled(results))
+    note({kind: 'unchecked', message: "Jest's testResultsProcessor may have failed the run"});
   for (const complaint of complaints) note({kind: 'fault', ...failure([complaint]), final: obsolete.length > 0});
 }
 

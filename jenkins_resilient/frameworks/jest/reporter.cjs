@@ -7,6 +7,8 @@ const project = require('./project.cjs');
 
 const classes = new Map();
 const made = [];
+let watched;
+let verdicts = 0;
 
 module.exports = class Host {
   constructor(globalConfig, {module, options}, context) {
@@ -14,6 +16,16 @@ module.exports = class Host {
     made.push(new (classes.get(module))(globalConfig, options, context));
     return made.at(-1);
   }
+
+  /** Jest itself sets `success` once more after this. */
+  onRunComplete(_contexts, results) {
+    let {success} = (watched = results);
+    const set = value => ([success, verdicts] = [value, verdicts + 1]);
+    Object.defineProperty(results, 'success', {enumerable: true, get: () => success, set});
+  }
+
+  /** Whether the testResultsProcessor has given a verdict of its own in these results. */
+  static isOverruled = results => results !== watched || verdicts > 1;
 
   /** Jest's own reporters have no path. They only print, and jr does that. */
   static custom = () => (project.globalConfig.reporters ?? []).filter(([module]) => isAbsolute(module));

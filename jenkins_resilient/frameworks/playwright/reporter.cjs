@@ -42,12 +42,12 @@ function resultOf(test, result) {
   };
 }
 
-/** Call back if the reporter in this module fails the run. After a failed test, the status would not show it. */
+/** Call back if the reporter in this module may fail the run. After a failed test, the status would not show it. */
 async function watchReporter(module, onFailure) {
   const loaded = require.cache[module]?.exports ?? (await import(pathToFileURL(module)));
   const {prototype} = loaded.default ?? loaded;
   const {onEnd} = prototype;
-  if (!onEnd) return;
+  if (!onEnd) return onFailure(); // It may be a field of the instance, which we cannot watch.
   prototype.onEnd = async function (result) {
     const answer = await onEnd.call(this, result);
     if (answer?.status && answer.status !== 'passed') onFailure();
@@ -144,9 +144,13 @@ module.exports = class Reporter {
       if (owed.length > 0 && owed.every(test => test.results.length > 0)) note({kind: 'close', unit});
     }
     if (status === 'timedout') note({kind: 'fault', message: 'Playwright has reached its globalTimeout', final: true});
-    if (this.#mayBeGated && this.#hasFailedTests)
-      note({kind: 'unchecked', message: 'a reporter has failed the run, maybe only for its failed tests'});
+    if (this.#hasFailedTests) note({kind: 'unchecked', message: 'a reporter may have failed the run'});
     note({kind: 'done'});
+  }
+
+  /** Ours is the last reporter, so none of the others has ended the process. */
+  onExit() {
+    if (!this.#mayBeGated) note({kind: 'unchecked', message: ''});
   }
 
   printsToStdio() {

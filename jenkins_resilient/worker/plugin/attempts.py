@@ -77,7 +77,7 @@ class Attempts:
     def __init__(self, channel: Channel, reruns: Reruns, reports: Reports) -> None:
         self._channel, self._reruns, self._reports = channel, reruns, reports
         self._now: _Attempt | None = None
-        self._fixtures = checks.WideFixtures()
+        self._fixtures, self.witness = checks.WideFixtures(), checks.FailureWitness()
         self._depth = 0
         self._counted_failures, self._halted = 0, False
         self.ran = self.failures = 0
@@ -252,8 +252,7 @@ class Attempts:
 
     def _phase(self, now: _Attempt, when: Any, action: Callable[[], None], hook: Any) -> bool:
         call = pytest.CallInfo.from_call(action, when=when, reraise=_ENDS_THE_SESSION)
-        code = getattr(call.excinfo.value, "code", 1) if call.excinfo else 0
-        self._leave_if_forked_by_the_test(code if isinstance(code, int) else int(code is not None))
+        self._leave_if_forked_by_the_test(outcomes.exit_status(call.excinfo.value) if call.excinfo else 0)
         # For unittest and some plugins, it is only now that the call gets its error.
         report = hook.pytest_runtest_makereport(item=now.item, call=call)
         self._reruns.publish(now.item, [report])
@@ -299,6 +298,8 @@ class Attempts:
         self._reports.count(report)
         if self._now is not None:
             self._now.reports.append(report)
+            if report.failed:
+                self.witness.begin(self._session)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:

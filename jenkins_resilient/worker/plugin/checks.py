@@ -66,9 +66,14 @@ def report_writers(config: pytest.Config) -> list[Any]:
     ]
 
 
+def _main_wrappers(config: pytest.Config) -> list[Any]:
+    """They are handed the exit status, and may replace it."""
+    return list(filter(inspect.isgeneratorfunction, implementing(config, "pytest_cmdline_main")))
+
+
 def judges(config: pytest.Config) -> list[Any]:
     """The hooks that could fail a session at its end. Any can, if only by raising, unless we know its plugin."""
-    functions = implementing(config, *_ENDING, "pytest_unconfigure")
+    functions = [*implementing(config, *_ENDING, "pytest_unconfigure"), *_main_wrappers(config)]
     return [function for function in functions if not str(function.__module__).startswith(_ONLY_REPORTING)]
 
 
@@ -84,27 +89,36 @@ def _uses(function: Any, argument: str) -> bool:
 
 
 class FailureWitness:
-    """Sees whether the hooks that judge a session have had to do with its failed tests, which may yet pass.
+    """Sees whether the hooks and wide fixtures that judge a session have had to do with its failed tests.
 
     One that reads the status may skip its check, and one that sets it may change nothing. Others have given their word.
     """
 
-    def __init__(self, session: pytest.Session) -> None:
+    def __init__(self) -> None:
+        self._config: pytest.Config | None = None
+        self._noticed = False
+
+    def begin(self, session: pytest.Session) -> None:
+        """Call it when a test has failed."""
+        if self._config:
+            return
         config = self._config = session.config
         # syrupy always sets the status, but it can be asked what it has found.
         hooks = [hook for hook in judges(config) if hook.__module__ != "syrupy"]
         tallying = {each.__module__ for each in implementing(config, *_HEARING_FAILURES)}
         self._codes = [hook.__code__ for hook in hooks]
-        self._noticed = any(
+        self._noticed = bool(_main_wrappers(config)) or any(
             _uses(hook, "exitstatus") or (hook.__module__ in tallying and _uses(hook, "session")) for hook in hooks
         )
-        if hooks:
-            internals.watch(session, "exitstatus", self._touched)
-            internals.watch(session, "testsfailed", self._touched)
-            internals.watch(config.pluginmanager.get_plugin("terminalreporter"), "stats", self._touched)
+        internals.watch(session, "exitstatus", self._touched)
+        internals.watch(session, "testsfailed", self._touched)
+        internals.watch(config.pluginmanager.get_plugin("terminalreporter"), "stats", self._touched)
 
     def _touched(self) -> None:
-        self._noticed |= any(frame.f_code in self._codes for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        for frame, _ in traceback.walk_stack(inspect.currentframe()):
+            fixture = internals.fixture_being_finished(frame)
+            is_wide = bool(fixture) and fixture.scope != "function" and is_the_projects(fixture)
+            self._noticed |= is_wide or frame.f_code in self._codes
 
     def may_hide_a_check(self) -> bool:
         snapshots = None if hasattr(self._config, "workerinput") else getattr(self._config, "_syrupy", None)

@@ -49,7 +49,8 @@ def main(launch_file: str) -> None:
     try:
         status = int(pytest.main(launch["args"], plugins=session.plugins))
     except SystemExit as leaving:
-        status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+        status = outcomes.exit_status(leaving)
+        raised = leaving if status else None
     except BaseException as error:
         sys.stderr.write(outcomes.stack(error))
         status, raised = 1, error

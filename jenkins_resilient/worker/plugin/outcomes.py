@@ -56,6 +56,12 @@ def position(item: pytest.Item, trace: TracebackType | None) -> int:
     return next((line for frame, line in traceback.walk_tb(trace) if frame.f_code is code), 0) or 0
 
 
+def exit_status(error: BaseException) -> int:
+    """That of a process which this ends."""
+    code = getattr(error, "code", 1)
+    return code if isinstance(code, int) else int(code is not None)
+
+
 def _bounded(text: str) -> str:
     half = _MOST_CHARACTERS // 2
     return plain(text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}")

@@ -50,8 +50,7 @@ class Session:
         self._config: pytest.Config | None = None
         """Known once the suite is collected. A process that ends sooner is judged by its exit status."""
         self._coverage_part: pytest_cov.Part | None = None
-        self._witness: checks.FailureWitness | None = None
-        self.has_job = self._last_word = self._hooks_done = False
+        self.has_job = self._last_word = self._has_finished = self._hooks_done = False
         self._tests_failed = self._failed_by_plugin = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -160,7 +159,7 @@ class Session:
         failed = 0 if job["for_checks"] else max(self._reports.failures, attempts.failures)
         self._tests_failed, session.testsfailed = bool(failed), failed + by_plugins
         if failed:
-            self._witness = checks.FailureWitness(session)
+            attempts.witness.begin(session)
         is_whole = self._role == "first" and not job["forks"] and attempts.ran == len(session.items)
         self._last_word = is_whole and not (attempts.failures and pytest_cov.measurer(session.config))
 
@@ -184,7 +183,7 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Wrapper:
-        yield
+        outcome = yield
         if self._config is None:
             return
         if self._last_word and self._coverage_part:
@@ -198,6 +197,7 @@ class Session:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
+        self._has_finished = not outcome.excinfo
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_unconfigure(self) -> Wrapper:
@@ -225,8 +225,9 @@ class Session:
         if self._failed_by_plugin or not (by_tests or status in _GOOD):
             message = f"a plugin or a conftest made pytest exit with status {int(status) or 1}"
             return Failure(check=messages.HOOKS, since=0, unsure=False, message=message, detail="")
-        if by_tests and self._witness and self._witness.may_hide_a_check():
-            message = "a hook that can fail the session saw a failed test, which may yet pass"
+        # A hook that calls pytest.exit may give the very status that failed tests do.
+        if by_tests and (self._attempts.witness.may_hide_a_check() or not self._has_finished):
+            message = "a hook or a fixture that can fail the session saw a failed test, which may yet pass"
             return Failure(check=messages.HOOKS, since=0, unsure=True, message=message, detail="")
         return None
 

@@ -222,6 +222,12 @@ GATES = {
     "setattr": "def pytest_sessionfinish(session): leaked() and setattr(session, 'exit' + 'status', 1)",
     "argument": "def pytest_sessionfinish(exitstatus): assert exitstatus or not leaked()",
     "count": "def pytest_sessionfinish(session): session.testsfailed or leaked() and exit('leak', 1)",
+    "pytest.exit": "def pytest_sessionfinish(): leaked() and exit('leak', 1)",
+    "sys.exit": "def pytest_unconfigure(): leaked() and __import__('sys').exit(1)",
+    "wrapper": "@pytest.hookimpl(hookwrapper=True)\n"
+    "def pytest_cmdline_main(): outcome = yield; outcome.force_result(outcome.get_result() or int(leaked()))",
+    "fixture": "@pytest.fixture(scope='session', autouse=True)\n"
+    "def check(request): yield; assert request.session.testsfailed or not leaked()",
     "tallies": "def pytest_terminal_summary(terminalreporter):\n"
     "    assert terminalreporter.getreports('failed') or not leaked()",
     "reports": "def pytest_runtest_logreport(report): failed.append(report.failed)\n"
@@ -233,7 +239,7 @@ GATES = {
 @pytest.mark.parametrize("gate", GATES)
 def test_however_a_hook_fails_the_session_neither_a_flake_nor_a_fork_hides_it(project, gate, isolation):
     project.write("site-packages/helper.py", "def fail(session): session.exitstatus = 1")
-    head = "import helper, os\nfrom pytest import exit\nfailed, leaked = [], lambda: hasattr(os, 'leak')\n"
+    head = "import helper, os, pytest\nfrom pytest import exit\nfailed, leaked = [], lambda: hasattr(os, 'leak')\n"
     project.write("conftest.py", head + GATES[gate])
     suite(project, "def test_a(): os.leak = 1", f"def test_b(): assert not {FIRST}")
     ran = project.jr("run", "test_it.py", "--isolation", isolation, env={"PYTHONPATH": "site-packages"})
