@@ -1,10 +1,13 @@
 """The executor of a framework, and what `jr why` can use of one whose tool runs any tests in any order."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from jenkins_resilient.frameworks.adapter import Adapter
-from jenkins_resilient.model import Case
+from jenkins_resilient.model import Case, Discovery
 from jenkins_resilient.processes.slots import LocalExecutor
 
 
@@ -27,8 +30,15 @@ class Plain(Adapter):
     def argv(self, tests: Sequence[Case], imports: Sequence[str] = (), seed: int = 0) -> list[str]:
         """The command that runs the tests in this order, with these files loaded too. It is empty if there is none."""
 
-    @abstractmethod
-    def case_for(self, test: Case, argv: Sequence[str]) -> Case: ...
+    def case_for(self, test: Case, argv: Sequence[str]) -> Case:
+        return replace(test, selector=json.dumps(argv))
+
+    def reproduce(self, case: Case) -> Sequence[str]:
+        argv: list[str] = json.loads(case.selector)
+        return argv
+
+    def discover(self) -> Discovery:
+        return Discovery(())
 
 
 class Suite(LocalExecutor):

@@ -1,6 +1,5 @@
 """pytest without jr in it: the commands that `jr why` gives to the user, and tries for itself first."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from jenkins_resilient.frameworks.adapter import Command, Ended, Event, Work
 from jenkins_resilient.frameworks.pytest import reading
 from jenkins_resilient.frameworks.pytest.interpreters import Launcher
 from jenkins_resilient.frameworks.suite import Plain
-from jenkins_resilient.model import Attempt, Case, Discovery, Isolation, Outcome
+from jenkins_resilient.model import Attempt, Case, Isolation, Outcome
 
 _REPORT = "report.xml"
 _KEYWORD = re.compile(r"[\w:+.\[\]/-]+")
@@ -19,8 +18,6 @@ _WITHOUT_RERUNS = ("-pno:rerunfailures", "-pno:flaky", "-pno:pytest-retry")
 
 
 class PlainPytest(Plain):
-    """Its cases, made by `case_for`, each hold a whole command."""
-
     def __init__(self, launcher: Launcher, cases: Sequence[Case]) -> None:
         assert launcher.facts
         self._launcher, self._facts = launcher, launcher.facts
@@ -71,12 +68,6 @@ class PlainPytest(Plain):
         options = [*self._facts["plain_args"], *(_WITHOUT_RERUNS if "flaky" in last.markers else ())]
         return [self._launcher.python, "-m", "pytest", *chosen, *self._settings.args, *options, *seeds]
 
-    def case_for(self, test: Case, argv: Sequence[str]) -> Case:
-        return replace(test, selector=json.dumps(argv))
-
-    def discover(self) -> Discovery:
-        return Discovery(())
-
     def command(self, work: Work) -> Command:
         options = (f"--junitxml={work.folder / _REPORT}", f"--basetemp={work.folder / 'tmp'}")
         return Command((*self.reproduce(work.cases[0]), *options), self._settings.cwd)
@@ -96,7 +87,3 @@ class PlainPytest(Plain):
             worst = max(attempts, key=lambda attempt: attempt.failed)
             yield Event("end", case.selector, outcome=worst.outcome, seconds=worst.seconds, message=worst.message)
             yield from (Event("close", case.selector), Event("done"))
-
-    def reproduce(self, case: Case) -> Sequence[str]:
-        argv: list[str] = json.loads(case.selector)
-        return argv

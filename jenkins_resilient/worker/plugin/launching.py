@@ -45,7 +45,7 @@ def main(launch_file: str) -> None:
     sys.path.append(os.getcwd())
     sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *launch["args"]]
     session = Session(channel, launch, usual)
-    raised = None
+    raised: BaseException | None = None
     try:
         status = int(pytest.main(launch["args"], plugins=session.plugins))
     except SystemExit as leaving:

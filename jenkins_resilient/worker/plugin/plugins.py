@@ -12,7 +12,6 @@ from typing import Any
 
 import pytest
 
-from jenkins_resilient.worker.plugin import internals
 from jenkins_resilient.worker.plugin.messages import Launch
 
 HONOURED_BY_JR = ("basetemp", "xmlpath", "junitprefix", "maxfail", "lf", "fail_on_flaky", "maxworkerrestart")
@@ -80,16 +79,6 @@ def refuse(config: pytest.Config) -> None:
         refused.append("--last-failed-no-failures none")
     if refused:
         raise pytest.UsageError(f"{refused[0]} cannot be used under jr; run pytest itself for that")
-
-
-def mute_idle_plugins(config: pytest.Config) -> None:
-    """Their hooks run for every test or session, and would do nothing."""
-    get = config.pluginmanager.get_plugin
-    internals.silence(config, get("lfplugin"))
-    if not getattr(config.option, "newfirst", False):
-        internals.silence(config, get("nfplugin"))
-    if get("faulthandler") and not float(config.getini("faulthandler_timeout") or 0):
-        internals.silence(config, get("faulthandler"), keep=["pytest_unconfigure"])
 
 
 def fails_on_leaks(config: pytest.Config) -> bool:
