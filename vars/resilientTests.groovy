@@ -284,7 +284,7 @@ def arguments(Map run, Map here, String task) {
 // Says whether the task is done. If jr was killed or its shell vanished, the machine is to blame and no test is.
 def perform(Map run, Map here, String task) {
     if (task == 'why') {
-        resilientTestsWhy.diagnose(run, here)
+        resilientTestsResults.diagnose(run, here)
         resilientTestsQueue.finish(run.queue)
         return true
     }
@@ -297,8 +297,7 @@ def perform(Map run, Map here, String task) {
     } else if (task.startsWith('shard')) {
         fetch(run, here, ['plan'])
     } else {
-        fetch(run, here, run.queue.delivered)
-        resilientTestsHistory.receive(run, here)
+        fetch(run, here, run.queue.delivered + (resilientTestsHistory.travels(run) ? ['history'] : []))
     }
     if (task != 'report') {
         followAbort(run)
@@ -314,7 +313,9 @@ def perform(Map run, Map here, String task) {
     if (task.startsWith('shard')) {
         deliver(run, here, task, [])
     } else if (task == 'plan' && status == 0) {
-        resilientTestsHistory.hand(run, here)
+        if (resilientTestsHistory.travels(run)) {
+            hand(run, here, 'history', run.history)
+        }
         run.shards = Integer.parseInt(readFile(file: run.scratch + '/plan.json.count', encoding: 'UTF-8').trim())
         def shards = []
         for (int number = 1; number <= run.shards; number++) {
@@ -330,19 +331,22 @@ def perform(Map run, Map here, String task) {
 }
 
 def deliver(Map run, Map here, String task, List following) {
-    def files = run.scratch + '/' + (task == 'plan' ? 'plan.json' : task + '/**')
-    // The tests choose the names of their attempts' files, so Ant must not leave any out.
-    stash name: "jr${run.suffix}.${task}", includes: files, allowEmpty: true, useDefaultExcludes: false
-    here.has.add(task)
+    hand(run, here, task, run.scratch + '/' + (task == 'plan' ? 'plan.json' : task + '/**'))
     resilientTestsQueue.deliver(run.queue, task, following)
 }
 
-def fetch(Map run, Map here, List tasks) {
+// Stashes files for another agent to `fetch`. Tests choose the names of their own, so Ant must not leave any out.
+def hand(Map run, Map here, String name, String files) {
+    stash name: "jr${run.suffix}.${name}", includes: files, allowEmpty: true, useDefaultExcludes: false
+    here.has.add(name)
+}
+
+def fetch(Map run, Map here, List names) {
     // By index, here and wherever a loop calls steps: not every Jenkins can serialise an iterator.
-    for (int index = 0; index < tasks.size(); index++) {
-        if (!here.has.contains(tasks[index])) {
-            unstash "jr${run.suffix}.${tasks[index]}"
-            here.has.add(tasks[index])
+    for (int index = 0; index < names.size(); index++) {
+        if (!here.has.contains(names[index])) {
+            unstash "jr${run.suffix}.${names[index]}"
+            here.has.add(names[index])
         }
     }
 }

@@ -104,13 +104,13 @@ def checkOut(Map run, Map here) {
 def setUp(Map run, Map machine, Closure work) {
     def setup = run.options.setup
     def worked = false
-    def before = setup instanceof Closure ? resilientTestsSecrets.variables() : null
+    def before = setup instanceof Closure ? digests(getContext(hudson.EnvVars)) : null
     def tests = {
         // What the caller keeps in its own workspace, earlier results included, is not ours to replace.
         def results = (machine.callers ? run.scratch + '/' : '') + run.results
         def here = machine + [results: results, has: []]
         here.program = findJr(run, here, [run.scratch, results])
-        before ? resilientTestsSecrets.masking(run, here, before) { work(here) } : work(here)
+        before ? masking(run, here, before) { work(here) } : work(here)
         worked = true
     }
     def body = setup instanceof Closure ? { setup.call(tests) } : {
@@ -211,4 +211,21 @@ def authenticated(Map run, Closure body) {
     def id = run.options.credentialsId
     def names = [credentialsId: id, usernameVariable: 'JENKINS_USER_ID', passwordVariable: 'JENKINS_API_TOKEN']
     return id ? withCredentials([usernamePassword(names)], body) : body()
+}
+
+// A digest of each variable, since the build's saved state must hold no secret.
+@NonCPS
+def digests(Map environment) {
+    return environment.collectEntries { name, value -> [name, value.hashCode()] }
+}
+
+// Calls `body` with JR_SECRETS naming the variables that have changed since `before`, but for paths. Jenkins masks only
+// its console, and the sandbox does not show which variables hold credentials.
+def masking(Map run, Map here, Map before, Closure body) {
+    def now = digests(getContext(hudson.EnvVars))
+    // Jenkins and the step set these themselves, to words that are sure to be in a report.
+    def plain = 'STAGE_NAME|POD_CONTAINER|JR_CALLS|JR_SECRETS'
+    def changed = ([] + now.keySet()).findAll { now[it] != before[it] && !it.matches(plain) }
+    def secrets = changed ? answer(run, here, ['secrets', '--'] + changed) : []
+    return secrets ? withEnv(['JR_SECRETS=' + ([env.JR_SECRETS].findAll { it } + secrets).join(',')], body) : body()
 }

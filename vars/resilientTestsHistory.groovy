@@ -1,4 +1,4 @@
-// A part of resilientTests: carries the history file from build to build, and from the plan to the merge.
+// A part of resilientTests: carries the history file from build to build.
 
 // Otherwise it lies on a shared path, or is not wanted.
 def travels(Map run) {
@@ -146,18 +146,5 @@ def advise(List refused) {
         echo "resilientTests: Copy Artifact is not installed, or finds no job ${refused.join(' or ')} that it may " +
             "read. Add copyArtifactPermission('${readers}') to that job's 'options' or 'properties', or give " +
             'credentialsId.'
-    }
-}
-
-def hand(Map run, Map here) {
-    if (travels(run)) {
-        stash name: "jr${run.suffix}.history", includes: run.history, allowEmpty: true
-        here.has.add('history')
-    }
-}
-
-def receive(Map run, Map here) {
-    if (travels(run) && !here.has.contains('history')) {
-        unstash "jr${run.suffix}.history"
     }
 }

@@ -10,6 +10,7 @@ import pytest
 
 from jenkins_resilient.errors import UsageError
 from jenkins_resilient.jenkins.worker_job import Blueprint, install
+from tests.frameworks.conformance.javascript import Playwright, Vitest
 from tests.frameworks.conformance.jvm import Gradle, Maven
 from tests.jenkins import real
 from tests.jenkins.support import client, path_without_jr, pointer_wheel
@@ -38,8 +39,8 @@ def test_the_readmes_call_publishes_a_report_that_the_builds_page_links(controll
 
 
 @pytest.mark.parametrize("agents", [1, 2])
-@pytest.mark.parametrize("tool", [Maven(), Gradle()], ids=lambda tool: tool.name)
-def test_the_step_runs_a_jvm_build_and_retries_its_flake(pipeline, tool, agents):
+@pytest.mark.parametrize("tool", [Maven(), Gradle(), Playwright(), Vitest()], ids=lambda tool: tool.name)
+def test_the_step_runs_a_jvm_or_javascript_suite_and_retries_its_flake(pipeline, tool, agents):
     job = pipeline("")
     shutil.rmtree(job.project.path / "tests")
     tool.prepare(job.project)
