@@ -115,7 +115,13 @@ def enlist(Map run, int number) {
                 if (!isOver(run)) {
                     run.states[number] = 'queued'
                     node(run.options.label) {
-                        visit(run, number, false) { machine -> arrive(run, machine) }
+                        try {
+                            visit(run, number, false) { machine -> arrive(run, machine) }
+                        } catch (hudson.AbortException failure) {
+                            // It is never retried. Noted now, or the next branch could set up on the freed executor.
+                            note(run, failure)
+                            throw failure
+                        }
                     }
                 }
             }

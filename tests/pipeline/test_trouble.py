@@ -8,7 +8,7 @@ import pytest
 from lxml import etree
 
 from tests.jenkins.support import path_without_jr, pointer_wheel
-from tests.pipeline.steps import RESTARTED, failure
+from tests.pipeline.steps import RESTARTED, Thrown, failure
 
 GREEN = dict.fromkeys(["test[a]", "test[b]", "test[c]", "test[d]"], "passed")
 
@@ -123,6 +123,14 @@ def test_a_failing_setup_fails_the_build_once_and_runs_no_test(jenkins, script, 
     assert (build.ran("run"), build.ran("plan"), build.steps.count("checkout")) == ([], [], 1)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_in_any_order_the_executor_of_a_failed_setup_is_not_set_up_again(instant, seed):
+    del instant.agents[1:]
+    instant.seed = seed
+    build = instant.build("resilientTests(agents: 3, setup: { tests -> error 'no such image' })")
+    assert (build.result, build.steps.count("checkout")) == ("FAILURE", 1)
+
+
 def test_what_the_shards_delivered_is_published_though_a_step_fails(jenkins):
     del jenkins.agents[1:]
 
@@ -140,7 +148,7 @@ def test_what_the_shards_delivered_is_published_though_a_step_fails(jenkins):
 def test_a_restart_during_a_step_that_cannot_resume_loses_nothing(instant, struck):
     def before(build, _context, step, _arguments):
         if step == struck and build.steps.count(step) == 1:
-            raise failure(RESTARTED)
+            raise Thrown("SynchronousResumeNotSupportedException", RESTARTED)
 
     instant.before = before
     build = instant.build("resilientTests(agents: 2)")

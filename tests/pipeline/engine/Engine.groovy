@@ -13,7 +13,7 @@ import org.codehaus.groovy.control.CompilerConfiguration
 import org.codehaus.groovy.control.customizers.ImportCustomizer
 import org.codehaus.groovy.runtime.InvokerHelper
 
-@InheritConstructors class AbortException extends IOException {}
+@InheritConstructors class SynchronousResumeNotSupportedException extends Exception {}
 @InheritConstructors class AgentOfflineException extends IOException {}
 @InheritConstructors class FlowInterruptedException extends InterruptedException {}
 
@@ -161,8 +161,9 @@ class Restart {
 
 class Machine {
     GroovyClassLoader loader
-    Map<String, Class> exceptions = [AbortException, AgentOfflineException, FlowInterruptedException, NoSuchMethodError]
-        .collectEntries { [it.simpleName, it] }
+    Map<String, Class> exceptions = [
+        AgentOfflineException, FlowInterruptedException, NoSuchMethodError, SynchronousResumeNotSupportedException,
+    ].collectEntries { [it.simpleName, it] }
     int count
 
     Machine(File vars) {
@@ -172,6 +173,8 @@ class Machine {
         configuration.addCompilationCustomizers(new ImportCustomizer().addImports(NonCPS.name), transformer)
         loader = new GroovyClassLoader(Machine.classLoader, configuration)
         ['EnvVars', 'LauncherDecorator'].each { loader.parseClass("package hudson; interface $it {}") }
+        exceptions.AbortException = loader.parseClass(
+            'package hudson; class AbortException extends IOException { AbortException(String text) { super(text) } }')
         vars.eachFileMatch(~/.*\.groovy/) { Seen.library[it.name - '.groovy'] = loader.parseClass(it) }
         CpsCallableInvocation.registerMismatchHandler { _a, expected, _b, actual ->
             Seen.mismatches << "$expected ran $actual".toString()
