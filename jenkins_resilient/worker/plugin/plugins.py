@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from jenkins_resilient.worker.plugin import internals
 from jenkins_resilient.worker.plugin.messages import Launch
 
 HONOURED_BY_JR = ("basetemp", "xmlpath", "junitprefix", "maxfail", "lf", "fail_on_flaky", "maxworkerrestart")
@@ -79,6 +80,13 @@ def refuse(config: pytest.Config) -> None:
         refused.append("--last-failed-no-failures none")
     if refused:
         raise pytest.UsageError(f"{refused[0]} cannot be used under jr; run pytest itself for that")
+
+
+def keep_ids_out_of_cache(config: pytest.Config) -> None:
+    """An id may hold a secret, so pytest stores ids only under --ff and --nf, which need them."""
+    for plugin, option in (("lfplugin", "failedfirst"), ("nfplugin", "newfirst")):
+        if not getattr(config.option, option, False):
+            internals.silence(config, config.pluginmanager.get_plugin(plugin))
 
 
 def fails_on_leaks(config: pytest.Config) -> bool:

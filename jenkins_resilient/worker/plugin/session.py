@@ -103,6 +103,7 @@ class Session:
         gc.set_threshold(*self._gc_threshold)
         self._reports.failures = session.testsfailed
         self._reports.configure(self._launch["wants_reports"])
+        plugins.keep_ids_out_of_cache(config)
         if self._launch["coverage_part"] and pytest_cov.measurer(config):
             self._coverage_part = pytest_cov.Part(config, self._launch["coverage_part"])
         if self._role != "later":

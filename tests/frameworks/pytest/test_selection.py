@@ -109,3 +109,20 @@ def test_junit_names_are_pytests_own(project):
     ran.out = project.path / "plain"
     assert ours == sorted(set(names(ran.junit)))
     assert len(ours) == 9
+
+
+def test_failed_first_learns_of_the_failures_of_a_run(project):
+    project.write(
+        "test_it.py",
+        """
+        def note(name):
+            with open("order", "a") as file:
+                file.write(name)
+
+        def test_a(): note("a")
+        def test_b(): note("b"); assert False
+        """,
+    )
+    for _ in range(2):
+        assert project.jr("run", "--attempts", "1", "--", "--ff").status == 1
+    assert (project.path / "order").read_text() == "abba"
