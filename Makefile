@@ -12,10 +12,11 @@ test: $(VENV)/.dev
 	"$(BIN)/python" -m compileall -q jenkins_resilient
 	"$(BIN)/pytest" -n 3 --dist worksteal
 
-# The rules, the runs and the command, which need no toolchain.
+# The rules, the command and the basic runs. They need only Python and git, and must take under two minutes on 2 cores.
 test-quick: $(VENV)/.dev
 	"$(BIN)/python" -m compileall -q jenkins_resilient
-	"$(BIN)/pytest" -n 3 --dist worksteal tests/policy tests/runs tests/cli tests/test_documentation.py
+	"$(BIN)/pytest" -n 3 --dist worksteal tests/policy tests/cli tests/test_documentation.py \
+		tests/runs/test_lifecycle.py tests/runs/test_retrying.py tests/runs/test_shards.py tests/runs/test_stages.py
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check .
