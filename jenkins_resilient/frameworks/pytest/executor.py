@@ -255,7 +255,9 @@ class PytestExecutor(Suite):
         self._jobs += 1
         self._last_word = None
         self.launcher.reported &= job.retry
-        isolates = job.extensible and self.host.settings.isolation is Isolation.TEST
+        isolation = self.host.settings.isolation
+        self._sessions.has_isolated_tests |= not isolation.shares or job.assignments[0].case.isolated
+        isolates = job.extensible and isolation is Isolation.TEST
         if isolates and (self._sessions.has_gate or not CAN_FORK):
             if CAN_FORK:
                 self.host.notice("each test has a session of its own, as a hook may judge what the tests did")

@@ -219,7 +219,7 @@ class Sessions:
         self.controller: Interpreter | None = None
         self.ready: dict[int, Interpreter] = {}
         """By slot, the sessions that wait for a job."""
-        self.has_gate = False
+        self.has_gate = self.has_isolated_tests = False
         self._configured: set[int] = set()
 
     def _wait(self, interpreter: Interpreter, message: str) -> bool:
@@ -349,10 +349,11 @@ class Sessions:
         return self.verdict(last.heard.get("ended"), status, last.said(self._masker))
 
     def verdict(self, ended: Ended | None, status: int, said: str) -> list[Problem]:
-        """Show what the last session has said. With no controller, all checks but coverage ran where the tests did."""
+        """Show what the last session has said. If the tests shared one, all checks but coverage were made there."""
         if said:
             self._host.notice(said)
-        if ended and not (ended["failure"] or status if self.controller else ended["coverage_failed"]):
+        tests_ran_apart = self.controller or self.has_isolated_tests
+        if ended and not (ended["failure"] or status if tests_ran_apart else ended["coverage_failed"]):
             return []
         if ended and (failure := ended["failure"]):
             cause = self._masker.text(failure["message"]) + ("" if failure["detail"] else reading.complaint(said))

@@ -106,19 +106,36 @@ def test_failures_in_a_row_do_not_halve_what_a_check_sees(project):
     assert (ran.status, "never returned" in ran.text) == (1, True), ran.text
 
 
-def test_a_hook_that_counts_reports_hears_those_of_every_slot(project):
-    project.write(
-        "conftest.py",
-        """
+SKIP_COUNTERS = {
+    "at once": """
         skips = []
         def pytest_sessionstart(session): skips.append(session)
         def pytest_runtest_logreport(report):
             skips.extend([report] if report.skipped else [])
             skips[0].testsfailed += len(skips) > 2
-        """,
-    )
-    suite(project, "def test_a(): pytest.skip()", "def test_b(): pytest.skip()")
-    assert project.jr("run", "-j2").status == 1
+    """,
+    "at the end": """
+        skips = []
+        def pytest_runtest_logreport(report): skips.extend([report] if report.skipped else [])
+        def pytest_sessionfinish(session):
+            if len(skips) > 1:
+                session.exitstatus = 1
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["jobs = 2", 'isolation = "test"', 'isolation = "file"', '[[rule]]\ntests = "*::test_a"\nisolation = "test"'],
+)
+@pytest.mark.parametrize("counter", SKIP_COUNTERS)
+def test_a_hook_that_counts_reports_hears_those_of_every_process(project, counter, settings):
+    project.write("jr.toml", settings)
+    project.write("conftest.py", SKIP_COUNTERS[counter])
+    suite(project, "def test_a(): pytest.skip()", "def test_b(): pass")
+    assert project.jr("run").status == 0
+    project.write("test_other.py", "import pytest\ndef test_c(): pytest.skip()")
+    assert project.jr("run").status == 1
 
 
 @pytest.mark.parametrize(
