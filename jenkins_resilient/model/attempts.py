@@ -88,7 +88,7 @@ class Attempt(Value, frozen=True):
     placement: Placement = Placement.FIRST
     """The scheduler fills in this field and the four below, but not for a first attempt that did not fail."""
     concurrent: bool = False
-    """Another job ran beside its own."""
+    """Another job ran beside it."""
     had_predecessors: bool = False
     """Tests of its unit had run before it in its process."""
     lacked_predecessors: bool = False

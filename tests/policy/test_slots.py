@@ -7,7 +7,18 @@ import pytest
 from msgspec.structs import replace
 
 from jenkins_resilient.events import AttemptFinished, JobEnded, MoreWanted
-from jenkins_resilient.model import Attempt, Bound, Case, Outcome, Plan, RunRecord, SlotChoice, TestResult, Verdict
+from jenkins_resilient.model import (
+    Attempt,
+    Bound,
+    Case,
+    Isolation,
+    Outcome,
+    Plan,
+    RunRecord,
+    SlotChoice,
+    TestResult,
+    Verdict,
+)
 from jenkins_resilient.policy.scheduling.scheduler import Scheduler
 from jenkins_resilient.policy.slots import choices
 from jenkins_resilient.policy.slots.auto import AutoScheduler
@@ -202,6 +213,18 @@ def test_a_run_with_fixed_slots_tells_collisions_and_a_clean_one_lifts_the_limit
     assert len(colliding(machine.record)) == machine.flaky > 10
     machine.fails = Machine.fails
     assert machine.run(choice, fixed=8) == SlotChoice(8, Bound.GIVEN, 2)
+
+
+def test_company_counts_for_each_attempt_and_not_for_its_whole_job():
+    cases = tuple(Case(f"{file}{number}", file) for file in "ab" for number in range(2))
+    scheduler = Scheduler(Plan("run", "pytest", cases, 1, isolation=Isolation.FILE), 2, Random(0))
+    first, second = scheduler.jobs(0.0)
+    for job in (first, second):
+        for assignment in job.assignments:
+            scheduler.hear(AttemptFinished(job.id, assignment.case.id, Attempt(Outcome.FAILED, 1.0)), 1.0)
+        scheduler.hear(JobEnded(job.id), 1.0)
+    entries = scheduler.ledger.entries
+    assert [entries[each.case.id].test.attempts[0].concurrent for each in second.assignments] == [True, False]
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.1, 0.3])

@@ -14,7 +14,7 @@ class RunningJob:
         self.job, self.placement, self.started = job, placement, started
         self._is_a_rerun = job.retry
         self.concurrent = False
-        """Another job has run beside it."""
+        """Another job has run beside it since it last reported an attempt."""
         self.owed = {assignment.case.id: assignment for assignment in job.assignments}
         self.subjects = dict.fromkeys(subjects)
         """The tests that run here for their own sake and have not been reported yet, in their order."""

@@ -248,6 +248,7 @@ class Scheduler:
         self._record(running, assignment.case, event.attempt, now, follows_a_failure)
         for case, attempt in event.parts:
             self._record(running, case, attempt, now, False)
+        running.concurrent = len(self._running) > 1
         return assignment if is_shown else None
 
     def _record(self, running: RunningJob, case: Case, attempt: Attempt, now: float, follows_a_failure: bool) -> None:
